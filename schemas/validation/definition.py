@@ -1,0 +1,105 @@
+"""Refuse a bad or hostile definition when it is saved, with the path to the fault."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import jsonschema_rs
+from referencing import Registry
+
+from reliant.lib.jsontext import depth, dumps
+from schemas.validation import sandbox
+from schemas.validation.drafts import LATEST, Draft, Subschema, children, draft_of
+from schemas.validation.faults import BadDefinition
+from schemas.validation.graph import Node, expanded_sizes, read_graph
+from schemas.validation.validator import SANDBOX_PATTERNS
+
+MAX_DEFINITION_CHARACTERS = 500_000
+MAX_DEFINITION_DEPTH = 64
+MAX_SUBSCHEMAS = 5_000
+MAX_EXPANDED_SUBSCHEMAS = 50_000
+MAX_CHECK_SECONDS = 10.0
+# Half of the time for one validation, which may have to build the validator first.
+MAX_BUILD_SECONDS = 1.0
+
+
+def _count_subschemas(schema: Subschema) -> int:
+    return 1 + sum(_count_subschemas(child) for _, child in children(schema))
+
+
+def _text_within_limits(definition: Subschema) -> str:
+    if depth(definition) > MAX_DEFINITION_DEPTH:
+        raise BadDefinition((), f"it is nested more than {MAX_DEFINITION_DEPTH} levels deep")
+    try:
+        text = dumps(definition)
+    except (TypeError, ValueError) as error:
+        raise BadDefinition((), f"it is not JSON: {error}") from None
+    if len(text) > MAX_DEFINITION_CHARACTERS:
+        raise BadDefinition((), f"it is longer than {MAX_DEFINITION_CHARACTERS:,} characters")
+    if _count_subschemas(definition) > MAX_SUBSCHEMAS:
+        raise BadDefinition((), f"it has more than {MAX_SUBSCHEMAS:,} subschemas")
+    return text
+
+
+def _check_against_metaschema(definition: Subschema, draft: Draft) -> None:
+    import jsonschema  # Slow to import, and only the sandbox needs it.
+
+    checker = jsonschema.validators.validator_for({"$schema": draft.uri})
+    # No format checker: it would read patterns as Python's, which have no `\p{L}`.
+    errors = checker(checker.META_SCHEMA, registry=Registry()).iter_errors(definition)
+    if first := next(errors, None):
+        error = jsonschema.exceptions.best_match([first])
+        raise BadDefinition(error.absolute_path, error.message)
+
+
+def _check_patterns(nodes: list[Node]) -> None:
+    paths = {pattern: path for node in nodes for path, pattern in node.patterns()}
+    for pattern, path in paths.items():
+        try:
+            LATEST.build({"pattern": pattern}, SANDBOX_PATTERNS)
+        except jsonschema_rs.ValidationError:
+            raise BadDefinition(
+                path, f"{pattern!r} is not a valid regular expression, or is too large to compile"
+            ) from None
+
+
+def _check_structure(text: str) -> Iterator[None]:
+    definition = json.loads(text)
+    draft = draft_of(definition)
+    _check_against_metaschema(definition, draft)
+    for node, size in expanded_sizes(read_graph(definition, draft)):
+        if size > MAX_EXPANDED_SUBSCHEMAS:
+            raise BadDefinition(
+                node.path,
+                f"its references expand to more than {MAX_EXPANDED_SUBSCHEMAS:,} subschemas",
+            )
+    yield
+
+
+def _check_build(text: str) -> Iterator[None]:
+    definition: Any = json.loads(text)
+    draft = draft_of(definition)
+    _check_patterns(read_graph(definition, draft))
+    try:
+        draft.build(definition, SANDBOX_PATTERNS)
+    except jsonschema_rs.ValidationError as error:
+        raise BadDefinition(error.instance_path, error.message) from None
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        raise BadDefinition((), str(error)) from None
+    yield
+
+
+def check_definition(definition: object) -> None:
+    """Raise `BadDefinition` unless this is a JSON Schema that `Validator` can enforce."""
+    if isinstance(definition, bool):
+        return
+    if not isinstance(definition, dict):
+        raise BadDefinition((), "a schema must be a JSON object, true or false")
+    text = _text_within_limits(definition)
+    try:
+        sandbox.run(_check_structure, text, cpu_seconds=MAX_CHECK_SECONDS)
+        sandbox.run(_check_build, text, cpu_seconds=MAX_BUILD_SECONDS)
+    except sandbox.Overrun:
+        raise BadDefinition(
+            (), "it is too costly to compile; use fewer or simpler patterns and references"
+        ) from None

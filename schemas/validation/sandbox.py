@@ -1,0 +1,141 @@
+"""Run work that has no bound of its own in a child process, under a CPU and a memory limit.
+
+jsonschema-rs holds the GIL and cannot be interrupted, so a thread would not do. The limit is on
+CPU time, so a busy machine does not change a verdict. Children start on first use, are reused,
+and end when the server closes their input.
+"""
+
+import atexit
+import os
+import pickle
+import resource
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import IO, Any, TypeVar, cast
+
+MAX_CHILDREN = 4
+MAX_MEMORY_BYTES = 512 * 1024 * 1024
+
+# A child that worked this long may have grown, and is not kept.
+_RETIRE_AFTER_SECONDS = 0.5
+_RESULT, _RAISED, _DONE = range(3)
+
+T = TypeVar("T")
+
+
+class Overrun(Exception):
+    """The job used up its time or memory. `results` is what it had yielded by then."""
+
+    def __init__(self, results: list[Any]) -> None:
+        self.results = results
+
+
+def _send(pipe: IO[bytes], message: object) -> None:
+    pipe.write(pickle.dumps(message))
+    pipe.flush()
+
+
+class _Child:
+    def __init__(self) -> None:
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+            start_new_session=True,  # Ctrl-C is for the server, which may still need its child.
+        )
+        self.input = cast(IO[bytes], self.process.stdin)
+        self.output = cast(IO[bytes], self.process.stdout)
+
+    def ask(self, request: object) -> tuple[list[Any], Exception | None]:
+        results: list[Any] = []
+        try:
+            _send(self.input, request)
+            while (message := pickle.load(self.output))[0] == _RESULT:
+                results.append(message[1])
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            if (status := self.process.wait()) >= 0:
+                raise RuntimeError(f"the validation process exited with status {status}") from None
+            raise Overrun(results) from None
+        return results, message[1]
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self.output.close()
+        with suppress(BrokenPipeError):
+            self.input.close()
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.idle: list[_Child] = []
+        self.places = threading.Semaphore(MAX_CHILDREN)
+
+    def take(self) -> _Child:
+        with suppress(IndexError):
+            while (child := self.idle.pop()).process.poll() is not None:
+                child.stop()
+            return child
+        return _Child()
+
+    def close(self) -> None:
+        while self.idle:
+            self.idle.pop().stop()
+
+
+_pool = _Pool()
+atexit.register(_pool.close)
+os.register_at_fork(after_in_child=_pool.reset)
+
+
+def run(job: Callable[..., Iterator[T]], *arguments: str, cpu_seconds: float) -> list[T]:
+    """All that a module-level generator yields. What it raises is raised here."""
+    with _pool.places:
+        child = _pool.take()
+        started = time.monotonic()
+        try:
+            results, error = child.ask((job, arguments, cpu_seconds))
+        except BaseException:
+            child.stop()
+            raise
+        if time.monotonic() - started < _RETIRE_AFTER_SECONDS:
+            _pool.idle.append(child)
+        else:
+            child.stop()
+    if error:
+        raise error
+    return results
+
+
+def _answer(job: Callable[..., Iterator[Any]], arguments: tuple[str, ...]) -> None:
+    try:
+        for result in job(*arguments):
+            _send(sys.stdout.buffer, (_RESULT, result))
+    except MemoryError:
+        os.abort()  # As Rust does when it runs out.
+    except Exception as error:
+        _send(sys.stdout.buffer, (_RAISED, error))
+    else:
+        _send(sys.stdout.buffer, (_DONE, None))
+
+
+def serve() -> None:
+    """The child's main loop."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A dump would hold personal text.
+    if sys.platform == "linux":  # macOS does not enforce it.
+        resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)  # The kernel ends the process, GIL or not.
+    while sys.stdin.buffer.peek(1):
+        job, arguments, cpu_seconds = pickle.load(sys.stdin.buffer)
+        signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
+        _answer(job, arguments)
+        signal.setitimer(signal.ITIMER_PROF, 0)

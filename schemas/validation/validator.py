@@ -1,0 +1,103 @@
+"""Validate values against one definition, in bounded time.
+
+A value is validated in this process only when that is known to be quick, which covers ordinary
+schemas and valid replies. All else, and the search for errors, runs in the sandbox.
+"""
+
+import json
+import marshal
+import threading
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import jsonschema_rs
+
+from reliant.lib.jsontext import dumps
+from schemas.validation import sandbox
+from schemas.validation.cost import cost_per_byte
+from schemas.validation.drafts import draft_of
+from schemas.validation.faults import describe
+from schemas.validation.messages import explain
+
+MAX_VALIDATION_SECONDS = 2.0
+
+_IN_PROCESS_BUDGET = 2_000_000
+# Above this, even building the validator is left to the sandbox.
+_MAX_IN_PROCESS_COST = 20_000
+
+# A match that hits a step limit counts as "no match", which under `not` or `patternProperties`
+# would let a bad value through. So there is none, and the sandbox's CPU limit decides.
+SANDBOX_PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=2**62)
+
+_TOO_COSTLY = describe(
+    (),
+    "checking this value against the schema took too long; "
+    "a pattern or a recursive part of the schema is too costly for it",
+)
+
+
+@lru_cache(maxsize=32)
+def _sandbox_validator(definition_text: str) -> jsonschema_rs.Validator:
+    definition = json.loads(definition_text)
+    return draft_of(definition).build(definition, SANDBOX_PATTERNS)
+
+
+def _ever_better_reports(definition_text: str, value_text: str) -> Iterator[list[str]]:
+    """Each report costs more than the one before, so an overrun still leaves the best so far."""
+    validator, value = _sandbox_validator(definition_text), json.loads(value_text)
+    if validator.is_valid(value):
+        yield []
+        return
+    yield [describe((), "the value does not match the schema")]
+    try:
+        validator.validate(value)
+    except jsonschema_rs.ValidationError as first:
+        yield explain([first])
+    if every := explain(validator.iter_errors(value)):
+        yield every
+
+
+class Validator:
+    """For a definition that passed `check_definition`. Build it once; threads may share it."""
+
+    def __init__(self, definition: Any) -> None:
+        self._definition_text = dumps(definition)
+        # One schema takes one child at a time, so a costly one leaves the rest to the others.
+        self._sandbox_turn = threading.Lock()
+        self._in_process: jsonschema_rs.Validator | None = None
+        definition = json.loads(self._definition_text)
+        draft = draft_of(definition)
+        cost = cost_per_byte(definition, draft)
+        self._max_in_process_bytes = _IN_PROCESS_BUDGET / cost
+        if cost <= _MAX_IN_PROCESS_COST:
+            self._in_process = draft.build(definition, jsonschema_rs.RegexOptions())
+
+    def errors(self, value: Any) -> list[str]:
+        """What is wrong with a JSON value, each as `/path: reason`. Empty when it is valid."""
+        if self._in_process is not None:
+            try:
+                # The quickest way to size a value. Version 2 writes repeated objects in full.
+                small = len(marshal.dumps(value, 2)) <= self._max_in_process_bytes
+                if small and self._in_process.is_valid(value):
+                    return []
+            except ValueError:
+                pass  # A dict subclass or half an emoji: `dumps` makes plain JSON of both.
+        return self._errors_from_sandbox(value)
+
+    def _errors_from_sandbox(self, value: Any) -> list[str]:
+        try:
+            value_text = dumps(value)
+        except ValueError as error:
+            return [describe((), f"the value is not JSON: {error}")]
+        try:
+            with self._sandbox_turn:
+                reports = sandbox.run(
+                    _ever_better_reports,
+                    self._definition_text,
+                    value_text,
+                    cpu_seconds=MAX_VALIDATION_SECONDS,
+                )
+        except sandbox.Overrun as overrun:
+            reports = overrun.results or [[_TOO_COSTLY]]
+        return reports[-1]
