@@ -1,0 +1,110 @@
+"""Turns a provider's error reply into a ProviderError. The status alone does not say which."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from reliant.llm.profiles import endpoint_of
+from reliant.llm.types import MAX_ERROR_LENGTH, ErrorKind, InvalidRequest, ProviderError
+
+CONTEXT_TOO_LONG = re.compile(
+    r"context[ _](length|window|size|limit)|(prompt|input) is too long|maximum model length"
+    r"|input token count.{0,40}exceeds|reduce the length of the messages",
+    re.IGNORECASE,
+)
+_OUT_OF_CREDIT = re.compile(r"insufficient_quota|credit[ _]balance|spend_limit_(reached|exceeded)")
+_BAD_KEY = re.compile(r"api[ _-]?key", re.IGNORECASE)
+_MASK = re.compile(r"\*\*|\w(\.\.\.|…)\w")
+_KEY_FRAGMENT = 8
+
+
+def from_status(provider: str, status: int, headers: Mapping[str, str], body: Any) -> ProviderError:
+    error = _error_object(body)
+    said = _explanation(error)
+    evidence = f"{_codes(error)} {said}"
+    start = f"{provider} answered {status}"
+    prefix = provider.upper()
+
+    # Gemini answers 400 to a bad key. These replies quote part of the key, so they are not shown.
+    if status == 401 or (status in (400, 403) and _BAD_KEY.search(evidence)):
+        message = f"{start}: it refused the key. Check {prefix}_API_KEY on the server."
+        return ProviderError("rejected", message, status=status)
+    if status < 400:
+        message = f"{start}, a redirect, which is never followed. Check {prefix}_BASE_URL."
+        return ProviderError("rejected", message, status=status)
+
+    message = _quote(provider, start, said)
+    kind: ErrorKind
+    if _OUT_OF_CREDIT.search(evidence):
+        kind = "rejected"
+    elif status == 429:
+        kind = "rate_limited"
+    elif status == 413 or CONTEXT_TOO_LONG.search(evidence):
+        kind = "context_too_long"
+    elif status in (408, 409, 498) or status >= 500:
+        kind = "unavailable"
+    elif status in (400, 422):
+        return InvalidRequest(message, status=status)
+    else:
+        kind = "rejected"
+    return ProviderError(kind, message, _retry_after(headers), status=status)
+
+
+def from_bad_reply(provider: str, status: int, body: Any) -> ProviderError:
+    start = f"{provider} answered {status} with something other than a completion"
+    message = _quote(provider, start, _explanation(_error_object(body)))
+    return ProviderError("bad_reply", message, status=status)
+
+
+def _error_object(body: Any) -> dict[str, Any]:
+    if isinstance(body, list) and body:
+        body = body[0]  # Gemini
+    error = body.get("error", body) if isinstance(body, dict) else None
+    if isinstance(error, str):
+        return {"message": error}  # Ollama
+    return error if isinstance(error, dict) else {}
+
+
+def _codes(error: dict[str, Any]) -> str:
+    details = error.get("details")
+    sources = [error, details] if isinstance(details, dict) else [error]
+    codes = [source.get(name) for source in sources for name in ("code", "type", "error_code")]
+    return " ".join(code[:100] for code in codes if isinstance(code, str))
+
+
+def _explanation(error: dict[str, Any]) -> str:
+    said = error.get("message") or error.get("detail")
+    if isinstance(said, dict):
+        said = said.get("detail")
+    if isinstance(said, list):
+        # Mistral lists each field's fault beside its value, which may be the prompt.
+        faults = [fault for fault in said[:5] if isinstance(fault, dict)]
+        said = "; ".join(f"{fault.get('loc')}: {fault.get('msg')}" for fault in faults)
+    return said[: 2 * MAX_ERROR_LENGTH] if isinstance(said, str) else ""
+
+
+def _quote(provider: str, start: str, said: str) -> str:
+    key = endpoint_of(provider).api_key
+    size = min(_KEY_FRAGMENT, len(key))
+    fragments = {key[i : i + size] for i in range(len(key) - size + 1)} if key else set()
+    words = [
+        "[hidden]" if _MASK.search(word) or any(part in word for part in fragments) else word
+        for word in said.split()
+    ]
+    return f"{start}: {' '.join(words)}" if words else f"{start}."
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds asked for, which may be given in milliseconds, in seconds or as a date."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        with suppress(KeyError, ValueError):
+            seconds = float(headers[name]) * unit
+            if math.isfinite(seconds):
+                return max(seconds, 0.0)
+    with suppress(KeyError, ValueError, OverflowError):
+        return max(parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(), 0.0)
+    return None

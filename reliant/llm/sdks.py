@@ -1,0 +1,85 @@
+"""The official clients. Each SDK takes about a second to import, so only a used one is."""
+
+import logging
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import httpx2
+
+from reliant.llm.profiles import Endpoint
+from reliant.llm.transport import NoReply, Transport
+from reliant.llm.types import ProviderError
+
+if TYPE_CHECKING:
+    import anthropic
+    import openai
+
+
+@dataclass(frozen=True)
+class Client:
+    provider: str
+    url: str
+    sdk: "anthropic.AsyncAnthropic | openai.AsyncOpenAI"
+    status_error: "type[anthropic.APIStatusError | openai.APIStatusError]"
+    connection_error: type[Exception]
+
+    async def post(self, body: bytes) -> httpx2.Response:
+        try:
+            return await self.sdk.post(self.url, content=body, cast_to=httpx2.Response)
+        except self.status_error as error:
+            return error.response
+        except self.connection_error as error:
+            cause = error.__cause__
+            if not isinstance(cause, NoReply):
+                raise
+            raise ProviderError(
+                cause.kind, f"The call to {self.provider} failed: {cause}."
+            ) from None
+
+
+def build_client(endpoint: Endpoint) -> Client:
+    options: dict[str, Any] = {
+        # Never None, which the SDKs would fill from another provider's environment variable.
+        "api_key": endpoint.api_key or "none",
+        "base_url": endpoint.base_url,
+        "max_retries": 0,
+        "timeout": None,
+        "http_client": httpx2.AsyncClient(
+            transport=Transport(endpoint.base_url), follow_redirects=False, trust_env=False
+        ),
+    }
+    base_url = endpoint.base_url.rstrip("/")
+    if endpoint.provider == "anthropic":
+        client = _anthropic(f"{base_url}/v1/messages", options)
+    else:
+        client = _openai(f"{base_url}/chat/completions", options, endpoint.provider)
+    # Importing an SDK may turn on its debug log, which holds request bodies.
+    for name in ("anthropic", "openai", "httpx2"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    return client
+
+
+def _anthropic(url: str, options: dict[str, Any]) -> Client:
+    import anthropic
+
+    sdk = anthropic.AsyncAnthropic(open_telemetry=False, **options)
+    return Client("anthropic", url, sdk, anthropic.APIStatusError, anthropic.APIConnectionError)
+
+
+def _openai(url: str, options: dict[str, Any], provider: str) -> Client:
+    import openai
+
+    class CompatibleClient(openai.AsyncOpenAI):
+        """Leaves out the organisation, project and custom headers of OpenAI's environment."""
+
+        @property
+        def default_headers(self) -> dict[str, str | openai.Omit]:
+            return {
+                "Accept": "application/json",
+                "Content-Type": "application/json",
+                "Authorization": f"Bearer {self.api_key}",
+                "User-Agent": "reliant",
+            }
+
+    sdk = openai.AsyncOpenAI(**options) if provider == "openai" else CompatibleClient(**options)
+    return Client(provider, url, sdk, openai.APIStatusError, openai.APIConnectionError)

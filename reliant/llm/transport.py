@@ -1,0 +1,87 @@
+"""The aiohttp connection under both SDKs.
+
+Their own aiohttp transport has no bound on a reply's size and keeps cookies between calls.
+"""
+
+import atexit
+import os
+import urllib.request
+
+import aiohttp
+import httpx2
+
+from reliant.llm import loop
+from reliant.llm.types import ErrorKind
+
+MAX_REPLY_BYTES = 16 * 1024 * 1024
+CONNECT_SECONDS = 10
+
+
+class NoReply(httpx2.TransportError):
+    """Either SDK raises its connection error from this."""
+
+    def __init__(self, kind: ErrorKind, reason: str) -> None:
+        super().__init__(reason)
+        self.kind = kind
+
+
+class Transport(httpx2.AsyncBaseTransport):
+    """One provider's connections. Calls in flight are limited by the server, so these are not."""
+
+    def __init__(self, base_url: str) -> None:
+        url = httpx2.URL(base_url)
+        # Once, because aiohttp's `trust_env` reads the environment and ~/.netrc on every request.
+        direct = urllib.request.proxy_bypass(url.netloc.decode())
+        self._proxy = None if direct else urllib.request.getproxies().get(url.scheme)
+        self._tls = httpx2.create_ssl_context()
+        self._sessions: dict[int, aiohttp.ClientSession] = {}
+        atexit.register(self._close_at_exit)
+
+    def _session(self) -> aiohttp.ClientSession:
+        process = os.getpid()
+        if process not in self._sessions:
+            self._sessions[process] = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, ssl=self._tls),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
+                proxy=self._proxy,
+            )
+        return self._sessions[process]
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        headers = dict(request.headers.multi_items())
+        # aiohttp offers and undoes compression itself, so the bound is on the real size.
+        headers.pop("accept-encoding", None)
+        try:
+            async with self._session().post(
+                str(request.url), data=request.content, headers=headers, allow_redirects=False
+            ) as reply:
+                body = await _read(reply)
+        except aiohttp.ClientError as error:
+            raise NoReply("unavailable", _describe(error)) from None
+        kept = [pair for pair in reply.raw_headers if pair[0].lower().startswith(b"retry-after")]
+        return httpx2.Response(reply.status, headers=kept, content=body)
+
+    def _close_at_exit(self) -> None:
+        if session := self._sessions.get(os.getpid()):
+            loop.run(session.close())
+
+
+async def _read(reply: aiohttp.ClientResponse) -> bytes:
+    body = bytearray()
+    while chunk := await reply.content.readany():
+        body += chunk
+        if len(body) > MAX_REPLY_BYTES:
+            raise NoReply("bad_reply", f"its reply is over {MAX_REPLY_BYTES >> 20} MB")
+    return bytes(body)
+
+
+def _describe(error: aiohttp.ClientError) -> str:
+    """aiohttp's own text names addresses, which API callers should not learn."""
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "its TLS connection could not be verified"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "its host name was not found"
+    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+        return "it could not be reached"
+    return f"the connection broke ({type(error).__name__})"

@@ -1,0 +1,94 @@
+"""What goes to a model and what comes back, whichever provider serves it."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict
+
+from reliant.lib.text import storable
+
+MAX_ERROR_LENGTH = 500
+
+Finish = Literal["stop", "truncated", "refused"]
+ErrorKind = Literal[
+    "unconfigured",
+    "rejected",
+    "context_too_long",
+    "rate_limited",
+    "unavailable",
+    "timeout",
+    "bad_reply",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class ModelRef:
+    provider: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.provider}:{self.name}"
+
+
+class Message(TypedDict):
+    role: Literal["user", "assistant"]
+    content: str
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Prompt:
+    """One request as an adapter sends it."""
+
+    model: ModelRef
+    system: str
+    messages: list[Message]
+    native_schema: dict[str, Any] | None
+    max_tokens: int
+    temperature: float | None
+
+    def chat(self) -> list[Any]:
+        """The messages for a format in which the system text is the first of them."""
+        system = [{"role": "system", "content": self.system}] if self.system else []
+        return [*system, *self.messages]
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    text: str
+    input_tokens: int
+    output_tokens: int
+    finish: Finish
+
+
+class ProviderError(Exception):
+    """A call that gave no completion. Its text is safe to store and to show to API callers."""
+
+    def __init__(
+        self,
+        kind: ErrorKind,
+        message: str,
+        retry_after: float | None = None,
+        *,
+        status: int | None = None,
+    ) -> None:
+        if len(message) > MAX_ERROR_LENGTH:
+            message = message[: MAX_ERROR_LENGTH - 1] + "…"
+        self.message = storable(message)
+        super().__init__(self.message)
+        self.kind = kind
+        self.retry_after = retry_after
+        self.status = status
+
+    @property
+    def retryable(self) -> bool:
+        """Whether the same request may succeed later."""
+        return self.kind in ("rate_limited", "unavailable", "timeout", "bad_reply")
+
+
+class InvalidRequest(ProviderError):
+    """A rejection that the native schema or the temperature may have caused."""
+
+    def __init__(self, message: str, *, status: int | None = None) -> None:
+        super().__init__("rejected", message, status=status)
+
+
+def timed_out(provider: str) -> ProviderError:
+    return ProviderError("timeout", f"{provider} did not answer before the deadline.")

@@ -1,0 +1,256 @@
+"""A provider on loopback that answers as a test tells it to, in either wire format."""
+
+import json
+import socket
+import sys
+import threading
+from collections import deque
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+HTTP_PROVIDERS = ("anthropic", "openai", "gemini", "groq", "mistral", "local")
+
+ANTHROPIC_FINISH = {"stop": "end_turn", "truncated": "max_tokens", "refused": "refusal"}
+OPENAI_FINISH = {"truncated": "length", "refused": "content_filter"}
+
+
+@dataclass
+class Reply:
+    text: str = ""
+    status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)
+    # "stop", "truncated" or "refused"; anything else goes on the wire as it is.
+    finish: str = "stop"
+    # Seconds before the answer.
+    delay: float = 0
+    # With an error status: the message, or the whole error object.
+    error: str | dict | None = None
+    # The whole body instead: bytes, text or a JSON value.
+    raw: Any = None
+    # Seconds between the bytes of the body.
+    trickle: float = 0
+    # The answer waits until this is set.
+    hold: threading.Event | None = None
+    input_tokens: int = 10
+    output_tokens: int = 5
+
+    def body(self, request):
+        if self.raw is not None:
+            body = self.raw
+        elif self.status >= 300 or self.error is not None:
+            body = self._error(request.provider)
+        elif request.provider == "anthropic":
+            body = self._anthropic_message(request.model)
+        else:
+            body = self._chat_completion(request.model)
+        if isinstance(body, bytes):
+            return body
+        return (body if isinstance(body, str) else json.dumps(body)).encode()
+
+    def _error(self, provider):
+        error = self.error
+        if not isinstance(error, dict):
+            error = {"type": "api_error", "message": error or self.text or "Scripted failure"}
+        if provider == "anthropic":
+            return {"type": "error", "error": error}
+        return [{"error": error}] if provider == "gemini" else {"error": error}
+
+    def _anthropic_message(self, model):
+        return {
+            "id": "msg_1",
+            "type": "message",
+            "role": "assistant",
+            "model": model,
+            "content": [{"type": "text", "text": self.text}],
+            "stop_reason": ANTHROPIC_FINISH.get(self.finish, self.finish),
+            "usage": {"input_tokens": self.input_tokens, "output_tokens": self.output_tokens},
+        }
+
+    def _chat_completion(self, model):
+        choice = {
+            "index": 0,
+            "message": {"role": "assistant", "content": self.text},
+            "finish_reason": OPENAI_FINISH.get(self.finish, self.finish),
+        }
+        return {
+            "id": "chatcmpl-1",
+            "object": "chat.completion",
+            "created": 0,
+            "model": model,
+            "choices": [choice],
+            "usage": {
+                "prompt_tokens": self.input_tokens,
+                "completion_tokens": self.output_tokens,
+                "total_tokens": self.input_tokens + self.output_tokens,
+            },
+        }
+
+
+@dataclass
+class Request:
+    provider: str
+    path: str
+    # Names are in lower case.
+    headers: dict[str, str]
+    body: dict
+
+    @property
+    def model(self):
+        return self.body["model"]
+
+    @property
+    def system(self):
+        first = self.body["messages"][0]
+        return first["content"] if first["role"] == "system" else self.body.get("system", "")
+
+    @property
+    def messages(self):
+        """The user's and the assistant's turns."""
+        return [message for message in self.body["messages"] if message["role"] != "system"]
+
+    @property
+    def prompt(self):
+        """The last user message."""
+        return [message for message in self.messages if message["role"] == "user"][-1]["content"]
+
+    @property
+    def native_schema(self):
+        """The schema given to the provider's structured output, if any."""
+        if "output_config" in self.body:
+            return self.body["output_config"]["format"]["schema"]
+        return self.body.get("response_format", {}).get("json_schema", {}).get("schema")
+
+    @property
+    def text(self):
+        """Everything the model was shown, the native schema included."""
+        parts = [self.system, *(message["content"] for message in self.messages)]
+        if self.native_schema:
+            parts.append(json.dumps(self.native_schema, ensure_ascii=False))
+        return "\n".join(parts)
+
+
+class ScriptedProvider:
+    def __init__(self):
+        self.requests = []
+        self._queue = deque()
+        self._responder = None
+        self._changed = threading.Condition()
+        # Set to let go of every reply that is still waiting.
+        self._abandoned = threading.Event()
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.script = self
+        self.base_url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    @property
+    def settings(self):
+        """A fresh value for settings.LLM_PROVIDERS."""
+        return {
+            name: {
+                "api_key": f"sk-{name[::-1]}-7Qx2Lm9Vt4Rb8Zk1",
+                "base_url": f"{self.base_url}/{name}",
+                "default_model": "test-model",
+            }
+            for name in HTTP_PROVIDERS
+        } | {"embedded": {"api_key": "", "base_url": "", "default_model": ""}}
+
+    @property
+    def environ(self):
+        return {
+            f"{name}_{setting}".upper(): value
+            for name in HTTP_PROVIDERS
+            for setting, value in self.settings[name].items()
+        }
+
+    def reply(self, *replies):
+        """Queue answers: each a Reply, the model's text, or a JSON value for it to write."""
+        self._queue.extend(replies)
+
+    def respond_with(self, responder):
+        """Answer with `responder(request)` whenever the queue is empty."""
+        self._responder = responder
+
+    def wait_for_requests(self, count, timeout=30):
+        with self._changed:
+            arrived = self._changed.wait_for(lambda: len(self.requests) >= count, timeout)
+        assert arrived, f"{len(self.requests)} of {count} requests reached the provider"
+        return self.requests
+
+    def reset(self):
+        with self._changed:
+            self._abandoned.set()
+            self._abandoned = threading.Event()
+            self._queue.clear()
+            self._responder = None
+            self.requests.clear()
+
+    def close(self):
+        self.reset()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def answer(self, request):
+        """The reply to a request, and the event that cuts its waiting short."""
+        with self._changed:
+            self.requests.append(request)
+            self._changed.notify_all()
+            responder, abandoned = self._responder, self._abandoned
+            queued = [self._queue.popleft()] if self._queue else []
+        if queued:
+            [reply] = queued
+        elif responder:
+            reply = responder(request)
+        else:
+            reply = Reply(status=500, error="The test scripted no reply")
+        if not isinstance(reply, Reply):
+            reply = Reply(
+                reply if isinstance(reply, str) else json.dumps(reply, ensure_ascii=False)
+            )
+        return reply, abandoned
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = socket.SOMAXCONN
+
+    def handle_error(self, request, client_address):
+        # A client that has reached its deadline hangs up.
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        _, provider, route = self.path.split("/", 2)
+        expected = "v1/messages" if provider == "anthropic" else "chat/completions"
+        if route != expected:
+            self.send_error(404)
+            return
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = Request(provider, self.path, headers, body)
+        reply, abandoned = self.server.script.answer(request)
+
+        while reply.hold and not reply.hold.wait(0.5) and not abandoned.is_set():
+            pass
+        abandoned.wait(reply.delay)
+        self._send(reply, reply.body(request), abandoned)
+
+    def _send(self, reply, content, abandoned):
+        self.send_response(reply.status)
+        headers = {"Content-Type": "application/json", "Content-Length": len(content)}
+        for name, value in (headers | reply.headers).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if reply.trickle:
+            for byte in content:
+                self.wfile.write(bytes([byte]))
+                abandoned.wait(reply.trickle)
+        else:
+            self.wfile.write(content)
+
+    def log_message(self, format, *args):
+        pass
