@@ -1,0 +1,1 @@
+"""Speed and scale measurements. Each module with a `main` is a command: see README.md."""

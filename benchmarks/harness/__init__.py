@@ -1,0 +1,1 @@
+"""Parts that every benchmark shares. They know nothing of any one workload."""

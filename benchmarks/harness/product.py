@@ -1,0 +1,57 @@
+"""Reliant as its users run it: `manage.py serve` with the default settings."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from benchmarks.harness.client import request
+from benchmarks.harness.processes import (
+    CHECKOUT,
+    answers,
+    clean_environment,
+    free_port,
+    run,
+    scratch_folder,
+    serving,
+)
+from benchmarks.harness.provider import Provider
+
+MANAGE = [sys.executable, "manage.py"]
+
+
+@dataclass(frozen=True)
+class Reliant:
+    pid: int
+    port: int
+    key: str
+    env: dict[str, str]
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"X-Reliant-Key": self.key}
+
+    def request(self, method: str, path: str, body: object = None) -> Any:
+        return request(self.port, method, path, body, self.headers)
+
+    def manage(self, *arguments: str) -> str:
+        return _manage(self.env, *arguments)
+
+
+@contextmanager
+def start_reliant(provider: Provider, database_url: str | None) -> Iterator[Reliant]:
+    """Serve one new project, `benchmark`. With no database URL, Reliant uses its own SQLite."""
+    with scratch_folder() as folder:
+        env = clean_environment(RELIANT_DATA_DIR=str(folder), **provider.settings)
+        if database_url:
+            env["DATABASE_URL"] = database_url
+        _manage(env, "migrate")
+        key = _manage(env, "create_project", "benchmark").splitlines()[-1]
+        port = free_port()
+        with serving([*MANAGE, "serve", "--port", str(port)], env=env, ready=answers(port)) as pid:
+            yield Reliant(pid, port, key, env)
+
+
+def _manage(env: dict[str, str], *arguments: str) -> str:
+    return run([*MANAGE, *arguments], env=env, cwd=CHECKOUT)

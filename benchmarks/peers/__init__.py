@@ -1,0 +1,1 @@
+"""The alternatives to Reliant. Each runs in an environment of its own."""

@@ -1,0 +1,67 @@
+"""A benchmark's figures are only as good as its checks."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks.harness.load import Load, run_load
+from benchmarks.harness.processes import BenchmarkError
+from benchmarks.harness.usage import cpu_seconds
+from benchmarks.workload import PROMPT, REPLY, check_history
+
+
+def request_with(history, *, user=7, turn=12, reply=REPLY):
+    earlier = [text for mark in history for text in (PROMPT % mark, reply)]
+    return json.dumps([*earlier, PROMPT % (user, turn)])
+
+
+LAST_TEN = [(7, turn) for turn in range(2, 12)]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        pytest.param("{}", id="no prompt"),
+        pytest.param(request_with([]), id="no history"),
+        pytest.param(request_with(LAST_TEN[1:]), id="too little"),
+        pytest.param(request_with([(7, 1), *LAST_TEN]), id="too much"),
+        pytest.param(request_with(LAST_TEN[::-1]), id="out of order"),
+        pytest.param(request_with(LAST_TEN, user=8), id="another user's"),
+        pytest.param(request_with(LAST_TEN, reply=""), id="no outputs"),
+    ],
+)
+def test_only_the_users_last_ten_turns_pass_as_history(body):
+    check_history([request_with(LAST_TEN)])
+    with pytest.raises(BenchmarkError):
+        check_history([request_with(LAST_TEN), body])
+
+
+def test_failed_calls_are_counted_and_give_no_latency():
+    outcomes = iter([True, False] * 5)
+
+    async def call(session):
+        if not next(outcomes):
+            raise BenchmarkError("refused")
+
+    load = run_load(call, calls=10, callers=3)
+
+    assert len(load.latencies) == 5
+    with pytest.raises(BenchmarkError, match=r"5 calls failed.*refused"):
+        load.require_success()
+
+
+def test_percentiles_are_by_nearest_rank():
+    load = Load(latencies=list(range(200, 0, -1)))
+
+    assert (load.percentile(50), load.percentile(99)) == (100, 198)
+
+
+def test_cpu_time_includes_children_that_have_exited():
+    before = cpu_seconds(os.getpid())
+    burn = "import time\nwhile time.process_time() < 0.2: pass"
+    subprocess.run([sys.executable, "-c", burn], check=True)
+
+    assert cpu_seconds(os.getpid()) - before >= 0.15
