@@ -1,0 +1,100 @@
+"""BM25 over documents laid out in slots, with credit from neighbours, sittings and dates.
+
+Documents take consecutive slots, and empty slots separate sittings. One convolution then lends a
+word to the turns around it without reaching into another sitting.
+"""
+
+import math
+from array import array
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memory.ranking.dates import Period
+
+SATURATION = 1.0  # BM25's k1
+LENGTH_PENALTY = 0.75  # BM25's b
+# What one occurrence counts for, from two turns before it to two turns after. Later turns get
+# more, as an answer follows its question. Together they lend less than a turn's own word is worth.
+LENDING = np.array([0.1, 0.2, 1.0, 0.3, 0.15], np.float32)
+REACH = len(LENDING) // 2
+SITTING_WEIGHT = 0.3
+
+Scores = NDArray[np.float32]
+
+
+class Scorer:
+    """An unchanging snapshot of an index's layout, so that scoring needs no lock."""
+
+    def __init__(
+        self,
+        *,
+        slots: "array[int]",
+        lengths: "array[int]",
+        dates: "array[int]",
+        conversational: bool,
+    ) -> None:
+        self._conversational = conversational
+        self._slots = np.array(slots, np.intp)
+        self._calendar = np.array(dates, np.uint16).reshape(-1, 3).T.copy()
+        self._width = slots[-1] + 1
+        self._word_value = np.zeros(self._width, np.float32)
+        self._word_value[self._slots] = _word_values(np.array(lengths, np.float32))
+        opens_sitting = np.diff(self._slots, prepend=-2) > 1
+        self._sitting = np.cumsum(opens_sitting) - 1
+        self._sitting_starts = self._slots[opens_sitting]
+        self._sitting_word_value = _word_values(np.bincount(self._sitting, lengths).astype("f"))
+
+    def scores(self, terms: list[tuple[bytes, float]], periods: list[Period]) -> Scores:
+        """Each document's score, in the order they were added. Zero means no relevance."""
+        by_slot = np.zeros(self._width, np.float32)
+        by_sitting = np.zeros(len(self._sitting_starts), np.float32)
+        for occurrences, weight in terms:
+            slots = np.frombuffer(occurrences, np.uintc)
+            counts = np.bincount(slots, minlength=self._width).astype(np.float32)
+            rarity = _rarity(counts > 0, len(self._slots))
+            frequency = counts * self._word_value
+            if self._conversational:
+                frequency = np.convolve(frequency, LENDING)[REACH:-REACH]
+                totals = np.add.reduceat(counts, self._sitting_starts)
+                by_sitting += _saturated(
+                    totals * self._sitting_word_value, weight * _rarity(totals > 0, len(totals))
+                )
+            by_slot += _saturated(frequency, weight * rarity)
+        scores = by_slot[self._slots]
+        for period in periods:
+            within = self._within(period)
+            scores += within * np.float32(_rarity(within, len(within)))
+        # A sitting on the subject lifts its relevant turns, and makes no other turn relevant.
+        scores += SITTING_WEIGHT * by_sitting[self._sitting] * (scores > 0)
+        return scores
+
+    def _within(self, period: Period) -> NDArray[np.bool_]:
+        within = np.ones(len(self._slots), np.bool_)
+        for wanted, actual in zip(period, self._calendar, strict=True):
+            if wanted:
+                within &= actual == wanted
+        return within
+
+
+def best(scores: Scores, limit: int) -> NDArray[np.intp]:
+    """The positions of the highest scores above zero, the later first among equals."""
+    positions = np.flatnonzero(scores > 0)
+    if len(positions) > limit:
+        relevant = scores[positions]
+        positions = positions[relevant >= np.sort(relevant)[-limit]]
+    return positions[np.argsort(scores[positions], kind="stable")[::-1][:limit]]
+
+
+def _word_values(lengths: Scores) -> Scores:
+    """What one occurrence is worth in texts of these lengths: less in a long one."""
+    average = max(float(lengths.mean()), 1.0)
+    return np.reciprocal(1 - LENGTH_PENALTY + LENGTH_PENALTY / average * lengths)
+
+
+def _rarity(matches: NDArray[np.bool_], total: int) -> float:
+    return math.log((total + 1) / (np.count_nonzero(matches) + 0.5))
+
+
+def _saturated(frequency: Scores, weight: float) -> Scores:
+    return np.float32(weight * (SATURATION + 1)) * frequency / (frequency + np.float32(SATURATION))
