@@ -68,7 +68,8 @@ def _written(text: str) -> list[Period]:
     for match in _WRITTEN.finditer(text):
         day_before, name, day_after, year = match.groups()
         day = day_before or day_after
-        if day or year or _BEFORE_A_MONTH.intersection(text[: match.start()].split()[-1:]):
+        word_before = text[: match.start()].rsplit(maxsplit=1)[-1:]
+        if day or year or _BEFORE_A_MONTH.intersection(word_before):
             found.append(Period(int(year or 0), _MONTHS[name], int(day or 0)))
     return found
 
