@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
 
 import jsonschema_rs
 from referencing import Registry
@@ -49,7 +48,9 @@ def _check_against_metaschema(definition: Subschema, draft: Draft) -> None:
     errors = checker(checker.META_SCHEMA, registry=Registry()).iter_errors(definition)
     if first := next(errors, None):
         error = jsonschema.exceptions.best_match([first])
-        raise BadDefinition(error.absolute_path, error.message)
+        # On a tie between alternatives, the first is the usual form and says what is allowed.
+        reason = error.context[0].message if error.context else error.message
+        raise BadDefinition(error.absolute_path, reason)
 
 
 def _check_patterns(nodes: list[Node]) -> None:
@@ -77,7 +78,7 @@ def _check_structure(text: str) -> Iterator[None]:
 
 
 def _check_build(text: str) -> Iterator[None]:
-    definition: Any = json.loads(text)
+    definition = json.loads(text)
     draft = draft_of(definition)
     _check_patterns(read_graph(definition, draft))
     try:

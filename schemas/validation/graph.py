@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
-from referencing import Registry
+from referencing import Registry, Specification
 from referencing.exceptions import InvalidAnchor, NoSuchAnchor, PointerToNowhere, Unresolvable
 from referencing.jsonschema import specification_with
 
@@ -61,9 +61,21 @@ def _follow(reference: Any, resolver: "Resolver[Any]", path: Path) -> "Resolved[
     return target
 
 
+def _specification(draft: Draft) -> Specification[Any]:
+    """The library's own walk fails on `dependencies` that mixes schemas with lists of names."""
+    standard = specification_with(draft.uri)
+    return Specification(
+        name=standard.name,
+        id_of=standard.id_of,
+        subresources_of=lambda schema: (child for _, child in children(schema)),
+        maybe_in_subresource=standard.maybe_in_subresource,
+        anchors_in=lambda _, schema: standard.anchors_in(schema),
+    )
+
+
 def read_graph(definition: Subschema, draft: Draft) -> list[Node]:
     """Every subschema that is an object, the root first."""
-    specification = specification_with(draft.uri)
+    specification = _specification(draft)
     root = specification.create_resource(definition)
     # A reference may point anywhere, such as into OpenAPI's `components`.
     nodes = {id(schema): Node(schema, path) for path, schema in _objects(definition)}

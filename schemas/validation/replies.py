@@ -18,6 +18,7 @@ from schemas.validation.faults import Path, describe
 MAX_CANDIDATES = 1_000
 
 _CUT = "The reply's JSON is incomplete: it ends before a string, object or array is closed."
+_UNOPENED = "The reply is not valid JSON: it closes a bracket that was never opened."
 _NO_JSON = "The reply holds no JSON value."
 _SEVERAL = "The reply holds more than one JSON value; exactly one is needed."
 
@@ -25,9 +26,9 @@ _SEVERAL = "The reply holds more than one JSON value; exactly one is needed."
 _STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*(?P<closed>")?'
 _LITERAL = r"-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?|true|false|null|NaN|-?Infinity"
 _START = re.compile(
-    r"(?P<fence>`{3,})"
+    r"(?P<fence>`{3,})|(?P<stray>[}\]])"
     r"|(?P<margin>^[ \t]*)?(?P<opener>[{\[])"
-    rf"|(?:(?P<line>^)|: )[ \t]*(?P<scalar>{_STRING}|(?:{_LITERAL})(?=[ \t\r]*$))",
+    rf"|(?:(?P<line>^)|: | is )[ \t]*(?P<scalar>{_STRING}|(?:{_LITERAL})(?=\.?[ \t\r]*$))",
     re.MULTILINE,
 )
 _BRACKETS = re.compile(rf"{_STRING}|(?P<open>[{{\[]+)|(?P<close>[}}\]]+)")
@@ -36,8 +37,9 @@ _LANGUAGE = re.compile(r"[ \t]*(?!(?:true|false|null|NaN|Infinity)\b)([A-Za-z][\
 _LOOKS_LIKE_JSON = re.compile(
     rf"""\{{\s*(?:["'}}/]|\w+\s*:|\Z)|\[\s*(?:["'{{\[\]/]|(?:{_LITERAL})\s*(?:[,\]]|\Z)|\Z)"""
 )
-_GOES_ON = re.compile(r"""\s*(?:[}\]]|,\s*(?:["{\[\d]|\Z)|"[^"\n]*"\s*:)""")
+_GOES_ON = re.compile(r"""\s*(?:,\s*(?:["{\[\d]|\Z)|"[^"\n]*"\s*:)""")
 _LINE_END = re.compile(r"[ \t\r]*$", re.MULTILINE)
+_SENTENCE_END = re.compile(r"\.?[ \t\r]*$", re.MULTILINE)
 _CITATION = re.compile(r"\[[\d, ]*\]")
 _REASONING = re.compile(r"\s*<(think|thinking|reasoning)>")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -61,6 +63,9 @@ class _Standing(IntEnum):
 class _Candidate(NamedTuple):
     standing: _Standing
     text: str
+
+
+_STRAY_BRACKET = _Candidate(_Standing.IN_A_SENTENCE, "")
 
 
 def _decode(text: str) -> Any:
@@ -131,12 +136,12 @@ def _read_brackets(text: str, found: re.Match[str]) -> tuple[_Candidate | None, 
     if found["margin"] is not None and _LINE_END.match(text, end):
         standing = _Standing.ON_ITS_OWN_LINES
     elif _CITATION.fullmatch(text, start, end):
-        return _Candidate(_Standing.CITATION, text[start:end]), end
+        standing = _Standing.CITATION
     else:
         standing = _Standing.IN_A_SENTENCE
-    if more := _GOES_ON.match(text, end):
-        end = more.end()  # A bracket closed too early: decoding the rest with it reports that.
-    return _Candidate(standing, text[start:end]), end
+    # If a bracket closed too early, decoding what follows along with it reports that.
+    more = _GOES_ON.match(text, end)
+    return _Candidate(standing, text[start : more.end() if more else end]), end
 
 
 def _read_scalar(text: str, found: re.Match[str]) -> tuple[_Candidate | None, int]:
@@ -147,10 +152,12 @@ def _read_scalar(text: str, found: re.Match[str]) -> tuple[_Candidate | None, in
     if begins_line and text.startswith(":", end):
         # A member of an object that has lost its braces.
         return _Candidate(_Standing.IN_A_SENTENCE, text[start : end + 1]), end
-    if not _LINE_END.match(text, end):
-        return None, end
-    standing = _Standing.LONE_SCALAR if begins_line else _Standing.LABELLED_SCALAR
-    return _Candidate(standing, text[start:end]), end
+    if begins_line and _LINE_END.match(text, end):
+        return _Candidate(_Standing.LONE_SCALAR, text[start:end]), end
+    opens_a_sentence = begins_line and found["closed"]
+    if opens_a_sentence or (not begins_line and _SENTENCE_END.match(text, end)):
+        return _Candidate(_Standing.LABELLED_SCALAR, text[start:end]), end
+    return None, end
 
 
 def _candidates(text: str) -> Iterator[_Candidate]:
@@ -158,6 +165,8 @@ def _candidates(text: str) -> Iterator[_Candidate]:
     while found := _START.search(text, position):
         if found["fence"]:
             candidate, position = _read_fence(text, found.end())
+        elif found["stray"]:
+            candidate, position = _STRAY_BRACKET, found.end()
         elif found["opener"]:
             candidate, position = _read_brackets(text, found)
         else:
@@ -178,14 +187,17 @@ def _pick(text: str) -> Any:
     # Outside a fence, any broken object or array may be what the best piece fell out of.
     must_be_sound = best if best == _Standing.FENCED else min(best, _Standing.IN_A_SENTENCE)
     answers = {}
-    for standing, piece in candidates:
-        if standing >= must_be_sound:
-            try:
-                value = _decode(piece)
-            except InvalidJSON as error:
-                raise _invalid(piece, error) from None
-            if standing == best:
-                answers[dumps(value)] = value
+    for candidate in candidates:
+        if candidate.standing < must_be_sound:
+            continue
+        if candidate is _STRAY_BRACKET:
+            raise UnreadableReply(_UNOPENED)
+        try:
+            value = _decode(candidate.text)
+        except InvalidJSON as error:
+            raise _invalid(candidate.text, error) from None
+        if candidate.standing == best:
+            answers[dumps(value)] = value
     if len(answers) > 1:
         raise UnreadableReply(_SEVERAL)
     return answers.popitem()[1]

@@ -120,22 +120,27 @@ def _answer(job: Callable[..., Iterator[Any]], arguments: tuple[str, ...]) -> No
     try:
         for result in job(*arguments):
             _send(sys.stdout.buffer, (_RESULT, result))
-    except MemoryError:
-        os.abort()  # As Rust does when it runs out.
+    except (MemoryError, RecursionError):
+        os.abort()  # As Rust does when it runs out of either.
     except Exception as error:
         _send(sys.stdout.buffer, (_RAISED, error))
+    except BaseException:
+        os.abort()  # A Rust panic, which is how a failed Python allocation surfaces there.
     else:
         _send(sys.stdout.buffer, (_DONE, None))
 
 
 def serve() -> None:
     """The child's main loop."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A dump would hold personal text.
+    # A panic's message or a core dump could hold personal text.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if sys.platform == "linux":  # macOS does not enforce it.
         resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
     signal.signal(signal.SIGPROF, signal.SIG_DFL)  # The kernel ends the process, GIL or not.
-    while sys.stdin.buffer.peek(1):
-        job, arguments, cpu_seconds = pickle.load(sys.stdin.buffer)
-        signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
-        _answer(job, arguments)
-        signal.setitimer(signal.ITIMER_PROF, 0)
+    with suppress(EOFError, BrokenPipeError):  # The server has gone.
+        while True:
+            job, arguments, cpu_seconds = pickle.load(sys.stdin.buffer)
+            signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
+            _answer(job, arguments)
+            signal.setitimer(signal.ITIMER_PROF, 0)
