@@ -1,10 +1,11 @@
 """An upper bound on what validating costs, for the definitions that have one.
 
-A unit is roughly ten nanoseconds for each byte of the value. The bound only chooses where a value
-is validated, never the verdict, so it errs on the high side.
+A unit is roughly ten nanoseconds for each character of the value's JSON. The bound only
+chooses where a value is validated, never the verdict, so it errs on the high side.
 """
 
 import math
+import re
 from typing import Any
 
 import jsonschema_rs
@@ -31,6 +32,12 @@ _KEYWORD_COSTS = {
 }
 _COMPARED_KEYWORDS = ("enum", "const", "required", "dependentRequired", "dependencies")
 _SLOW_FORMATS = ("regex", "idn-hostname", "idn-email")
+_HUGE_NUMBER = re.compile(r"[0-9](?:[0-9]{18}|e\+)")
+
+
+def may_hold_huge_number(json_text: str) -> bool:
+    """Numbers past 64 bits are compared as fractions, thousands of times more slowly."""
+    return _HUGE_NUMBER.search(json_text) is not None
 
 
 def _pattern_cost(pattern: str) -> float:
@@ -69,7 +76,7 @@ def _own_cost(schema: Subschema) -> float:
     return cost
 
 
-def cost_per_byte(definition: Subschema | bool, draft: Draft) -> float:
+def cost_per_character(definition: Subschema | bool, draft: Draft) -> float:
     if isinstance(definition, bool):
         return 1
     nodes = read_graph(definition, draft)

@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Iterator
 from enum import IntEnum
+from itertools import islice
 from typing import Any, NamedTuple
 
 from reliant.lib.jsontext import InvalidJSON, dumps, loads
@@ -176,11 +177,9 @@ def _candidates(text: str) -> Iterator[_Candidate]:
 
 
 def _pick(text: str) -> Any:
-    candidates: dict[_Candidate, None] = {}
-    for candidate in _candidates(text):
-        candidates[candidate] = None
-        if len(candidates) > MAX_CANDIDATES:
-            raise UnreadableReply(_SEVERAL)
+    candidates = list(islice(_candidates(text), MAX_CANDIDATES + 1))
+    if len(candidates) > MAX_CANDIDATES:
+        raise UnreadableReply(_SEVERAL)
     if not candidates:
         raise UnreadableReply(_NO_JSON)
     best = max(standing for standing, _ in candidates)

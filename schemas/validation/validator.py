@@ -5,7 +5,6 @@ schemas and valid replies. All else, and the search for errors, runs in the sand
 """
 
 import json
-import marshal
 import threading
 from collections.abc import Iterator
 from functools import lru_cache
@@ -14,15 +13,16 @@ from typing import Any
 import jsonschema_rs
 
 from reliant.lib.jsontext import dumps
+from reliant.lib.text import REPLACEMENT
 from schemas.validation import sandbox
-from schemas.validation.cost import cost_per_byte
+from schemas.validation.cost import UNBOUNDED, cost_per_character, may_hold_huge_number
 from schemas.validation.drafts import draft_of
 from schemas.validation.faults import describe
 from schemas.validation.messages import explain
 
 MAX_VALIDATION_SECONDS = 2.0
 
-_IN_PROCESS_BUDGET = 2_000_000
+_IN_PROCESS_BUDGET = 1_000_000
 # Above this, even building the validator is left to the sandbox.
 _MAX_IN_PROCESS_COST = 20_000
 
@@ -68,28 +68,29 @@ class Validator:
         self._in_process: jsonschema_rs.Validator | None = None
         definition = json.loads(self._definition_text)
         draft = draft_of(definition)
-        cost = cost_per_byte(definition, draft)
-        self._max_in_process_bytes = _IN_PROCESS_BUDGET / cost
+        huge = may_hold_huge_number(self._definition_text)
+        cost = UNBOUNDED if huge else cost_per_character(definition, draft)
+        self._max_in_process_characters = _IN_PROCESS_BUDGET / cost
         if cost <= _MAX_IN_PROCESS_COST:
             self._in_process = draft.build(definition, jsonschema_rs.RegexOptions())
 
     def errors(self, value: Any) -> list[str]:
         """What is wrong with a JSON value, each as `/path: reason`. Empty when it is valid."""
-        if self._in_process is not None:
-            try:
-                # The quickest way to size a value. Version 2 writes repeated objects in full.
-                small = len(marshal.dumps(value, 2)) <= self._max_in_process_bytes
-                if small and self._in_process.is_valid(value):
-                    return []
-            except ValueError:
-                pass  # A dict subclass or half an emoji: `dumps` makes plain JSON of both.
-        return self._errors_from_sandbox(value)
-
-    def _errors_from_sandbox(self, value: Any) -> list[str]:
         try:
             value_text = dumps(value)
         except ValueError as error:
             return [describe((), f"the value is not JSON: {error}")]
+        if (
+            self._in_process is not None
+            and len(value_text) <= self._max_in_process_characters
+            and not may_hold_huge_number(value_text)
+            and REPLACEMENT not in value_text  # The library raises on half an emoji.
+            and self._in_process.is_valid(value)
+        ):
+            return []
+        return self._errors_from_sandbox(value_text)
+
+    def _errors_from_sandbox(self, value_text: str) -> list[str]:
         try:
             with self._sandbox_turn:
                 reports = sandbox.run(

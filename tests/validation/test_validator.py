@@ -115,6 +115,18 @@ def test_a_runaway_pattern_fails_the_value_and_harms_nothing_else(short_limit, d
     assert errors(TREE, {"name": "a"}) == []
 
 
+@pytest.mark.parametrize(
+    ("definition", "value"),
+    [
+        ({"items": {"enum": [10**4_000 + n for n in range(100)] + [1.5]}}, [1.5] * 2_000),
+        ({"items": {"allOf": [{"minimum": 0.5}] * 5}}, [10**4_000] * 15),
+    ],
+)
+def test_huge_numbers_are_compared_under_the_time_limit(monkeypatch, definition, value):
+    monkeypatch.setattr("schemas.validation.validator.MAX_VALIDATION_SECONDS", 0.001)
+    assert "took too long" in errors(definition, value)[0]
+
+
 def test_a_classic_backtracking_pattern_is_simply_answered():
     assert "does not match" in errors({"pattern": "^(a+)+$"}, RUNAWAY_TEXT)[0]
 
@@ -131,7 +143,7 @@ def test_too_many_errors_to_collect_still_names_the_first(short_limit):
 
 def test_a_child_that_died_while_idle_is_replaced():
     validator = Validator(TREE)
-    while not sandbox._pool.idle:
+    while not sandbox._pool.idle:  # A child that was slow to start is not kept.
         validator.errors({})
     child = sandbox._pool.idle[-1].process
     child.kill()
