@@ -21,6 +21,7 @@ _MAX_PATTERN_CHARACTERS = 2_000
 
 _AUTOMATON_SIZES = (2_048, 16_384, 131_072)
 _BYTES_PER_STATE = 16
+_NUMBER_COMPARISON_COST = 30
 _KEYWORD_COSTS = {
     "format": 10,
     "multipleOf": 200,
@@ -32,12 +33,12 @@ _KEYWORD_COSTS = {
 }
 _COMPARED_KEYWORDS = ("enum", "const", "required", "dependentRequired", "dependencies")
 _SLOW_FORMATS = ("regex", "idn-hostname", "idn-email")
-_HUGE_NUMBER = re.compile(r"[0-9](?:[0-9]{18}|e\+)")
+_SLOW_NUMBER = re.compile(r"[0-9](?:[0-9]{18}|e[+-])")
 
 
-def may_hold_huge_number(json_text: str) -> bool:
-    """Numbers past 64 bits are compared as fractions, thousands of times more slowly."""
-    return _HUGE_NUMBER.search(json_text) is not None
+def may_hold_slow_number(json_text: str) -> bool:
+    """A number of many digits, or with an exponent, is compared as a fraction of huge integers."""
+    return _SLOW_NUMBER.search(json_text) is not None
 
 
 def _pattern_cost(pattern: str) -> float:
@@ -51,10 +52,12 @@ def _pattern_cost(pattern: str) -> float:
     return UNBOUNDED
 
 
-def _count_values(value: Any) -> int:
+def _comparison_cost(value: Any) -> int:
     if isinstance(value, dict):
         value = list(value.values())
-    return 1 + sum(map(_count_values, value)) if isinstance(value, list) else 1
+    if isinstance(value, list):
+        return 1 + sum(map(_comparison_cost, value))
+    return _NUMBER_COMPARISON_COST if type(value) in (int, float) else 1
 
 
 def _resolves_plainly(node: Node) -> bool:
@@ -70,7 +73,7 @@ def _own_cost(schema: Subschema) -> float:
     for keyword, held in schema.items():
         cost += _KEYWORD_COSTS.get(keyword, 0)
         if keyword in _COMPARED_KEYWORDS:
-            cost += _count_values(held)
+            cost += _comparison_cost(held)
         elif keyword in APPLICATORS and isinstance(held, dict | list):
             cost += len(held)  # Boolean subschemas are not nodes.
     return cost

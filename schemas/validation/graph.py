@@ -64,7 +64,7 @@ def _follow(reference: Any, resolver: "Resolver[Any]", path: Path) -> "Resolved[
 def _specification(draft: Draft) -> Specification[Any]:
     """The library's own walk fails on `dependencies` that mixes schemas with lists of names."""
     standard = specification_with(draft.uri)
-    return Specification(
+    return Specification(  # type: ignore[call-arg]  # mypy cannot see its attrs constructor.
         name=standard.name,
         id_of=standard.id_of,
         subresources_of=lambda schema: (child for _, child in children(schema)),

@@ -15,7 +15,7 @@ import jsonschema_rs
 from reliant.lib.jsontext import dumps
 from reliant.lib.text import REPLACEMENT
 from schemas.validation import sandbox
-from schemas.validation.cost import UNBOUNDED, cost_per_character, may_hold_huge_number
+from schemas.validation.cost import UNBOUNDED, cost_per_character, may_hold_slow_number
 from schemas.validation.drafts import draft_of
 from schemas.validation.faults import describe
 from schemas.validation.messages import explain
@@ -68,8 +68,8 @@ class Validator:
         self._in_process: jsonschema_rs.Validator | None = None
         definition = json.loads(self._definition_text)
         draft = draft_of(definition)
-        huge = may_hold_huge_number(self._definition_text)
-        cost = UNBOUNDED if huge else cost_per_character(definition, draft)
+        slow = may_hold_slow_number(self._definition_text)
+        cost = UNBOUNDED if slow else cost_per_character(definition, draft)
         self._max_in_process_characters = _IN_PROCESS_BUDGET / cost
         if cost <= _MAX_IN_PROCESS_COST:
             self._in_process = draft.build(definition, jsonschema_rs.RegexOptions())
@@ -83,7 +83,7 @@ class Validator:
         if (
             self._in_process is not None
             and len(value_text) <= self._max_in_process_characters
-            and not may_hold_huge_number(value_text)
+            and not may_hold_slow_number(value_text)
             and REPLACEMENT not in value_text  # The library raises on half an emoji.
             and self._in_process.is_valid(value)
         ):

@@ -120,6 +120,7 @@ def test_a_runaway_pattern_fails_the_value_and_harms_nothing_else(short_limit, d
     [
         ({"items": {"enum": [10**4_000 + n for n in range(100)] + [1.5]}}, [1.5] * 2_000),
         ({"items": {"allOf": [{"minimum": 0.5}] * 5}}, [10**4_000] * 15),
+        ({"items": {"enum": [*range(30), 1e-308]}}, [1e-308] * 140),
     ],
 )
 def test_huge_numbers_are_compared_under_the_time_limit(monkeypatch, definition, value):
