@@ -42,21 +42,22 @@ class Scorer:
         self._word_value[self._slots] = _word_values(np.array(lengths, np.float32))
         opens_sitting = np.diff(self._slots, prepend=-2) > 1
         self._sitting = np.cumsum(opens_sitting) - 1
-        self._sitting_starts = self._slots[opens_sitting]
+        self._sitting_of_slot = np.zeros(self._width, np.int32)
+        self._sitting_of_slot[self._slots] = self._sitting
         self._sitting_word_value = _word_values(np.bincount(self._sitting, lengths).astype("f"))
 
     def scores(self, terms: list[tuple[bytes, float]], periods: list[Period]) -> Scores:
         """Each document's score, in the order they were added. Zero means no relevance."""
         by_slot = np.zeros(self._width, np.float32)
-        by_sitting = np.zeros(len(self._sitting_starts), np.float32)
+        by_sitting = np.zeros_like(self._sitting_word_value)
         for occurrences, weight in terms:
             slots = np.frombuffer(occurrences, np.uintc)
-            counts = np.bincount(slots, minlength=self._width).astype(np.float32)
+            counts = _tally(slots, self._width)
             rarity = _rarity(counts > 0, len(self._slots))
             frequency = counts * self._word_value
             if self._conversational:
                 frequency = np.convolve(frequency, LENDING)[REACH:-REACH]
-                totals = np.add.reduceat(counts, self._sitting_starts)
+                totals = _tally(self._sitting_of_slot.take(slots), len(by_sitting))
                 by_sitting += _saturated(
                     totals * self._sitting_word_value, weight * _rarity(totals > 0, len(totals))
                 )
@@ -84,6 +85,10 @@ def best(scores: Scores, limit: int) -> NDArray[np.intp]:
         relevant = scores[positions]
         positions = positions[relevant >= np.sort(relevant)[-limit]]
     return positions[np.argsort(scores[positions], kind="stable")[::-1][:limit]]
+
+
+def _tally(places: NDArray[np.integer], length: int) -> Scores:
+    return np.bincount(places, minlength=length).astype(np.float32)
 
 
 def _word_values(lengths: Scores) -> Scores:
