@@ -1,0 +1,116 @@
+from typing import Any
+
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from memory.execute import Call, Executed, execute
+from reliant import llm
+from reliant.projects.api import ProjectView
+from reliant.projects.fields import Boolean, Identifier, Integer, Number, Text, validated
+from schemas.attempts import Options
+from schemas.models import Status
+from schemas.serializers import MAX_MODEL_CHARS
+
+
+class CallOptions(serializers.Serializer[Any]):
+    memory = Boolean(required=False, allow_null=True, help_text="Overrides the schema's setting.")
+    recall = Boolean(required=False, allow_null=True, help_text="Overrides the schema's setting.")
+    max_retries = Integer(
+        min_value=1,
+        max_value=10,
+        required=False,
+        allow_null=True,
+        help_text="Attempts for each provider, the first included. 3 by default.",
+    )
+    temperature = Number(min_value=0, max_value=2, required=False, allow_null=True)
+    max_tokens = Integer(min_value=1, max_value=1_000_000, required=False, allow_null=True)
+
+
+class CallFields(serializers.Serializer[Any]):
+    """Everything about a call but its prompt."""
+
+    schema_id = Identifier(help_text="A version's id, or the slug for the latest.")
+    provider = serializers.ChoiceField(
+        llm.PROVIDERS,
+        error_messages={"invalid_choice": f"Must be one of {', '.join(llm.PROVIDERS)}."},
+    )
+    model = Text(max_length=MAX_MODEL_CHARS)
+    end_user_id = Identifier(required=False, allow_null=True)
+    external_id = Identifier(required=False, allow_null=True, allow_blank=True)
+    options = CallOptions(required=False, allow_null=True)
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("contract_id") is not None:
+            problem = "Contracts are not supported. Put their rules in the schema."
+            raise serializers.ValidationError({"contract_id": [problem]})
+        return super().to_internal_value(data)
+
+
+class ExecuteRequest(CallFields):
+    prompt = Text()
+
+
+def build_call(project_id: int, fields: dict[str, Any], prompt: str) -> Call:
+    options = fields.get("options") or {}
+    return Call(
+        project_id=project_id,
+        schema_id=fields["schema_id"],
+        prompt=prompt,
+        model=llm.ModelRef(fields["provider"], fields["model"]),
+        end_user_id=fields.get("end_user_id"),
+        external_id=fields.get("external_id") or "",
+        memory=options.get("memory"),
+        recall=options.get("recall"),
+        options=Options(
+            options.get("max_retries") or Options().attempts_per_model,
+            options.get("temperature"),
+            options.get("max_tokens"),
+        ),
+    )
+
+
+def reply(executed: Executed) -> dict[str, Any]:
+    result, status, model = executed.result, executed.status, executed.model
+    metadata: dict[str, Any] = {
+        "execution_id": executed.id,
+        "schema_version": executed.version.number,
+        "attempts": len(result.attempts),
+        "latency_ms": executed.latency_ms,
+        "tokens_used": sum(each.input_tokens + each.output_tokens for each in result.attempts),
+        "provider": model.provider,
+        "model": model.name,
+        "original_provider": executed.call.model.provider,
+        "original_model": executed.call.model.name,
+        "quality_score": executed.quality_score,
+    }
+    body = {
+        "success": status == Status.SUCCESS,
+        "status": status.value,
+        "output": executed.output,
+        "fallback_used": result.used_fallback,
+        "metadata": metadata,
+    }
+    if status != Status.SUCCESS:
+        body["error_message"] = result.reason
+        body["validation_errors"] = result.attempts[-1].errors or None
+    if executed.conversation_id:
+        body["conversation_id"] = metadata["conversation_id"] = executed.conversation_id
+    if executed.shown:
+        metadata["memory"] = {
+            "injected": len(executed.shown["injected"]),
+            "omitted": executed.shown["omitted"],
+            "stored": executed.stored,
+            "truncated": executed.truncated,
+        }
+    return body
+
+
+class ExecuteView(ProjectView):
+    any_key = ("POST",)
+
+    def post(self, request: Request) -> Response:
+        """Call a model and return JSON that satisfies the schema. 207 for FALLBACK and FAILED."""
+        fields = validated(ExecuteRequest, request.data)
+        body = reply(execute(build_call(self.project_id, fields, fields["prompt"])))
+        return Response(body, status=200 if body["success"] else 207)

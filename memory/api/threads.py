@@ -1,0 +1,104 @@
+import re
+from typing import Any
+
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from memory import threads
+from memory.models import Turn
+from reliant.lib.ids import digest
+from reliant.projects.api import ProjectView
+from reliant.projects.errors import NotFound
+from reliant.projects.fields import AnyJSON, Identifier, Timestamp, present, validated
+from reliant.projects.paging import PageQuery, PaginationSerializer, paginate
+from schemas.serializers import TextOrNull
+from schemas.versions import versions_named
+
+
+class ThreadQuery(PageQuery):
+    end_user_id = Identifier(required=False)
+    external_id = Identifier(required=False, allow_blank=True, help_text="Empty: default threads.")
+    schema_id = Identifier(required=False, help_text="Any version's id, or the slug.")
+
+
+class ThreadSerializer(serializers.Serializer[Any]):
+    conversation_id = serializers.CharField(source="id")
+    schema_id = serializers.CharField(source="schema.latest.public_id")
+    schema_slug = serializers.CharField(source="schema.slug")
+    end_user_id = serializers.CharField(source="end_user.identifier")
+    external_id = TextOrNull()
+    turn_count = serializers.IntegerField()
+    created_at = Timestamp()
+    last_active_at = Timestamp()
+
+
+class ThreadList(serializers.Serializer[Any]):
+    threads = ThreadSerializer(many=True)
+    pagination = PaginationSerializer()
+
+
+class TurnSerializer(serializers.Serializer[Any]):
+    turn_id = serializers.CharField(source="id")
+    input = serializers.CharField()
+    output = AnyJSON(source="output_value", allow_null=True)
+    truncated = serializers.BooleanField(help_text="The input, the output or both were cut.")
+    output_truncated = serializers.BooleanField(help_text="Then output is text, not the value.")
+    created_at = Timestamp()
+
+
+class TurnList(serializers.Serializer[Any]):
+    turns = TurnSerializer(many=True)
+    pagination = PaginationSerializer()
+
+
+class ThreadsView(ProjectView):
+    def get(self, request: Request) -> Response:
+        """Threads, most recently active first."""
+        # As a plain dict, or DRF would take an empty end_user_id for none, and list everyone's.
+        query = validated(ThreadQuery, request.query_params.dict())
+        found = threads.visible_threads().filter(project_id=self.project_id)
+        if "end_user_id" in query:
+            found = found.filter(
+                end_user__project_id=self.project_id, end_user__digest=digest(query["end_user_id"])
+            )
+        if "external_id" in query:
+            found = found.filter(external_digest=digest(query["external_id"]))
+        if "schema_id" in query:
+            named = versions_named(self.project_id, query["schema_id"])
+            found = found.filter(schema__in={version.schema_id for version in named})
+        found = found.select_related("end_user").prefetch_related("schema__latest")
+        page, pagination = paginate(found.order_by("-last_active_at", "-id"), query)
+        return Response(present(ThreadList, {"threads": page, "pagination": pagination}))
+
+
+class ThreadView(ProjectView):
+    def get(self, request: Request, conversation_id: str) -> Response:
+        """One thread."""
+        thread = threads.find_thread(self.project_id, conversation_id)
+        return Response(present(ThreadSerializer, thread))
+
+    def delete(self, request: Request, conversation_id: str) -> Response:
+        """Delete a thread, its turns and the content of its executions."""
+        threads.delete_thread(threads.find_thread(self.project_id, conversation_id))
+        return Response(status=204)
+
+
+class TurnsView(ProjectView):
+    def get(self, request: Request, conversation_id: str) -> Response:
+        """A thread's turns, oldest first."""
+        thread = threads.find_thread(self.project_id, conversation_id)
+        query = validated(PageQuery, request.query_params)
+        turns = thread.turns.order_by("created_at", "id")
+        page, pagination = paginate(turns, query, total=thread.turn_count)
+        return Response(present(TurnList, {"turns": page, "pagination": pagination}))
+
+
+class TurnView(ProjectView):
+    def delete(self, request: Request, conversation_id: str, turn_id: str) -> Response:
+        """Delete a turn and the content of its execution."""
+        thread = threads.find_thread(self.project_id, conversation_id)
+        is_id = re.fullmatch("[0-9]{1,18}", turn_id)
+        if not is_id or not threads.delete_turns(thread, Turn.objects.filter(pk=turn_id)):
+            raise NotFound("Turn")
+        return Response(status=204)

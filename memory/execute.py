@@ -1,0 +1,159 @@
+"""One call: load the history, build the prompt, generate a valid output, record it."""
+
+import time
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from django.utils import timezone
+
+from memory import queries
+from memory.cutting import CutTurn, cut_turn
+from memory.history import PromptWithHistory
+from memory.queries import Scope
+from reliant import llm
+from reliant.lib import jsontext
+from reliant.lib.ids import new_id
+from reliant.projects.errors import Invalid, NotFound
+from reliant.projects.people import ensure_person
+from schemas import log
+from schemas.attempts import Options, Result, generate
+from schemas.models import SchemaVersion, Status
+from schemas.task import compiled
+
+_NO_TURN = CutTurn("", "", truncated=False, output_truncated=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    project_id: int
+    schema_id: str
+    prompt: str
+    model: llm.ModelRef
+    end_user_id: str | None = None
+    external_id: str = ""
+    # None leaves each to the schema's setting.
+    memory: bool | None = None
+    recall: bool | None = None
+    options: Options = field(default_factory=Options)
+    # Set by a caller that resolved the person earlier, so that an erasure since then holds.
+    person: int | None = None
+
+
+@dataclass(slots=True)
+class Executed:
+    id: str
+    call: Call
+    version: SchemaVersion
+    result: Result
+    arrived_at: datetime
+    latency_ms: int
+    conversation_id: str | None
+    # None when memory was not active.
+    shown: log.MemoryShown | None
+    stored: bool = False
+    truncated: bool = False
+
+    @property
+    def status(self) -> Status:
+        if self.result.answer:
+            return Status.FALLBACK if self.result.used_fallback else Status.SUCCESS
+        return Status.FAILED if self.version.safe_fallback is None else Status.FALLBACK
+
+    @property
+    def output(self) -> Any:
+        return self.result.answer.value if self.result.answer else self.version.safe_fallback
+
+    @property
+    def model(self) -> llm.ModelRef:
+        """The model that answered or, if none did, the one that was asked for."""
+        answer = self.result.answer
+        return llm.ModelRef(answer.provider, answer.model) if answer else self.call.model
+
+    @property
+    def quality_score(self) -> float | None:
+        return self.result.answer.quality_score if self.result.answer else None
+
+
+def execute(call: Call) -> Executed:
+    """Run a call. When this returns, its execution and any turn are committed."""
+    arrived_at, started = timezone.now(), time.monotonic()
+    scope, remembers = _load(call)
+    version, task = compiled(scope.version_pk)
+    prompt = PromptWithHistory(call.prompt, scope.window)
+    result = generate(task, prompt, [str(call.model), *version.fallback_providers], call.options)
+    executed = Executed(
+        id=new_id(),
+        call=call,
+        version=version,
+        result=result,
+        arrived_at=arrived_at,
+        latency_ms=round((time.monotonic() - started) * 1000),
+        conversation_id=scope.thread,
+        shown=prompt.shown if remembers else None,
+    )
+    _record(executed, scope)
+    return executed
+
+
+def _load(call: Call) -> tuple[Scope, bool]:
+    """The scope, with its person and thread made if need be, and whether memory is active."""
+    scope = queries.read_scope(
+        call.project_id, call.schema_id, call.end_user_id, call.external_id, call.memory
+    )
+    if scope is None:
+        raise NotFound("Schema")
+    try:
+        llm.check_configured(call.model)
+    except llm.ProviderError as error:
+        raise Invalid("provider", str(error), error="Provider not configured") from None
+    if call.end_user_id is None:
+        return scope, False
+    if call.person is not None and call.person != scope.person:
+        # They were erased; whoever has the identifier now is someone else.
+        scope.person, scope.thread, scope.window = call.person, None, []
+    # The rows exist before the model is called, so that an erasure meanwhile can be noticed.
+    if scope.person is None:
+        scope.person = ensure_person(call.project_id, call.end_user_id)
+    remembers = bool(scope.memory_enabled if call.memory is None else call.memory)
+    if remembers and scope.thread is None:
+        scope.thread = queries.open_thread(
+            call.project_id, scope.schema_pk, scope.person, call.external_id
+        )
+    return scope, remembers
+
+
+def _record(executed: Executed, scope: Scope) -> None:
+    call, attempts, model = executed.call, executed.result.attempts, executed.model
+    status, output, remembers = executed.status, executed.output, executed.shown is not None
+    store = remembers and status == Status.SUCCESS
+    turn = cut_turn(call.prompt, output) if store else _NO_TURN
+    reason = None if status == Status.SUCCESS else executed.result.reason
+    content = log.content(call.prompt, output, reason, attempts)
+    thread_exists = queries.write_call(
+        {
+            "id": executed.id,
+            "project": call.project_id,
+            "version": scope.version_pk,
+            "person": scope.person,
+            "thread": scope.thread,
+            "personal": call.end_user_id is not None,
+            "remembers": remembers,
+            "store": store,
+            "now": executed.arrived_at,
+            "status": status.value,
+            "provider": model.provider,
+            "model": model.name,
+            "attempts": len(attempts),
+            "latency_ms": executed.latency_ms,
+            "input_tokens": sum(attempt.input_tokens for attempt in attempts),
+            "output_tokens": sum(attempt.output_tokens for attempt in attempts),
+            "quality_score": executed.quality_score,
+            "attempt_log": jsontext.dumps([log.attempt_counts(attempt) for attempt in attempts]),
+            "content": jsontext.dumps(content) if scope.logs_content else None,
+            "memory": jsontext.dumps(executed.shown) if remembers else None,
+            **turn._asdict(),
+        }
+    )
+    executed.stored = store and thread_exists
+    executed.truncated = executed.stored and turn.truncated

@@ -1,0 +1,147 @@
+"""The hand-written SQL of an execute call: one read before the model, one write after it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.utils import timezone
+
+from memory.history import PastTurn
+from reliant.lib import sql
+from reliant.lib.ids import digest, new_id
+from reliant.projects.people import LOCK_PERSON
+
+_READ = """
+WITH found AS (
+    SELECT version.id AS version_pk, s.id AS schema_pk, s.memory_enabled, s.memory_window,
+           s.memory_recall, project.execution_retention_days, person.id AS person, thread.id AS thread
+    FROM schemas_schemaversion version
+    JOIN schemas_schema s ON s.id = version.schema_id
+    JOIN projects_project project ON project.id = %(project)s
+    LEFT JOIN projects_enduser person
+        ON person.project_id = %(project)s AND person.digest = %(person)s
+    LEFT JOIN memory_conversationthread thread
+        ON thread.end_user_id = person.id AND thread.schema_id = s.id
+        AND thread.external_digest = %(external)s AND coalesce(%(memory)s, s.memory_enabled)
+    WHERE version.id = coalesce(
+        (SELECT v.id FROM schemas_schemaversion v JOIN schemas_schema s ON s.id = v.schema_id
+         WHERE v.project_id = %(project)s AND v.public_id = %(schema)s AND s.is_active),
+        (SELECT latest_id FROM schemas_schema
+         WHERE project_id = %(project)s AND slug = %(schema)s AND is_active)
+    )
+)
+SELECT turn.id, turn.input, turn.output, version_pk, schema_pk, memory_enabled, memory_recall,
+       execution_retention_days > 0, person, thread
+FROM found LEFT JOIN (
+    SELECT id, input, output, created_at FROM memory_turn
+    WHERE thread_id = (SELECT thread FROM found)
+    ORDER BY created_at DESC, id DESC LIMIT coalesce((SELECT memory_window FROM found), 0)
+) turn ON true
+ORDER BY turn.created_at, turn.id
+"""
+
+# The update changes nothing: it makes an existing row come back too.
+_OPEN_THREAD = f"""
+WITH person AS ({LOCK_PERSON})
+INSERT INTO memory_conversationthread (id, project_id, schema_id, end_user_id, external_id,
+    external_digest, turn_count, revision, created_at, last_active_at)
+SELECT %(id)s, %(project)s, %(schema)s, id, %(external_id)s, %(external)s, 0, 0, %(now)s, %(now)s
+FROM person WHERE true
+ON CONFLICT (end_user_id, schema_id, external_digest, project_id)
+DO UPDATE SET external_id = excluded.external_id
+RETURNING id
+"""
+
+# In the three steps of the write, `person` and `thread` hold a row each only if it still exists.
+_ITS_THREAD = "id = %(thread)s AND end_user_id IN (SELECT id FROM person)"
+_COUNT_TURN = f"""
+UPDATE memory_conversationthread
+SET turn_count = turn_count + CASE WHEN %(store)s THEN 1 ELSE 0 END,
+    last_active_at = CASE WHEN last_active_at < %(now)s THEN %(now)s ELSE last_active_at END
+WHERE {_ITS_THREAD}
+"""
+_STORE_TURN = """
+INSERT INTO memory_turn (thread_id, input, output, truncated, output_truncated, execution_id,
+    created_at)
+SELECT id, %(input)s, %(output)s, %(truncated)s, %(output_truncated)s, %(id)s, %(now)s
+FROM thread WHERE %(store)s
+"""
+_STILL_THERE = """
+(NOT %(personal)s OR EXISTS (SELECT 1 FROM person))
+AND (NOT %(remembers)s OR EXISTS (SELECT 1 FROM thread))
+"""
+_LOG_EXECUTION = f"""
+INSERT INTO schemas_execution (id, project_id, version_id, end_user_id, conversation_id, status,
+    provider, model, attempts, latency_ms, input_tokens, output_tokens, quality_score, attempt_log,
+    content, memory, created_at)
+VALUES (%(id)s, %(project)s, %(version)s, (SELECT id FROM person), (SELECT id FROM thread),
+    %(status)s, %(provider)s, %(model)s, %(attempts)s, %(latency_ms)s, %(input_tokens)s,
+    %(output_tokens)s, %(quality_score)s, %(attempt_log)s,
+    CASE WHEN {_STILL_THERE} THEN %(content)s END,
+    CASE WHEN {_STILL_THERE} THEN %(memory)s END, %(now)s)
+RETURNING conversation_id IS NOT NULL
+"""
+
+if sql.POSTGRESQL:
+    _WRITE = [
+        f"WITH person AS ({LOCK_PERSON}), thread AS ({_COUNT_TURN} RETURNING id), "
+        f"turn AS ({_STORE_TURN}) {_LOG_EXECUTION}"
+    ]
+else:
+    # SQLite cannot change rows inside WITH, so there the steps run one after another.
+    _WRITE = [
+        f"WITH person AS ({LOCK_PERSON}), "
+        f"thread AS (SELECT id FROM memory_conversationthread WHERE {_ITS_THREAD}) {step}"
+        for step in (_COUNT_TURN, _STORE_TURN, _LOG_EXECUTION)
+    ]
+
+
+@dataclass(slots=True)
+class Scope:
+    """What a call runs against. `person` and `thread` are None until their rows exist."""
+
+    window: list[PastTurn]
+    version_pk: str
+    schema_pk: int
+    memory_enabled: bool
+    memory_recall: bool
+    logs_content: bool
+    person: int | None
+    thread: str | None
+
+
+def read_scope(
+    project_id: int, schema_id: str, end_user_id: str | None, external_id: str, memory: bool | None
+) -> Scope | None:
+    """None if there is no such schema. The thread is read only where memory is active."""
+    params = {
+        "project": project_id,
+        "schema": schema_id,
+        "person": None if end_user_id is None else digest(end_user_id),
+        "external": digest(external_id),
+        "memory": memory,
+    }
+    rows = sql.fetch(_READ, params)
+    if not rows:
+        return None
+    return Scope([PastTurn(*row[:3]) for row in rows if row[0] is not None], *rows[0][3:])
+
+
+def open_thread(project_id: int, schema_pk: int, person: int, external_id: str) -> str | None:
+    """The thread's id, made if need be. None if the person has been erased."""
+    params = {
+        "id": new_id(),
+        "project": project_id,
+        "schema": schema_pk,
+        "person": person,
+        "external_id": external_id,
+        "external": digest(external_id),
+        "now": timezone.now(),
+    }
+    rows = sql.write([_OPEN_THREAD], params)
+    return rows[0][0] if rows else None
+
+
+def write_call(params: Mapping[str, Any]) -> bool:
+    """Log the execution and store its turn, both or neither. False if there was no thread for it."""
+    return bool(sql.write(_WRITE, params)[0][0])

@@ -1,0 +1,11 @@
+from django.urls import path
+
+from memory.api import execute, threads
+
+urlpatterns = [
+    path("execute", execute.ExecuteView.as_view()),
+    path("memory/threads", threads.ThreadsView.as_view()),
+    path("memory/threads/<str:conversation_id>", threads.ThreadView.as_view()),
+    path("memory/threads/<str:conversation_id>/turns", threads.TurnsView.as_view()),
+    path("memory/threads/<str:conversation_id>/turns/<str:turn_id>", threads.TurnView.as_view()),
+]

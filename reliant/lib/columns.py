@@ -1,0 +1,79 @@
+"""Model fields and constraints that behave the same on SQLite and PostgreSQL."""
+
+import json
+from typing import Any
+
+from django.db import models
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.ddl_references import Statement, Table
+
+from reliant.lib import jsontext
+
+
+class TokenField(models.CharField[str, str]):
+    """An id or a digest: only ever compared whole."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **{"max_length": 64, **kwargs})
+
+    def db_type(self, connection: BaseDatabaseWrapper) -> str:
+        # Spelled "varchar", PostgreSQL would be given a second index, for LIKE.
+        return f"character varying({self.max_length})"
+
+
+class JSONTextField(models.Field[Any, Any]):
+    """JSON kept as text, because jsonb reorders keys and refuses NUL. None is stored as NULL."""
+
+    empty_strings_allowed = False
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def from_db_value(self, value: str | None, expression: Any, connection: Any) -> Any:
+        return None if value is None else json.loads(value)
+
+    def get_prep_value(self, value: Any) -> str | None:
+        return None if value is None else jsontext.dumps(value)
+
+    def value_to_string(self, obj: models.Model) -> Any:
+        return self.value_from_object(obj)
+
+
+class SameProject(models.BaseConstraint):
+    """The row that `field` points to is in this row's project: a two-column foreign key.
+
+    The other table needs a unique constraint on (id, project).
+    """
+
+    def __init__(self, *, field: str, name: str) -> None:
+        super().__init__(name=name)
+        self.field = field
+
+    def constraint_sql(self, model: Any, schema_editor: Any) -> str:
+        quote = schema_editor.quote_name
+        field = model._meta.get_field(self.field)
+        return (
+            f"CONSTRAINT {quote(self.name)} FOREIGN KEY ({quote(field.column)}, project_id) "
+            f"REFERENCES {quote(field.related_model._meta.db_table)} (id, project_id) "
+            "DEFERRABLE INITIALLY DEFERRED"
+        )
+
+    def create_sql(self, model: Any, schema_editor: Any) -> Any:
+        return Statement(
+            "ALTER TABLE %(table)s ADD %(constraint)s",
+            table=Table(model._meta.db_table, schema_editor.quote_name),
+            constraint=self.constraint_sql(model, schema_editor),
+        )
+
+    def remove_sql(self, model: Any, schema_editor: Any) -> Any:
+        return schema_editor._delete_fk_sql(model, self.name)
+
+    def validate(self, *args: Any, **kwargs: Any) -> None:
+        """Left to the database: no form lets anyone choose both sides."""
+
+    def deconstruct(self) -> Any:
+        path, args, kwargs = super().deconstruct()
+        return path, args, {**kwargs, "field": self.field}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SameProject) and self.deconstruct() == other.deconstruct()

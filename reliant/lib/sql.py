@@ -1,0 +1,69 @@
+"""Runs the few hand-written statements of the hot path, where building ORM queries costs most.
+
+Statements name their parameters as %(name)s, and join the caller's transaction if there is one.
+"""
+
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+import psycopg
+from django.conf import settings
+from django.db import connections, transaction
+
+Row = tuple[Any, ...]
+
+POSTGRESQL = settings.DATABASES["default"]["ENGINE"].endswith("postgresql")
+
+# SQLite's own wait is a sleep and a retry, under which a writer can starve. This one is a queue.
+_sqlite_writer = threading.Lock()
+
+
+@cache
+def _pool() -> Any:
+    pool = connections["default"].pool  # type: ignore[attr-defined]
+    pool.open()
+    return pool
+
+
+def fetch(statement: str, params: Mapping[str, Any]) -> list[Row]:
+    database = connections["default"]
+    if not POSTGRESQL:
+        adapt = database.ops.adapt_datetimefield_value
+        params = {k: adapt(v) if isinstance(v, datetime) else v for k, v in params.items()}
+        with database.cursor() as cursor:
+            rows: list[Row] = cursor.execute(statement, params).fetchall()
+            return rows
+    with database.wrap_database_errors:
+        if database.connection is not None:
+            return psycopg.Cursor(database.connection).execute(statement, params).fetchall()
+        borrowed = _pool().getconn()
+        try:
+            return psycopg.Cursor(borrowed).execute(statement, params).fetchall()
+        finally:
+            _pool().putconn(borrowed)
+
+
+def write(statements: Sequence[str], params: Mapping[str, Any]) -> list[Row]:
+    """Run the statements as one transaction, and return the rows of the last."""
+    if POSTGRESQL and len(statements) == 1:
+        return fetch(statements[0], params)
+    if connections["default"].in_atomic_block:
+        return [fetch(statement, params) for statement in statements][-1]
+    with nullcontext() if POSTGRESQL else _sqlite_writer, transaction.atomic():
+        return write(statements, params)
+
+
+def release_connection() -> None:
+    """Hand the connection back to the pool before a long wait, such as a model call."""
+    if POSTGRESQL and (database := connections["default"]).connection is not None:
+        database.close()
+
+
+def drop_broken_connections() -> None:
+    """After one failure, spare later requests the other connections that died with it."""
+    if POSTGRESQL:
+        _pool().check()

@@ -1,0 +1,78 @@
+"""Serves the application on granian's threads."""
+
+import multiprocessing
+import os
+import resource
+import socket
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from django.conf import settings
+from django.core.management import CommandError, call_command
+from django.db import connections
+from django.utils.module_loading import import_string
+from granian import Granian
+from granian.constants import Interfaces
+from granian.log import LogLevels
+
+from reliant.operations.worker import background_work
+
+# Threads beyond the limit of calls in flight answer /health and send the 429s.
+SPARE_THREADS = 64
+
+
+def _exit_with_parent() -> None:
+    """A process that outlived a killed server would keep its port, with no background work."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _load_application() -> Any:
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "reliant.settings")
+    return import_string("reliant.wsgi.application")
+
+
+def _check_port_is_free(host: str, port: int) -> None:
+    # Granian shares its port, so a second server would silently take half the requests.
+    try:
+        family = socket.getaddrinfo(host, port)[0][0]
+        socket.create_server((host, port), family=family).close()
+    except (OSError, OverflowError) as error:
+        raise CommandError(f"Cannot listen on {host}:{port}: {error}") from error
+
+
+def _allow_many_connections() -> None:
+    """A call in flight holds two sockets; the usual soft limit is 1,024 files."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = max(soft, 10 * settings.MAX_CALLS_IN_FLIGHT)
+    limit = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
+
+
+def serve(*, host: str, port: int, workers: int, on_start: Callable[[], None]) -> None:
+    _check_port_is_free(host, port)
+    _allow_many_connections()
+    call_command("migrate", verbosity=0)
+    connections.close_all()
+    threads = settings.MAX_CALLS_IN_FLIGHT + SPARE_THREADS
+    server = Granian(
+        "reliant.wsgi:application",
+        address=socket.getaddrinfo(host, port)[0][4][0],  # type: ignore[arg-type]
+        port=port,
+        interface=Interfaces.WSGI,
+        websockets=False,
+        workers=workers,
+        blocking_threads=threads,
+        backlog=4096,
+        backpressure=8 * threads,
+        respawn_failed_workers=True,
+        workers_kill_timeout=int(settings.CALL_TIMEOUT_SECONDS) + 10,
+        log_level=LogLevels.error,
+        log_dictconfig={**settings.LOGGING, "loggers": {"_granian": {"level": "ERROR"}}},
+    )
+    server.on_startup(on_start)
+    with background_work():
+        server.serve(target_loader=_load_application, wrap_loader=False)

@@ -1,0 +1,37 @@
+"""Bases for management commands."""
+
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, call_command
+
+from reliant.projects.errors import Refusal
+from reliant.projects.models import Project
+
+
+class ServiceCommand(BaseCommand):
+    """Works on a new or upgraded installation, and shows a service's refusal as a plain error."""
+
+    requires_system_checks = []
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        call_command("migrate", verbosity=0, skip_checks=True)
+        try:
+            return super().execute(*args, **options)
+        except Refusal as refusal:
+            raise CommandError(refusal.message) from refusal
+
+
+class ProjectCommand(ServiceCommand):
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--project", metavar="NAME", help="needed when there are several")
+
+    def find_project(self, name: str | None) -> Project:
+        projects = list(Project.objects.order_by("name"))
+        matches = [project for project in projects if name in (None, project.name)]
+        if len(matches) == 1:
+            return matches[0]
+        if not projects:
+            raise CommandError("There is no project yet. Run create_project first.")
+        problem = f"There is no project named {name!r}" if name else "Name one with --project"
+        raise CommandError(f"{problem}. Projects: {', '.join(map(str, projects))}.")

@@ -1,0 +1,80 @@
+"""Projects and their API keys. Only a key's digest is stored."""
+
+import secrets
+import time
+from typing import NamedTuple
+
+from django.db import transaction
+from django.db.models import Case, F, Q, When
+from django.utils import timezone
+
+from reliant.lib import sql
+from reliant.lib.ids import digest
+from reliant.projects.errors import Conflict, Invalid, Refusal
+from reliant.projects.models import ApiKey, Project
+
+_FIND_KEY = """
+SELECT id, project_id, can_manage, rate_limit FROM projects_apikey
+WHERE digest = %(digest)s AND revoked_at IS NULL
+"""
+
+
+class Caller(NamedTuple):
+    key_id: int
+    project_id: int
+    can_manage: bool
+    rate_limit: int | None
+
+
+def create_project(name: str) -> tuple[Project, str]:
+    """Returns the project and its first key, which can manage it."""
+    name = name.strip()
+    if not 1 <= len(name) <= 100 or not name.isprintable():
+        raise Invalid("name", "Give 1 to 100 printable characters.")
+    with transaction.atomic():
+        project, created = Project.objects.get_or_create(name=name)
+        if not created:
+            raise Conflict(f"A project named {name!r} exists. Make more keys in the dashboard.")
+        return project, create_key(project, name="First key", can_manage=True)[1]
+
+
+def create_key(
+    project: Project, *, name: str = "", can_manage: bool = False, rate_limit: int | None = None
+) -> tuple[ApiKey, str]:
+    """Returns the row and the key itself, which cannot be shown again."""
+    secret = f"rel_{secrets.token_hex(16)}"
+    key = ApiKey.objects.create(
+        project=project,
+        name=name,
+        digest=digest(secret),
+        prefix=secret[:8],
+        can_manage=can_manage,
+        rate_limit=rate_limit,
+    )
+    return key, secret
+
+
+def revoke_key(key: ApiKey) -> None:
+    ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now())
+
+
+def find_caller(secret: str) -> Caller | None:
+    rows = sql.fetch(_FIND_KEY, {"digest": digest(secret)})
+    return Caller(*rows[0]) if rows else None
+
+
+def count_against_rate_limit(caller: Caller) -> None:
+    minute, second = divmod(int(time.time()), 60)
+    same_minute = Q(rate_minute__gte=minute)
+    has_room = ApiKey.objects.filter(
+        ~same_minute | Q(rate_count__lt=F("rate_limit")), pk=caller.key_id
+    )
+    if not has_room.update(
+        rate_count=Case(When(same_minute, then=F("rate_count") + 1), default=1), rate_minute=minute
+    ):
+        raise Refusal(
+            f"This key is limited to {caller.rate_limit} requests a minute.",
+            error="Too Many Requests",
+            status=429,
+            retry_after=60 - second,
+        )

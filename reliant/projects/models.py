@@ -1,0 +1,93 @@
+import secrets
+
+from django.conf import settings
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.utils import timezone
+
+from reliant.lib.columns import TokenField
+
+MAX_RETENTION_DAYS = 36500
+
+
+def new_receipt_key() -> str:
+    return secrets.token_hex(32)
+
+
+class Project(models.Model):
+    name = models.CharField(max_length=100, unique=True)
+    members = models.ManyToManyField(
+        settings.AUTH_USER_MODEL,
+        blank=True,
+        related_name="projects",
+        help_text="Staff who see this project in the dashboard. Superusers see every project.",
+    )
+    memory_retention_days = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1), MaxValueValidator(MAX_RETENTION_DAYS)],
+        help_text="Turns, transcripts and quotes are cleared after this long. Empty keeps them.",
+    )
+    execution_retention_days = models.PositiveIntegerField(
+        default=30,
+        validators=[MaxValueValidator(MAX_RETENTION_DAYS)],
+        help_text="Logged prompts and outputs are cleared after this long. 0 never stores them.",
+    )
+    # Keys the hash that stands for a person on a privacy receipt.
+    receipt_key = TokenField(default=new_receipt_key, editable=False)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class ApiKey(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="keys")
+    name = models.CharField(max_length=100, blank=True)
+    digest = TokenField(unique=True, editable=False)
+    prefix = models.CharField(max_length=12, editable=False)
+    can_manage = models.BooleanField(
+        default=False,
+        help_text="Every key can execute and converse. This one can also read stored content, "
+        "change or delete things, and use the privacy routes.",
+    )
+    rate_limit = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1)],
+        help_text="Requests a minute, over all servers. Empty means no limit.",
+    )
+    rate_minute = models.BigIntegerField(default=0, editable=False)
+    rate_count = models.PositiveIntegerField(default=0, editable=False)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    revoked_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        verbose_name = "API key"
+
+    def __str__(self) -> str:
+        return f"{self.prefix}…"
+
+
+class EndUser(models.Model):
+    """A person. Everything personal hangs from this row, and every writer locks it first.
+
+    Erasure sets `erased_at` and frees the identifier at once, and deletes the row last.
+    """
+
+    project = models.ForeignKey(Project, models.PROTECT, db_index=False)
+    identifier = models.TextField()
+    digest = TokenField(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    erased_at = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name = "person"
+        verbose_name_plural = "people"
+        constraints = [
+            models.UniqueConstraint(fields=["project", "digest"], name="one_person_per_identifier"),
+            models.UniqueConstraint(fields=["id", "project"], name="person_in_project"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Person {self.pk}"

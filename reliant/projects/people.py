@@ -1,0 +1,40 @@
+"""Finding, creating and locking the row that everything personal hangs from."""
+
+from django.utils import timezone
+
+from reliant.lib import sql
+from reliant.lib.ids import digest
+from reliant.projects.models import EndUser
+
+# The update changes nothing: it makes an existing row come back too.
+_ENSURE = """
+INSERT INTO projects_enduser (project_id, identifier, digest, created_at)
+VALUES (%(project)s, %(identifier)s, %(digest)s, %(now)s)
+ON CONFLICT (project_id, digest) DO UPDATE SET identifier = excluded.identifier
+RETURNING id
+"""
+
+# A write transaction on SQLite already excludes every other writer.
+LOCK_PERSON = "SELECT id FROM projects_enduser WHERE id = %(person)s AND erased_at IS NULL" + (
+    " FOR NO KEY UPDATE" if sql.POSTGRESQL else ""
+)
+
+
+def find_person(project_id: int, identifier: str) -> EndUser | None:
+    return EndUser.objects.filter(project_id=project_id, digest=digest(identifier)).first()
+
+
+def ensure_person(project_id: int, identifier: str) -> int:
+    """The person's row id, made if need be. Inside a transaction, the row is then locked."""
+    params = {
+        "project": project_id,
+        "identifier": identifier,
+        "digest": digest(identifier),
+        "now": timezone.now(),
+    }
+    return int(sql.write([_ENSURE], params)[0][0])
+
+
+def lock_person(person_id: int) -> bool:
+    """Lock a person until the transaction ends. False if they were erased: then write nothing."""
+    return bool(sql.fetch(LOCK_PERSON, {"person": person_id}))

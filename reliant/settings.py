@@ -1,0 +1,150 @@
+"""Every setting comes from the environment; docs/configuration.md describes each."""
+
+from pathlib import Path
+
+import django_stubs_ext
+import environ
+from django.core.exceptions import ImproperlyConfigured
+from platformdirs import user_data_dir
+
+from reliant.lib import secret_file
+
+django_stubs_ext.monkeypatch()
+
+env = environ.Env()
+env.read_env(env.str("RELIANT_ENV_FILE", ".env"))
+
+DATA_DIR = Path(env.str("RELIANT_DATA_DIR", "") or user_data_dir("reliant")).expanduser().resolve()
+DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+# Models
+
+DEFAULT_MODEL = env.str("RELIANT_DEFAULT_MODEL", "")
+LLM_PROVIDERS = {
+    name: {
+        setting: env.str(f"{name}_{setting}".upper(), "")
+        for setting in ("api_key", "base_url", "default_model")
+    }
+    for name in ("anthropic", "openai", "gemini", "groq", "mistral", "local", "embedded")
+}
+
+# Limits
+
+MAX_OUTPUT_TOKENS = env.int("RELIANT_MAX_OUTPUT_TOKENS", 8192)
+CALL_TIMEOUT_SECONDS = env.float("RELIANT_CALL_TIMEOUT_SECONDS", 120)
+MAX_MEMORY_WINDOW = env.int("RELIANT_MAX_MEMORY_WINDOW", 100)
+MAX_CALLS_IN_FLIGHT = env.int("RELIANT_MAX_CALLS_IN_FLIGHT", 1000)
+DATA_UPLOAD_MAX_MEMORY_SIZE = env.int("RELIANT_MAX_BODY_BYTES", 2 * 1024 * 1024)
+
+# Database
+
+_database = env.db_url_config(env.str("DATABASE_URL", "") or "sqlite://")
+if _database.get("ENGINE") == "django.db.backends.sqlite3":
+    if _database["NAME"] == ":memory:":
+        _database["NAME"] = str(DATA_DIR / "reliant.sqlite3")
+    _database["CONN_MAX_AGE"] = None
+    _database["OPTIONS"] = {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 60,
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
+    }
+elif _database.get("ENGINE") == "django.db.backends.postgresql":
+    _database["OPTIONS"] = {
+        "connect_timeout": 5,
+        # Only the hand-written statements are prepared: the ORM binds on the client.
+        "prepare_threshold": 0,
+        "pool": {
+            "min_size": 1,
+            "max_size": env.int("RELIANT_DATABASE_CONNECTIONS", 10),
+            "timeout": 10,
+            # Giving up early keeps the pool's backoff short, so it recovers with the database.
+            "reconnect_timeout": 3,
+        },
+        **_database.get("OPTIONS", {}),
+    }
+else:
+    raise ImproperlyConfigured("DATABASE_URL must start with postgres:// or sqlite://.")
+DATABASES = {"default": _database}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+# Security
+
+DEBUG = env.bool("RELIANT_DEBUG", False)
+SECRET_KEY = env.str("SECRET_KEY", "") or secret_file.read_or_create(DATA_DIR / "secret_key")
+ALLOWED_HOSTS = env.list("ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
+CSRF_TRUSTED_ORIGINS = env.list("CSRF_TRUSTED_ORIGINS", default=[])
+if env.bool("RELIANT_BEHIND_TLS_PROXY", False):
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
+]
+
+# Application
+
+INSTALLED_APPS = [
+    "reliant.operations",
+    "reliant.dashboard",
+    "memory",
+    "schemas",
+    "reliant.projects",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+]
+# For pages in a browser. The API runs without middleware: see reliant.wsgi.
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "reliant.urls"
+WSGI_APPLICATION = "reliant.wsgi.application"
+REST_FRAMEWORK = {"UNAUTHENTICATED_USER": None, "DEFAULT_AUTHENTICATION_CLASSES": ()}
+
+_package = Path(__file__).parent
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        # The first is where the wheel puts them, the second where the checkout keeps them.
+        "DIRS": [_package / "templates", _package.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"json": {"()": "reliant.lib.logs.JsonFormatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "reliant": {"level": env.str("RELIANT_LOG_LEVEL", "INFO").upper()},
+        "django": {"handlers": [], "level": "WARNING"},
+        # Its lines quote the path, which can hold a participant's tag.
+        "django.request": {"level": "CRITICAL"},
+    },
+}

@@ -1,0 +1,18 @@
+from django.contrib import admin
+from django.urls import path
+from django.views.generic import RedirectView
+
+import memory.urls
+import schemas.urls
+from reliant.operations import views
+
+urlpatterns = [
+    *memory.urls.urlpatterns,
+    *schemas.urls.urlpatterns,
+    path("health", views.HealthView.as_view()),
+    path("ready", views.ReadyView.as_view()),
+    path("admin/", admin.site.urls),
+    path("", RedirectView.as_view(url="/admin/")),
+]
+
+handler404 = views.not_found

@@ -1,0 +1,58 @@
+import logging
+import os
+from collections.abc import Iterable
+from typing import Any
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+import django
+from django.core.handlers.exception import convert_exception_to_response
+from django.core.handlers.wsgi import WSGIHandler
+from django.core.signals import got_request_exception
+from django.dispatch import receiver
+from django.http import HttpRequest
+from django.urls import ResolverMatch, get_resolver
+
+from reliant import llm
+from reliant.operations.gateway import Gateway
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "reliant.settings")
+django.setup(set_prefix=False)
+
+BROWSER_PATHS = ("/admin", "/static/", "/docs")
+
+
+class BrowserHandler(WSGIHandler):
+    def resolve_request(self, request: HttpRequest) -> ResolverMatch:
+        match = super().resolve_request(request)
+        request.META["reliant.route"] = match.route
+        return match
+
+
+class ApiHandler(BrowserHandler):
+    """Runs no middleware: sessions, CSRF and the rest protect nothing where keys authenticate."""
+
+    def load_middleware(self, is_async: bool = False) -> None:
+        self._view_middleware: list[Any] = []
+        self._template_response_middleware: list[Any] = []
+        self._exception_middleware: list[Any] = []
+        self._middleware_chain = convert_exception_to_response(self._get_response)  # type: ignore[attr-defined]
+
+
+@receiver(got_request_exception)
+def _log_failure(**kwargs: Any) -> None:
+    logging.getLogger("reliant.request").exception("request failed")
+
+
+_browser, _api = BrowserHandler(), ApiHandler()
+
+
+def _dispatch(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+    handler = _browser if environ["PATH_INFO"].startswith(BROWSER_PATHS) else _api
+    return handler(environ, start_response)
+
+
+application = Gateway(_dispatch)
+
+# Imports that would otherwise land on the first caller.
+get_resolver().check()
+llm.warm_up()

@@ -1,0 +1,79 @@
+"""What an execution's JSON columns hold, and the queries that read and clear the log."""
+
+from typing import Any, TypedDict
+
+from django.db.models import QuerySet
+
+from schemas.attempts import VALID, Attempt
+from schemas.models import Execution
+
+
+class AttemptCounts(TypedDict):
+    """An item of `attempt_log`. Impersonal, so it is kept."""
+
+    provider: str
+    model: str
+    outcome: str
+    input_tokens: int
+    output_tokens: int
+    latency_ms: int
+    quality_score: float | None
+
+
+class Content(TypedDict):
+    """`content`. The lists have an item for each attempt; a reply is kept only if rejected."""
+
+    prompt: str
+    output: Any
+    reason: str | None
+    errors: list[list[str]]
+    replies: list[str | None]
+
+
+class MemoryShown(TypedDict):
+    """`memory`: ids of turns, never their text."""
+
+    injected: list[int]
+    recalled: list[int]
+    omitted: int
+
+
+def attempt_counts(attempt: Attempt) -> AttemptCounts:
+    return {
+        "provider": attempt.provider,
+        "model": attempt.model,
+        "outcome": attempt.outcome,
+        "input_tokens": attempt.input_tokens,
+        "output_tokens": attempt.output_tokens,
+        "latency_ms": attempt.latency_ms,
+        "quality_score": attempt.quality_score,
+    }
+
+
+def content(prompt: str, output: Any, reason: str | None, attempts: list[Attempt]) -> Content:
+    return {
+        "prompt": prompt,
+        "output": output,
+        "reason": reason,
+        "errors": [attempt.errors for attempt in attempts],
+        "replies": [None if each.outcome == VALID else each.reply or None for each in attempts],
+    }
+
+
+def attempts_of(execution: Execution) -> list[dict[str, Any]]:
+    """Every attempt, with its errors and rejected reply unless the content was cleared."""
+    kept: Content | None = execution.content
+    return [
+        {
+            **counts,
+            "attempt": index + 1,
+            "tokens_used": counts["input_tokens"] + counts["output_tokens"],
+            "errors": kept["errors"][index] if kept else None,
+            "reply": kept["replies"][index] if kept else None,
+        }
+        for index, counts in enumerate(execution.attempt_log)
+    ]
+
+
+def clear_content(executions: QuerySet[Execution]) -> int:
+    return executions.filter(content__isnull=False).update(content=None)

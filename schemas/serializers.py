@@ -1,0 +1,196 @@
+from typing import Any
+
+from django.conf import settings
+from rest_framework import serializers
+
+from reliant import llm
+from reliant.projects.fields import AnyJSON, Boolean, Integer, Number, OwnId, Text, Timestamp
+from reliant.projects.paging import PageQuery, PaginationSerializer
+from schemas import log
+from schemas.models import Execution, Status
+
+MAX_MODEL_CHARS = 200
+
+# Some clients spell these in camel case.
+CAMEL_CASE = {
+    "systemPrompt": "system_prompt",
+    "safeFallback": "safe_fallback",
+    "fallbackProviders": "fallback_providers",
+    "qualityCriteria": "quality_criteria",
+}
+
+
+class ModelSpec(Text):
+    """`provider` or `provider:model`."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(max_length=MAX_MODEL_CHARS, **kwargs)
+
+    def to_internal_value(self, data: Any) -> str:
+        spec = super().to_internal_value(data)
+        try:
+            llm.parse_model(spec)
+        except ValueError as error:
+            raise serializers.ValidationError(str(error)) from None
+        return spec
+
+
+class ExampleSerializer(serializers.Serializer[Any]):
+    input = Text()
+    output = AnyJSON(allow_null=True)
+
+
+class SchemaChanges(serializers.Serializer[Any]):
+    """Null clears a field, but leaves a memory setting as it is."""
+
+    name = Text(max_length=200, required=False)
+    description = Text(max_length=10_000, required=False, allow_null=True, allow_blank=True)
+    definition = AnyJSON(required=False)
+    system_prompt = Text(max_length=200_000, required=False, allow_null=True, allow_blank=True)
+    examples = serializers.ListField(
+        child=ExampleSerializer(), max_length=100, required=False, allow_null=True
+    )
+    safe_fallback = AnyJSON(required=False, allow_null=True)
+    fallback_providers = serializers.ListField(
+        child=ModelSpec(), max_length=10, required=False, allow_null=True
+    )
+    quality_criteria = Text(max_length=20_000, required=False, allow_null=True, allow_blank=True)
+    quality_threshold = Number(min_value=0, max_value=1, required=False, allow_null=True)
+    memory_enabled = Boolean(required=False, allow_null=True)
+    memory_window = Integer(
+        min_value=1, max_value=settings.MAX_MEMORY_WINDOW, required=False, allow_null=True
+    )
+    memory_recall = Boolean(required=False, allow_null=True)
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, dict):
+            data = {**{CAMEL_CASE[key]: data[key] for key in CAMEL_CASE if key in data}, **data}
+        return super().to_internal_value(data)
+
+
+class NewSchema(SchemaChanges):
+    id = OwnId(required=False, allow_null=True)
+    name = Text(max_length=200)
+    slug = serializers.RegexField(
+        r"^[a-z0-9_-]{1,100}$",
+        required=False,
+        error_messages={"invalid": "Use 1 to 100 lower-case letters, digits, '-' or '_'."},
+        help_text="Made from the name if left out.",
+    )
+    definition = AnyJSON()
+
+
+class TextOrNull(serializers.CharField):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(allow_null=True, **kwargs)
+
+    def to_representation(self, value: str) -> Any:
+        return value or None
+
+
+class SchemaSerializer(serializers.Serializer[Any]):
+    id = serializers.CharField(source="public_id")
+    name = serializers.CharField()
+    slug = serializers.CharField(source="schema.slug")
+    version = serializers.IntegerField(source="number")
+    description = TextOrNull()
+    definition = AnyJSON()
+    safe_fallback = AnyJSON(allow_null=True)
+    system_prompt = TextOrNull()
+    examples = ExampleSerializer(many=True)
+    fallback_providers = serializers.ListField(child=serializers.CharField())
+    fallbackProviders = serializers.ListField(
+        child=serializers.CharField(), source="fallback_providers"
+    )
+    quality_criteria = TextOrNull()
+    qualityCriteria = TextOrNull(source="quality_criteria")
+    quality_threshold = serializers.FloatField()
+    memory_enabled = serializers.BooleanField(source="schema.memory_enabled")
+    memory_window = serializers.IntegerField(source="schema.memory_window")
+    memory_recall = serializers.BooleanField(source="schema.memory_recall")
+    is_active = serializers.BooleanField(source="schema.is_active")
+    created_at = Timestamp()
+
+
+class SchemaList(serializers.Serializer[Any]):
+    schemas = SchemaSerializer(many=True)
+
+
+class VersionList(serializers.Serializer[Any]):
+    versions = SchemaSerializer(many=True)
+
+
+class ExecutionQuery(PageQuery):
+    status = Text(required=False, allow_blank=True, help_text="In either letter case.")
+    schema_id = Text(required=False, allow_blank=True, help_text="A version's id, or a slug.")
+
+    def validate_status(self, status: str) -> str:
+        if status and status.upper() not in Status.values:
+            raise serializers.ValidationError(f"Must be one of {', '.join(Status.values)}.")
+        return status.upper()
+
+
+class AttemptSerializer(serializers.Serializer[Any]):
+    attempt = serializers.IntegerField()
+    provider = serializers.CharField()
+    model = serializers.CharField()
+    outcome = serializers.CharField()
+    errors = serializers.ListField(child=serializers.CharField(), allow_null=True)  # type: ignore[assignment]
+    reply = serializers.CharField(allow_null=True)
+    input_tokens = serializers.IntegerField()
+    output_tokens = serializers.IntegerField()
+    tokens_used = serializers.IntegerField()
+    latency_ms = serializers.IntegerField()
+    quality_score = serializers.FloatField(allow_null=True)
+
+
+class MemoryShownSerializer(serializers.Serializer[Any]):
+    injected = serializers.ListField(child=serializers.CharField(), help_text="Turn ids.")
+    recalled = serializers.ListField(child=serializers.CharField(), help_text="Part of injected.")
+    omitted = serializers.IntegerField()
+
+
+class ExecutionSerializer(serializers.Serializer[Any]):
+    """The prompt, the output and the errors are null once the content has been cleared."""
+
+    id = serializers.CharField()
+    schema_id = serializers.CharField(source="version.public_id")
+    schema_name = serializers.CharField(source="version.name")
+    schema_slug = serializers.CharField(source="version.schema.slug")
+    schema_version = serializers.IntegerField(source="version.number")
+    provider = serializers.CharField()
+    model = serializers.CharField()
+    status = serializers.ChoiceField(Status.values)
+    attempts = serializers.IntegerField()
+    latency_ms = serializers.IntegerField()
+    tokens_used = serializers.IntegerField()
+    quality_score = serializers.FloatField(allow_null=True)
+    input_prompt = serializers.CharField(allow_null=True)
+    output = AnyJSON(allow_null=True)
+    validation_errors = serializers.ListField(child=serializers.CharField(), allow_null=True)
+    retry_log = AttemptSerializer(many=True)
+    error_message = serializers.CharField(allow_null=True)
+    conversation_id = serializers.CharField(allow_null=True)
+    memory = MemoryShownSerializer(allow_null=True)
+    created_at = Timestamp()
+
+    def to_representation(self, instance: Execution) -> dict[str, Any]:
+        content = instance.content or {}
+        attempts = log.attempts_of(instance)
+        return super().to_representation(
+            {
+                **vars(instance),
+                "version": instance.version,
+                "tokens_used": instance.input_tokens + instance.output_tokens,
+                "input_prompt": content.get("prompt"),
+                "output": content.get("output"),
+                "validation_errors": attempts[-1]["errors"] or None,
+                "retry_log": attempts,
+                "error_message": content.get("reason"),
+            }
+        )
+
+
+class ExecutionList(serializers.Serializer[Any]):
+    executions = ExecutionSerializer(many=True)
+    pagination = PaginationSerializer()

@@ -1,0 +1,91 @@
+"""Tests really commit, so that threads and server processes see the same data."""
+
+import psycopg
+import pytest
+from django.apps import apps
+from django.conf import settings as django_settings
+from django.core.management import call_command
+from django.db import connection, transaction
+
+from reliant.lib import jobs, sql
+from schemas import outages
+from tests.support.api import Api
+from tests.support.provider import ScriptedProvider
+from tests.support.server import Server
+
+KEPT_TABLES = {"auth_permission", "django_content_type", "auth_group", "auth_group_permissions"}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _database(django_db_blocker):
+    django_db_blocker.unblock()
+    name = django_settings.DATABASES["default"]["NAME"]
+    if sql.POSTGRESQL:
+        with psycopg.connect(django_settings.POSTGRES_URL, autocommit=True) as server:
+            server.execute(f"CREATE DATABASE {name}")
+    call_command("migrate", verbosity=0)
+    yield
+    if sql.POSTGRESQL:
+        connection.close()
+        connection.close_pool()
+        with psycopg.connect(django_settings.POSTGRES_URL, autocommit=True) as server:
+            server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def empty_the_database():
+    tables = {model._meta.db_table for model in apps.get_models(include_auto_created=True)}
+    with transaction.atomic(), connection.cursor() as cursor:
+        for table in tables - KEPT_TABLES:
+            cursor.execute(f"DELETE FROM {table}")
+    for queue in jobs.THREADS:
+        queue.flush()
+
+
+@pytest.fixture(autouse=True)
+def _clean_slate(_database):
+    yield
+    empty_the_database()
+    outages.forget()
+
+
+@pytest.fixture(scope="session")
+def _scripted_provider():
+    provider = ScriptedProvider()
+    yield provider
+    provider.close()
+
+
+@pytest.fixture
+def provider(_scripted_provider, settings):
+    """Every hosted provider, scripted, behind the real SDKs."""
+    _scripted_provider.reset()
+    settings.LLM_PROVIDERS = _scripted_provider.settings
+    settings.DEFAULT_MODEL = "openai:test-model"
+    return _scripted_provider
+
+
+@pytest.fixture
+def api(provider):
+    """A client with the managing key of the project `shop`."""
+    return Api.for_new_project("shop")
+
+
+@pytest.fixture
+def other_api(provider):
+    """The same for an unrelated project."""
+    return Api.for_new_project("rival")
+
+
+@pytest.fixture
+def start_server(provider, tmp_path):
+    """Starts `serve` on the test's database. Keyword arguments are environment variables."""
+    servers = []
+
+    def start(*arguments, **environ):
+        environ = {**provider.environ, "RELIANT_DEFAULT_MODEL": "openai:test-model", **environ}
+        servers.append(Server(tmp_path / f"server-{len(servers)}.log", arguments, environ))
+        return servers[-1].wait_until_up()
+
+    yield start
+    for server in servers:
+        server.kill()

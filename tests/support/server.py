@@ -1,0 +1,74 @@
+"""Real server and command processes, on the test's database."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+MANAGE = [sys.executable, str(ROOT / "manage.py")]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def environment(**variables):
+    return {**os.environ, "DJANGO_SETTINGS_MODULE": "reliant.settings", **variables}
+
+
+def manage(*arguments, stdin="", **variables):
+    return subprocess.run(
+        [*MANAGE, *map(str, arguments)],
+        input=stdin,
+        env=environment(**variables),
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return value
+
+
+class Server:
+    def __init__(self, log_path, arguments, environ, command="serve"):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.log_path = log_path
+        with log_path.open("w") as log:
+            self.process = subprocess.Popen(
+                [*MANAGE, command, "--port", str(self.port), *arguments],
+                env=environment(**environ),
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def is_listening(self):
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def wait_until_up(self):
+        wait_for(lambda: self.process.poll() is not None or self.is_listening())
+        assert self.process.poll() is None, self.log
+        return self
+
+    def kill(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
