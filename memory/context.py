@@ -24,7 +24,8 @@ def escape(text: str) -> str:
 
 def entry(tag: str, text: str, **attributes: str) -> str:
     labels = "".join(
-        f' {name}="{escape(value).replace(chr(34), "&quot;")}"' for name, value in attributes.items()
+        f' {name}="{escape(value).replace(chr(34), "&quot;")}"'
+        for name, value in attributes.items()
     )
     return f"<{tag}{labels}>{escape(text)}</{tag}>\n"
 

@@ -14,7 +14,8 @@ from reliant.projects.people import LOCK_PERSON
 _READ = """
 WITH found AS (
     SELECT version.id AS version_pk, s.id AS schema_pk, s.memory_enabled, s.memory_window,
-           s.memory_recall, project.execution_retention_days, person.id AS person, thread.id AS thread
+           s.memory_recall, project.execution_retention_days,
+           person.id AS person, thread.id AS thread
     FROM schemas_schemaversion version
     JOIN schemas_schema s ON s.id = version.schema_id
     JOIN projects_project project ON project.id = %(project)s
@@ -143,5 +144,5 @@ def open_thread(project_id: int, schema_pk: int, person: int, external_id: str) 
 
 
 def write_call(params: Mapping[str, Any]) -> bool:
-    """Log the execution and store its turn, both or neither. False if there was no thread for it."""
+    """Log the execution and store its turn, both or neither. False if it has no thread."""
     return bool(sql.write(_WRITE, params)[0][0])

@@ -42,6 +42,8 @@ def delete_thread(thread: ConversationThread) -> None:
         if not lock_person(thread.end_user_id):
             return
         # By thread and not by turn, since calls that failed left no turn.
-        clear_content(Execution.objects.filter(end_user=thread.end_user_id, conversation_id=thread.pk))
+        clear_content(
+            Execution.objects.filter(end_user=thread.end_user_id, conversation_id=thread.pk)
+        )
         thread.turns.all().delete()
         ConversationThread.objects.filter(pk=thread.pk).delete()

@@ -125,10 +125,12 @@ def _try_model(
         if attempt.outcome in REPAIRABLE:
             rejected = attempt
             continue
-        error = attempt.provider_error
-        if error is None or not error.retryable:
+        failure = attempt.provider_error
+        if failure is None or not failure.retryable:
             return attempts
-        pause = error.retry_after or min(0.25 * 2 ** (len(attempts) - 1), 8) * random.uniform(1, 1.5)
+        pause = failure.retry_after or min(0.25 * 2 ** (len(attempts) - 1), 8) * random.uniform(
+            1, 1.5
+        )
         if time.monotonic() + pause >= deadline or (
             pause > MAX_PAUSE_BEFORE_FALLBACK and not is_last
         ):
@@ -205,7 +207,12 @@ def _judge(
 ) -> None:
     question = Prompt(judge.question(prompt, attempt.value, quality.criteria))
     verdicts = _try_model(
-        judge.JUDGE, question, str(model), Options(options.attempts_per_model), deadline, is_last=True
+        judge.JUDGE,
+        question,
+        str(model),
+        Options(options.attempts_per_model),
+        deadline,
+        is_last=True,
     )
     attempt.input_tokens += sum(verdict.input_tokens for verdict in verdicts)
     attempt.output_tokens += sum(verdict.output_tokens for verdict in verdicts)

@@ -34,7 +34,9 @@ class Schema(models.Model):
                 name="one_active_schema_per_slug",
             ),
             models.UniqueConstraint(fields=["id", "project"], name="schema_in_project"),
-            models.CheckConstraint(condition=models.Q(memory_window__gte=1), name="window_has_turns"),
+            models.CheckConstraint(
+                condition=models.Q(memory_window__gte=1), name="window_has_turns"
+            ),
         ]
 
     def __str__(self) -> str:

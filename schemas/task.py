@@ -38,7 +38,9 @@ class Task:
         self.examples: list[llm.Message] = []
         for example in examples:
             self.examples.append({"role": "user", "content": example["input"]})
-            self.examples.append({"role": "assistant", "content": jsontext.dumps(example["output"])})
+            self.examples.append(
+                {"role": "assistant", "content": jsontext.dumps(example["output"])}
+            )
 
 
 @lru_cache(maxsize=1024)

@@ -19,7 +19,9 @@ class SchemasView(ProjectView):
     def get(self, request: Request) -> Response:
         """The latest version of each schema, newest first."""
         latest = versions.active_versions(self.project_id).filter(schema__latest=F("pk"))
-        return Response(present(serializers.SchemaList, {"schemas": latest.order_by("-created_at")}))
+        return Response(
+            present(serializers.SchemaList, {"schemas": latest.order_by("-created_at")})
+        )
 
     def post(self, request: Request) -> Response:
         """Create a schema. A slug that is in use makes that schema's next version."""
@@ -40,7 +42,9 @@ class SchemaView(ProjectView):
         """Make the next version, with a new id. Changing only memory settings makes none."""
         base = versions.find_version(self.project_id, schema_id)
         changes = validated(serializers.SchemaChanges, request.data, error=INVALID)
-        return Response(present(serializers.SchemaSerializer, versions.update_schema(base, changes)))
+        return Response(
+            present(serializers.SchemaSerializer, versions.update_schema(base, changes))
+        )
 
     def delete(self, request: Request, schema_id: str) -> Response:
         """Deactivate every version. The schema's memory stays, to be read, exported or erased."""

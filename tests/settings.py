@@ -1,6 +1,6 @@
 """The product's own settings, on a database and a data folder that belong to this test process.
 
-They are chosen through the environment, so that the servers and commands that tests start share them.
+They are chosen through the environment, so that the processes that tests start share them.
 """
 
 import os

@@ -1,7 +1,7 @@
 """Model fields and constraints that behave the same on SQLite and PostgreSQL."""
 
 import json
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -9,8 +9,11 @@ from django.db.backends.ddl_references import Statement, Table
 
 from reliant.lib import jsontext
 
+_Set = TypeVar("_Set")
+_Get = TypeVar("_Get")
 
-class TokenField(models.CharField[str, str]):
+
+class TokenField(models.CharField[_Set, _Get]):
     """An id or a digest: only ever compared whole."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

@@ -23,7 +23,8 @@ logger = logging.getLogger(__name__)
 
 def _connect() -> psycopg.Connection[Any]:
     params = connections["default"].get_connection_params()
-    return psycopg.connect(**{**params, "cursor_factory": None, "context": None})
+    params.update(cursor_factory=None, context=None)
+    return psycopg.connect(**params)
 
 
 def _queue(name: str) -> Huey:

@@ -42,7 +42,9 @@ class JSONRenderer(BaseRenderer):
     format = "json"
     charset = None
 
-    def render(self, data: Any, accepted_media_type: Any = None, renderer_context: Any = None) -> bytes:
+    def render(
+        self, data: Any, accepted_media_type: Any = None, renderer_context: Any = None
+    ) -> bytes:
         return b"" if data is None else jsontext.dumps(data).encode()
 
 
@@ -89,7 +91,7 @@ def as_refusal(error: Exception) -> Refusal:
 class PublicView(APIView):
     parser_classes = [StrictJSONParser]
     renderer_classes = [JSONRenderer]
-    content_negotiation_class = AlwaysJSON  # type: ignore[assignment]
+    content_negotiation_class = AlwaysJSON
     permission_classes = []
     metadata_class = None
 
@@ -119,7 +121,9 @@ class ProjectView(PublicView):
         if self.caller.rate_limit:
             keys.count_against_rate_limit(self.caller)
         if not self.caller.can_manage and request.method not in self.any_key:
-            message = "This route needs a key with can_manage; this key can only execute and converse."
+            message = (
+                "This route needs a key with can_manage; this key can only execute and converse."
+            )
             raise Refusal(message, error="Forbidden", status=403)
         # Nothing stored has NUL in its id, and PostgreSQL refuses even to look.
         if self.kwargs and any("\0" in str(part) for part in self.kwargs.values()):

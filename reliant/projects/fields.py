@@ -98,7 +98,7 @@ def _problems(detail: Any, path: str) -> Iterator[tuple[str, str]]:
         yield path or "body", detail
         return
     for key, inner in detail.items() if isinstance(detail, dict) else enumerate(detail):
-        if isinstance(inner, str) and isinstance(key, int) or key == "non_field_errors":
+        if (isinstance(inner, str) and isinstance(key, int)) or key == "non_field_errors":
             yield from _problems(inner, path)
         elif isinstance(key, int):
             yield from _problems(inner, f"{path}[{key}]")

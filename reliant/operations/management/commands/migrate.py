@@ -25,7 +25,7 @@ def _one_at_a_time() -> Iterator[None]:
 
 
 class Command(migrate.Command):
-    """Django's own, under a lock so that servers can start together, plus the job queue's tables."""
+    """Django's own, under a lock so that servers can start together, plus the queue's tables."""
 
     def handle(self, *args: Any, **options: Any) -> None:
         with _one_at_a_time():
