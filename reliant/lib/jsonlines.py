@@ -1,0 +1,102 @@
+"""Reads the JSON Lines files that people bring, and the dates in them."""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, BinaryIO
+
+from dateutil import parser
+
+from reliant.lib import jsontext
+from reliant.lib.text import encodable
+
+MAX_LINE_CHARS = 32 * 1024 * 1024
+MAX_DATE_CHARS = 100
+
+_ONE_OBJECT_A_LINE = "Each line must be one whole JSON object; `jq -c '.[]'` converts an array."
+_NOT_A_DATE = "is not a date. Write it like 2025-03-31T14:05:00Z."
+_YEAR = re.compile(r"(?<![\d+:])\d{4}(?!\d)")
+# dateutil reads "GMT+1" the POSIX way, as an hour behind.
+_ZONE_WORDS = re.compile(r"(?:GMT|UTC)(?=[+-])|\(.*\)$")
+
+
+class BadLine(ValueError):
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(f"Line {line}: {problem}")
+        self.line = line
+
+
+def records(file: BinaryIO) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object with its line number, one at a time. Empty lines are skipped."""
+    text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape")
+    try:
+        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARS + 1), ""), 1):
+            if len(line) > MAX_LINE_CHARS:
+                problem = f"Longer than {MAX_LINE_CHARS:,} characters. {_ONE_OBJECT_A_LINE}"
+                raise BadLine(number, problem)
+            # Files that were joined together have a byte order mark in the middle.
+            if line := line.strip().lstrip("\ufeff"):
+                yield number, _record(number, line)
+    finally:
+        if not file.closed:
+            text.detach()  # Or the wrapper would close the caller's file.
+
+
+def _record(number: int, line: str) -> dict[str, Any]:
+    if "\0" in line or encodable(line) != line:
+        raise BadLine(number, "Not UTF-8 text. Save the file with the UTF-8 encoding.")
+    try:
+        value = jsontext.loads(line)
+    except jsontext.InvalidJSON as error:
+        problem = re.sub(r":? line 1 (column \d+).*", r" (\1)", str(error))
+        raise BadLine(number, f"Not valid JSON: {problem}. {_ONE_OBJECT_A_LINE}") from None
+    if not isinstance(value, dict):
+        raise BadLine(number, f"Not an object. {_ONE_OBJECT_A_LINE}")
+    return value
+
+
+def parse_time(value: Any) -> datetime:
+    """A date in any spelling that has one meaning, or a Unix time. With no zone, it is in UTC.
+
+    Otherwise raises `ValueError`, with a sentence for the user.
+    """
+    text = str(value).strip()
+    try:
+        moment = _moment(text) if len(text) <= MAX_DATE_CHARS else None
+        if moment is not None:
+            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (OverflowError, parser.ParserError):
+        pass
+    raise ValueError(f"{text[:MAX_DATE_CHARS]!r} {_NOT_A_DATE}")
+
+
+def _moment(text: str) -> datetime | None:
+    if re.fullmatch(r"\d{9,10}(\.\d+)?", text):
+        return datetime.fromtimestamp(float(text), UTC)
+    if re.fullmatch(r"\d{12,13}", text):
+        return datetime.fromtimestamp(int(text) / 1000, UTC)
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    if not _YEAR.search(text):
+        return None
+
+    def zone(name: str | None, offset: int | None) -> int | None:
+        if name and offset is None:
+            raise ValueError(f"{text!r} has an unclear time zone. Give an offset, like +01:00.")
+        return offset
+
+    def read(day_first: bool, default: str) -> datetime:
+        filler = datetime.fromisoformat(default)
+        return parser.parse(
+            _ZONE_WORDS.sub("", text), dayfirst=day_first, default=filler, tzinfos=zone
+        )
+
+    moment = read(False, "2000-01-01")
+    # What the text leaves out comes from the default, so a second default shows it.
+    if moment != read(False, "2004-03-03"):
+        return None
+    if not _YEAR.match(text) and moment != read(True, "2000-01-01"):
+        raise ValueError(f"{text!r} could have the day or the month first. Write it as YYYY-MM-DD.")
+    return moment
