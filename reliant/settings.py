@@ -1,5 +1,6 @@
 """Every setting comes from the environment; docs/configuration.md describes each."""
 
+from datetime import timedelta
 from pathlib import Path
 
 import django_stubs_ext
@@ -84,6 +85,31 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
 ]
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        **{f"{kind}-src": ["'self'"] for kind in ("script", "style", "img", "connect")},
+        **{name: ["'none'"] for name in ("default-src", "base-uri", "frame-ancestors")},
+        "form-action": ["'self'"],
+    }
+}
+
+# Dashboard login
+
+# How many proxies in front of the server each add an address to X-Forwarded-For.
+PROXY_COUNT = env.int("RELIANT_PROXY_COUNT", int(env.bool("RELIANT_BEHIND_TLS_PROXY", False)))
+AUTHENTICATION_BACKENDS = [
+    "axes.backends.AxesStandaloneBackend",
+    "django.contrib.auth.backends.ModelBackend",
+]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_CLIENT_IP_CALLABLE = "reliant.dashboard.login.client_address"
+AXES_LOCKOUT_TEMPLATE = "dashboard/locked_out.html"
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = AXES_ENABLE_RETRY_AFTER_HEADER = True
+AXES_ENABLE_ADMIN = AXES_VERBOSE = AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+# Where the login page sends someone back to can hold a person's id.
+AXES_SENSITIVE_PARAMETERS = ["username", "ip_address", "next"]
 
 # Application
 
@@ -99,17 +125,21 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "django.contrib.humanize",
+    "axes",
 ]
 # For pages in a browser. The API runs without middleware: see reliant.wsgi.
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "reliant.urls"
 WSGI_APPLICATION = "reliant.wsgi.application"
