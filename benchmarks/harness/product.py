@@ -1,5 +1,6 @@
 """Reliant as its users run it: `manage.py serve` with the default settings."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,7 +44,9 @@ class Reliant:
 def start_reliant(provider: Provider, database_url: str | None) -> Iterator[Reliant]:
     """Serve one new project, `benchmark`. With no database URL, Reliant uses its own SQLite."""
     with scratch_folder() as folder:
-        env = clean_environment(RELIANT_DATA_DIR=str(folder), **provider.settings)
+        env = clean_environment(
+            RELIANT_DATA_DIR=str(folder), RELIANT_ENV_FILE=os.devnull, **provider.settings
+        )
         if database_url:
             env["DATABASE_URL"] = database_url
         _manage(env, "migrate")

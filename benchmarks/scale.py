@@ -1,0 +1,144 @@
+"""Measure Reliant with many calls in flight, many turns stored, and a very long thread."""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from benchmarks import stacks
+from benchmarks.harness.load import run_load
+from benchmarks.harness.options import parser_with_rounds, positive
+from benchmarks.harness.postgres import Postgres, query_value, start_postgres
+from benchmarks.harness.processes import BenchmarkError, run_benchmark
+from benchmarks.harness.provider import Provider, start_provider
+from benchmarks.harness.report import machine, print_table, progress
+from benchmarks.harness.usage import resident_bytes, sampling
+from benchmarks.seed import seed_threads
+from benchmarks.traffic import Traffic, check_stored, compare, print_comparison
+from benchmarks.workload import REPLY, WINDOW, check_history
+
+CALLING_USERS = 1000
+OTHER_CONNECTIONS = """
+    SELECT count(*) FROM pg_stat_activity
+    WHERE datname = current_database() AND backend_type = 'client backend'
+        AND pid <> pg_backend_pid()
+"""
+
+
+class Scale:
+    def __init__(self, options: argparse.Namespace, postgres: Postgres, provider: Provider) -> None:
+        self.options = options
+        self.postgres = postgres
+        self.provider = provider
+        self.databases = 0
+
+    def in_flight(self) -> None:
+        callers, delay = self.options.in_flight, self.options.delay
+        patterns = {"Burst": (callers, 0), "Steady": (callers * self.options.calls_each, delay)}
+        rows, errors = [], []
+        for name, (calls, spread) in patterns.items():
+            with self.seeded(name, callers, WINDOW) as (traffic, database_url):
+                self.provider.script(REPLY, delay)
+                with (
+                    sampling(lambda: resident_bytes(traffic.stack.pid)) as memory,
+                    sampling(lambda: query_value(database_url, OTHER_CONNECTIONS), 1) as connected,
+                ):
+                    load = run_load(traffic.call, calls=calls, callers=callers, spread=spread)
+                self.provider.script(REPLY)
+                received = self.provider.take_received()
+                check_history(received.bodies)
+            latencies = [load.percentile(percent) for percent in (50, 99)]
+            rows.append(
+                [
+                    name,
+                    *map(str, [calls, load.errors.total(), received.most_in_flight]),
+                    *(f"{seconds:.2f} ({seconds / delay - 1:+.1%})" for seconds in latencies),
+                    f"{max(memory) / 1e6:.0f}",
+                    f"{max(connected):.0f}",
+                ]
+            )
+            errors += [f"{name}: {count} x {error}" for error, count in load.errors.most_common(3)]
+        header = [
+            "",
+            "Calls",
+            "Errors",
+            "Most at the model",
+            "p50, s",
+            "p99, s",
+            "Peak MB",
+            "Connections",
+        ]
+        print_table(f"{callers:,} callers and a {delay:g} s model", header, rows)
+        if errors:
+            raise BenchmarkError("\n".join(errors))
+
+    def stored(self) -> None:
+        turns = self.options.many_turns
+        self.against_few_turns(
+            f"{turns:,} turns stored", turns // WINDOW, WINDOW, self.options.callers
+        )
+
+    def thread(self) -> None:
+        turns = self.options.thread_turns
+        self.against_few_turns(f"A thread of {turns:,} turns", users=1, turns_each=turns, callers=1)
+
+    def against_few_turns(self, name: str, users: int, turns_each: int, callers: int) -> None:
+        options = self.options
+        baseline = f"{options.few_turns:,} turns in threads of {WINDOW}"
+        with (
+            self.seeded(name, users, turns_each) as (large, _),
+            self.seeded(baseline, options.few_turns // WINDOW, WINDOW) as (small, _),
+        ):
+            entrants = {name: large, baseline: small}
+            results = compare(entrants, rounds=options.rounds, calls=options.calls, callers=callers)
+        print_comparison(f"Per call, {callers} at a time", results)
+
+    @contextmanager
+    def seeded(self, name: str, users: int, turns_each: int) -> Iterator[tuple[Traffic, str]]:
+        """A warm server on a database of its own, and traffic from users spread across it."""
+        progress(f"Seeding: {name}")
+        self.databases += 1
+        database_url = self.postgres.create_database(f"reliant_{self.databases}")
+        with stacks.reliant(name, self.provider, database_url, self.postgres.pid) as stack:
+            # User 0 warms the server up, and leaves the rows that the seeded ones are copied from.
+            warm_up = Traffic(stack, self.provider, [0])
+            warm_up.send(calls=2 * WINDOW, callers=1)
+            seed_threads(database_url, users, turns_each)
+            calling = range(
+                1, users + 1, max(1, users // max(CALLING_USERS, self.options.in_flight))
+            )
+            traffic = Traffic(stack, self.provider, calling, turns_each)
+            yield traffic, database_url
+            check_stored(stack, warm_up.acknowledged + users * turns_each + traffic.acknowledged)
+
+
+# In flight goes last because errors there end the run.
+MEASURES = {"stored": Scale.stored, "thread": Scale.thread, "in-flight": Scale.in_flight}
+
+
+def main() -> None:
+    parser = parser_with_rounds(__doc__)
+    parser.add_argument(
+        "--only", nargs="+", choices=MEASURES, default=list(MEASURES), help="measures"
+    )
+    for flag, default, meaning in [
+        ("--in-flight", 1000, "callers of the slow model"),
+        ("--delay", 5, "seconds that the slow model takes"),
+        ("--calls-each", 4, "calls that each of those callers makes in the steady state"),
+        ("--few-turns", 10_000, "turns in the small database"),
+        ("--many-turns", 1_000_000, "turns in the large database"),
+        ("--thread-turns", 100_000, "turns in the long thread"),
+    ]:
+        parser.add_argument(flag, type=positive, default=default, help=meaning)
+    options = parser.parse_args()
+    if min(options.few_turns, options.many_turns) < WINDOW * options.callers:
+        parser.error(f"each database needs at least {WINDOW} turns for each of the --callers")
+
+    print(f"{machine()}. One process, on PostgreSQL.")
+    with start_postgres() as postgres, start_provider(REPLY) as provider:
+        scale = Scale(options, postgres, provider)
+        for name in options.only:
+            MEASURES[name](scale)
+
+
+if __name__ == "__main__":
+    run_benchmark(main)
