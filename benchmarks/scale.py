@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from benchmarks import stacks
-from benchmarks.harness.load import run_load
+from benchmarks.harness.load import Load, run_load
 from benchmarks.harness.options import parser_with_rounds, positive
 from benchmarks.harness.postgres import Postgres, query_value, start_postgres
-from benchmarks.harness.processes import BenchmarkError, run_benchmark
+from benchmarks.harness.processes import run_benchmark
 from benchmarks.harness.provider import Provider, start_provider
 from benchmarks.harness.report import machine, print_table, progress
-from benchmarks.harness.usage import resident_bytes, sampling
+from benchmarks.harness.usage import cpu_seconds, resident_bytes, sampling
 from benchmarks.seed import seed_threads
 from benchmarks.traffic import Traffic, check_stored, compare, print_comparison
 from benchmarks.workload import REPLY, WINDOW, check_history
@@ -33,43 +33,40 @@ class Scale:
 
     def in_flight(self) -> None:
         callers, delay = self.options.in_flight, self.options.delay
-        patterns = {"Burst": (callers, 0), "Steady": (callers * self.options.calls_each, delay)}
-        rows, errors = [], []
-        for name, (calls, spread) in patterns.items():
-            with self.seeded(name, callers, WINDOW) as (traffic, database_url):
-                self.provider.script(REPLY, delay)
-                with (
-                    sampling(lambda: resident_bytes(traffic.stack.pid)) as memory,
-                    sampling(lambda: query_value(database_url, OTHER_CONNECTIONS), 1) as connected,
-                ):
-                    load = run_load(traffic.call, calls=calls, callers=callers, spread=spread)
-                self.provider.script(REPLY)
-                received = self.provider.take_received()
-                check_history(received.bodies)
-            latencies = [load.percentile(percent) for percent in (50, 99)]
-            rows.append(
-                [
-                    name,
-                    *map(str, [calls, load.errors.total(), received.most_in_flight]),
-                    *(f"{seconds:.2f} ({seconds / delay - 1:+.1%})" for seconds in latencies),
-                    f"{max(memory) / 1e6:.0f}",
-                    f"{max(connected):.0f}",
-                ]
-            )
-            errors += [f"{name}: {count} x {error}" for error, count in load.errors.most_common(3)]
-        header = [
-            "",
-            "Calls",
-            "Errors",
-            "Most at the model",
-            "p50, s",
-            "p99, s",
-            "Peak MB",
-            "Connections",
-        ]
-        print_table(f"{callers:,} callers and a {delay:g} s model", header, rows)
-        if errors:
-            raise BenchmarkError("\n".join(errors))
+        burst, burst_load = self.slow_model("Burst", callers, spread=0)
+        steady, steady_load = self.slow_model("Steady", callers * self.options.calls_each, delay)
+        rows = [[label, burst[label], steady[label]] for label in burst]
+        print_table(f"{callers:,} callers and a {delay:g} s model", ["", "Burst", "Steady"], rows)
+        burst_load.require_success()
+        steady_load.require_success()
+
+    def slow_model(self, name: str, calls: int, spread: float) -> tuple[dict[str, str], Load]:
+        callers, delay = self.options.in_flight, self.options.delay
+        with self.seeded(name, callers, WINDOW) as (traffic, database_url):
+            pid = traffic.stack.pid
+            self.provider.script(REPLY, delay)
+            cpu_before = cpu_seconds(pid)
+            with (
+                sampling(lambda: resident_bytes(pid)) as memory,
+                sampling(lambda: query_value(database_url, OTHER_CONNECTIONS), 1) as connections,
+            ):
+                load = run_load(traffic.call, calls=calls, callers=callers, spread=spread)
+            cpu = cpu_seconds(pid) - cpu_before
+            self.provider.script(REPLY)
+            received = self.provider.take_received()
+            check_history(received.bodies)
+        p50, p99 = load.percentile(50), load.percentile(99)
+        figures = {
+            "Calls": str(calls),
+            "Errors": str(load.errors.total()),
+            "Most at the model at once": str(received.most_in_flight),
+            "p50, s (over the model's time)": f"{p50:.2f} ({p50 / delay - 1:+.1%})",
+            "p99, s (over the model's time)": f"{p99:.2f} ({p99 / delay - 1:+.1%})",
+            "Server CPU per call, ms": f"{1000 * cpu / calls:.2f}",
+            "Peak memory, MB": f"{max(memory) / 1e6:.0f}",
+            "Peak database connections": f"{max(connections):.0f}",
+        }
+        return figures, load
 
     def stored(self) -> None:
         turns = self.options.many_turns
