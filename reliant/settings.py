@@ -116,6 +116,7 @@ AXES_SENSITIVE_PARAMETERS = ["username", "ip_address", "next"]
 INSTALLED_APPS = [
     "reliant.operations",
     "reliant.dashboard",
+    "pals",
     "memory",
     "schemas",
     "reliant.projects",
