@@ -8,7 +8,7 @@ from contextlib import suppress
 from django.conf import settings
 
 from reliant.llm import embedded, remote
-from reliant.llm.choice import check_configured, configured_providers
+from reliant.llm.choice import check_configured, configured_providers, default_model
 from reliant.llm.output_schema import OutputSchema
 from reliant.llm.profiles import PROFILES
 from reliant.llm.types import (
@@ -85,13 +85,15 @@ def complete(
 
 
 def warm_up() -> None:
-    """Import the configured providers' SDKs and build their clients, which takes seconds."""
+    """Do now what would hold up the first calls for seconds: imports, clients and weights."""
     for provider in configured_providers():
-        if provider != "embedded":
-            # A wrong setting is reported by each call to that provider; the others still serve.
-            with suppress(ProviderError):
+        # A wrong setting is reported by each call to that provider; the others still serve.
+        with suppress(ProviderError):
+            if provider != "embedded":
                 check_configured(ModelRef(provider, ""))
                 remote.connect(provider)
+            elif default_model().provider == "embedded":
+                embedded.load()
 
 
 def _system_text(system: str, schema: OutputSchema | None) -> str:

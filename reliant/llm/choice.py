@@ -8,7 +8,9 @@ from reliant.llm import embedded
 from reliant.llm.profiles import PROVIDERS, default_model_of, endpoint_of
 from reliant.llm.types import ModelRef, ProviderError
 
-_ADDRESS = re.compile(r"https?://[^\s/@]+(/\S*)?", re.IGNORECASE)
+_ADDRESS = re.compile(
+    r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[^\s?#]*)?", re.IGNORECASE | re.ASCII
+)
 
 
 def parse_model(spec: str) -> tuple[str, str]:
@@ -68,7 +70,9 @@ def check_configured(model: ModelRef) -> None:
     elif not api_key and provider != "local":
         remedy = f"set {prefix}_API_KEY on the server"
     elif not _ADDRESS.fullmatch(base_url):
-        remedy = f"{prefix}_BASE_URL must be an http:// or https:// address with no password in it"
+        remedy = (
+            f"{prefix}_BASE_URL must be an http:// or https:// address with no password or query"
+        )
     elif not (api_key.isascii() and api_key.isprintable()):
         remedy = f"{prefix}_API_KEY holds a character that no key has"
     else:

@@ -1,9 +1,10 @@
 """Which JSON Schemas a provider's structured output takes as they are.
 
-A schema is never rewritten to fit. Closing an open object or requiring an optional field would
-change what the model may answer, so such a schema goes in the prompt instead.
+Closing an open object or requiring an optional field would change what the model may answer, so
+a schema that needs either goes in the prompt instead.
 """
 
+import copy
 import graphlib
 import re
 from collections.abc import Iterator
@@ -106,6 +107,15 @@ class Dialect:
             for pointer, target in targets.items()
         }
         return uses["#"] <= targets.keys() and (self.recursion or not _has_cycle(uses))
+
+
+def with_closed_objects(root: Node) -> Node:
+    """A copy in which an object that lists its properties has no others, unless it says so."""
+    closed = copy.deepcopy(root)
+    for node, _ in list(_walk(closed)):
+        if node.get("properties") and not node.keys() & {"anyOf", "oneOf", "$ref"}:
+            node.setdefault("additionalProperties", False)
+    return closed
 
 
 def _walk(node: Any, depth: int = 1) -> Iterator[tuple[Any, int]]:

@@ -4,6 +4,7 @@ Only the operator names it and only `download()` fetches it: a request can do ne
 """
 
 import functools
+import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
@@ -16,8 +17,11 @@ from filelock import FileLock
 from reliant.lib import jsontext
 from reliant.lib.text import encodable, storable
 from reliant.llm import wire
+from reliant.llm.dialects import with_closed_objects
 from reliant.llm.profiles import default_model_of
 from reliant.llm.types import Completion, InvalidRequest, Prompt, ProviderError, timed_out
+
+logger = logging.getLogger(__name__)
 
 NOT_INSTALLED = "The embedded model needs the `embedded` extra: pip install '.[embedded]'."
 
@@ -83,6 +87,11 @@ def check_available(name: str) -> None:
     raise ProviderError("unconfigured", problem)
 
 
+def load() -> None:
+    """Read the weights now. That holds up every thread of the process for some seconds."""
+    _worker.submit(_runner, _folder()).result()
+
+
 def send(prompt: Prompt, deadline: float) -> Completion:
     call = _worker.submit(_generate, _folder(), prompt, deadline)
     try:
@@ -105,41 +114,59 @@ def _folder() -> Path:
 
 
 @functools.lru_cache(maxsize=1)
-def _load(folder: Path) -> Any:
+def _runner(folder: Path) -> Any:
     from mistralrs import ModelDType, Runner, Which
 
     # Quantised weights altered digits that the model was asked to copy.
-    return Runner(
-        which=Which.Plain(model_id=str(folder), dtype=ModelDType.F32),
-        prefix_cache_n=0,
-        token_source="none",
-    )
+    weights = Which.Plain(model_id=str(folder), dtype=ModelDType.F32)
+    try:
+        # No prefix cache: nothing of one person's prompt stays for the next call.
+        return Runner(which=weights, prefix_cache_n=0, token_source="none")
+    except (ValueError, RuntimeError) as error:
+        logger.error("Could not load the embedded model from %s: %s", folder, error)
+        raise ProviderError(
+            "unconfigured",
+            "The embedded model could not be loaded. See the server's log, and check "
+            "EMBEDDED_DEFAULT_MODEL.",
+        ) from None
+
+
+def _as_plain_text(content: str) -> str:
+    """Break up markers such as `<|im_end|>`, which the tokenizer would read as a turn's end."""
+    return encodable(content).replace("<|", "<\N{ZERO WIDTH SPACE}|")
 
 
 def _generate(folder: Path, prompt: Prompt, deadline: float) -> Completion:
     from mistralrs import ChatCompletionRequest
 
+    # Left free to add properties, a model this small invents them until its tokens run out.
+    grammar = prompt.native_schema and with_closed_objects(prompt.native_schema)
     request = ChatCompletionRequest(
         model="default",
-        messages=[{**turn, "content": encodable(turn["content"])} for turn in prompt.chat()],
+        messages=[{**turn, "content": _as_plain_text(turn["content"])} for turn in prompt.chat()],
         max_tokens=prompt.max_tokens,
         temperature=prompt.temperature or 0.0,
-        grammar=jsontext.dumps(prompt.native_schema) if prompt.native_schema else None,
-        grammar_type="json_schema" if prompt.native_schema else None,
+        grammar=jsontext.dumps(grammar) if grammar else None,
+        grammar_type="json_schema" if grammar else None,
         stream=True,
     )
     pieces = []
     try:
-        for chunk in _load(folder).send_chat_completion_request(request):
+        for chunk in _runner(folder).send_chat_completion_request(request):
             if time.monotonic() >= deadline:
                 # Dropping the stream stops the model.
                 raise timed_out("embedded")
             pieces.append(chunk.choices[0].delta.content or "")
     except ValueError as error:
-        raise InvalidRequest(f"embedded refused the request: {error}") from None
+        message = f"embedded refused the request: {error}"
+        if "sequence length" in message:
+            raise ProviderError("context_too_long", message) from None
+        raise InvalidRequest(message) from None
+    if chunk.usage is None:
+        raise ProviderError("bad_reply", "embedded stopped before the end of its answer.")
     return Completion(
         wire.without_thinking(storable("".join(pieces))),
         chunk.usage.prompt_tokens,
         chunk.usage.completion_tokens,
-        wire.finish_of(chunk.choices[0].finish_reason),
+        wire.finish_of(str(chunk.choices[0].finish_reason)),
     )

@@ -11,7 +11,7 @@ from typing import Any
 from reliant.llm.profiles import endpoint_of
 from reliant.llm.types import MAX_ERROR_LENGTH, ErrorKind, InvalidRequest, ProviderError
 
-CONTEXT_TOO_LONG = re.compile(
+_CONTEXT_TOO_LONG = re.compile(
     r"context[ _](length|window|size|limit)|(prompt|input) is too long|maximum model length"
     r"|input token count.{0,40}exceeds|reduce the length of the messages",
     re.IGNORECASE,
@@ -43,7 +43,7 @@ def from_status(provider: str, status: int, headers: Mapping[str, str], body: An
         kind = "rejected"
     elif status == 429:
         kind = "rate_limited"
-    elif status == 413 or CONTEXT_TOO_LONG.search(evidence):
+    elif status == 413 or _CONTEXT_TOO_LONG.search(evidence):
         kind = "context_too_long"
     elif status in (408, 409, 498) or status >= 500:
         kind = "unavailable"

@@ -2,12 +2,13 @@
 
 import logging
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import httpx2
 
 from reliant.llm.profiles import Endpoint
-from reliant.llm.transport import NoReply, Transport
+from reliant.llm.transport import HttpClient, NoReply
 from reliant.llm.types import ProviderError
 
 if TYPE_CHECKING:
@@ -44,9 +45,7 @@ def build_client(endpoint: Endpoint) -> Client:
         "base_url": endpoint.base_url,
         "max_retries": 0,
         "timeout": None,
-        "http_client": httpx2.AsyncClient(
-            transport=Transport(endpoint.base_url), follow_redirects=False, trust_env=False
-        ),
+        "http_client": HttpClient(endpoint.base_url),
     }
     base_url = endpoint.base_url.rstrip("/")
     if endpoint.provider == "anthropic":
@@ -62,24 +61,33 @@ def build_client(endpoint: Endpoint) -> Client:
 def _anthropic(url: str, options: dict[str, Any]) -> Client:
     import anthropic
 
-    sdk = anthropic.AsyncAnthropic(open_telemetry=False, **options)
+    class Sdk(anthropic.AsyncAnthropic):
+        @cached_property
+        def default_headers(self) -> dict[str, Any]:
+            return _without_telemetry(super().default_headers)
+
+    sdk = Sdk(open_telemetry=False, **options)
     return Client("anthropic", url, sdk, anthropic.APIStatusError, anthropic.APIConnectionError)
 
 
 def _openai(url: str, options: dict[str, Any], provider: str) -> Client:
     import openai
 
-    class CompatibleClient(openai.AsyncOpenAI):
-        """Leaves out the organisation, project and custom headers of OpenAI's environment."""
-
-        @property
-        def default_headers(self) -> dict[str, str | openai.Omit]:
+    class Sdk(openai.AsyncOpenAI):
+        @cached_property
+        def default_headers(self) -> dict[str, Any]:
+            if provider == "openai":
+                return _without_telemetry(super().default_headers)
+            # The SDK's own include the organisation, project and custom headers that the
+            # environment sets for OpenAI.
             return {
-                "Accept": "application/json",
                 "Content-Type": "application/json",
                 "Authorization": f"Bearer {self.api_key}",
-                "User-Agent": "reliant",
             }
 
-    sdk = openai.AsyncOpenAI(**options) if provider == "openai" else CompatibleClient(**options)
-    return Client(provider, url, sdk, openai.APIStatusError, openai.APIConnectionError)
+    return Client(provider, url, Sdk(**options), openai.APIStatusError, openai.APIConnectionError)
+
+
+def _without_telemetry(headers: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the SDK's description of this machine: each header costs CPU on every call."""
+    return {name: value for name, value in headers.items() if "stainless" not in name.lower()}

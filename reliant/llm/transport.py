@@ -1,11 +1,13 @@
-"""The aiohttp connection under both SDKs.
+"""The HTTP client that both SDKs are given: a POST on aiohttp, and nothing else.
 
-Their own aiohttp transport has no bound on a reply's size and keeps cookies between calls.
+Their own aiohttp client has no bound on a reply's size, keeps cookies between calls, and spends
+CPU on merging defaults, authentication flows and redirects, none of which these calls use.
 """
 
 import atexit
 import os
 import urllib.request
+from typing import Any
 
 import aiohttp
 import httpx2
@@ -25,10 +27,11 @@ class NoReply(httpx2.TransportError):
         self.kind = kind
 
 
-class Transport(httpx2.AsyncBaseTransport):
+class HttpClient(httpx2.AsyncClient):
     """One provider's connections. Calls in flight are limited by the server, so these are not."""
 
     def __init__(self, base_url: str) -> None:
+        super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
         url = httpx2.URL(base_url)
         # Once, because aiohttp's `trust_env` reads the environment and ~/.netrc on every request.
         direct = urllib.request.proxy_bypass(url.netloc.decode())
@@ -48,10 +51,11 @@ class Transport(httpx2.AsyncBaseTransport):
             )
         return self._sessions[process]
 
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        headers = dict(request.headers.multi_items())
-        # aiohttp offers and undoes compression itself, so the bound is on the real size.
-        headers.pop("accept-encoding", None)
+    def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
+        return httpx2.Request(method, url, headers=parts["headers"], content=parts["content"])
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        headers = request.headers.multi_items()
         try:
             async with self._session().post(
                 str(request.url), data=request.content, headers=headers, allow_redirects=False
@@ -59,8 +63,9 @@ class Transport(httpx2.AsyncBaseTransport):
                 body = await _read(reply)
         except aiohttp.ClientError as error:
             raise NoReply("unavailable", _describe(error)) from None
+        # aiohttp has undone any compression, so the other headers no longer describe the body.
         kept = [pair for pair in reply.raw_headers if pair[0].lower().startswith(b"retry-after")]
-        return httpx2.Response(reply.status, headers=kept, content=body)
+        return httpx2.Response(reply.status, headers=kept, content=body, request=request)
 
     def _close_at_exit(self) -> None:
         if session := self._sessions.get(os.getpid()):
