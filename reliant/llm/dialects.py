@@ -100,7 +100,8 @@ class Dialect:
         targets = {"#": root} | {
             f"#/{section}/{name}": node
             for section in ("$defs", "definitions")
-            for name, node in root.get(section, {}).items()
+            if isinstance(root.get(section), dict)
+            for name, node in root[section].items()
         }
         uses = {
             pointer: {node["$ref"] for node, _ in _walk(target) if "$ref" in node}

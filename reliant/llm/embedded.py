@@ -5,6 +5,7 @@ Only the operator names it and only `download()` fetches it: a request can do ne
 
 import functools
 import logging
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
@@ -115,10 +116,12 @@ def _folder() -> Path:
 
 @functools.lru_cache(maxsize=1)
 def _runner(folder: Path) -> Any:
+    # Otherwise the engine prints its progress among the server's own output.
+    os.environ.setdefault("RUST_LOG", "warn")
     from mistralrs import ModelDType, Runner, Which
 
     # Quantised weights altered digits that the model was asked to copy.
-    weights = Which.Plain(model_id=str(folder), dtype=ModelDType.F32)
+    weights: Any = Which.Plain(model_id=str(folder), dtype=ModelDType.F32)
     try:
         # No prefix cache: nothing of one person's prompt stays for the next call.
         return Runner(which=weights, prefix_cache_n=0, token_source="none")
@@ -137,6 +140,7 @@ def _as_plain_text(content: str) -> str:
 
 
 def _generate(folder: Path, prompt: Prompt, deadline: float) -> Completion:
+    runner = _runner(folder)
     from mistralrs import ChatCompletionRequest
 
     # Left free to add properties, a model this small invents them until its tokens run out.
@@ -152,7 +156,7 @@ def _generate(folder: Path, prompt: Prompt, deadline: float) -> Completion:
     )
     pieces = []
     try:
-        for chunk in _runner(folder).send_chat_completion_request(request):
+        for chunk in runner.send_chat_completion_request(request):
             if time.monotonic() >= deadline:
                 # Dropping the stream stops the model.
                 raise timed_out("embedded")
@@ -162,7 +166,7 @@ def _generate(folder: Path, prompt: Prompt, deadline: float) -> Completion:
         if "sequence length" in message:
             raise ProviderError("context_too_long", message) from None
         raise InvalidRequest(message) from None
-    if chunk.usage is None:
+    if chunk.usage is None or chunk.choices[0].finish_reason == "error":
         raise ProviderError("bad_reply", "embedded stopped before the end of its answer.")
     return Completion(
         wire.without_thinking(storable("".join(pieces))),

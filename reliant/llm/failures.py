@@ -18,7 +18,7 @@ _CONTEXT_TOO_LONG = re.compile(
 )
 _OUT_OF_CREDIT = re.compile(r"insufficient_quota|credit[ _]balance|spend_limit_(reached|exceeded)")
 _BAD_KEY = re.compile(r"api[ _-]?key", re.IGNORECASE)
-_MASK = re.compile(r"\*\*|\w(\.\.\.|…)\w")
+_MASK = re.compile(r"\*\*|(\.\.\.|…)\w")
 _KEY_FRAGMENT = 8
 
 

@@ -39,13 +39,18 @@ class Client:
 
 
 def build_client(endpoint: Endpoint) -> Client:
+    try:
+        http_client = HttpClient(endpoint.base_url)
+    except httpx2.InvalidURL:
+        setting = f"{endpoint.provider.upper()}_BASE_URL"
+        raise ProviderError("unconfigured", f"{setting} is not a valid address.") from None
     options: dict[str, Any] = {
         # Never None, which the SDKs would fill from another provider's environment variable.
         "api_key": endpoint.api_key or "none",
         "base_url": endpoint.base_url,
         "max_retries": 0,
         "timeout": None,
-        "http_client": HttpClient(endpoint.base_url),
+        "http_client": http_client,
     }
     base_url = endpoint.base_url.rstrip("/")
     if endpoint.provider == "anthropic":

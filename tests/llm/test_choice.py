@@ -112,3 +112,9 @@ def test_a_folder_with_no_model_cannot_be_downloaded(settings, tmp_path):
     with pytest.raises(embedded.DownloadFailed, match="absent"):
         embedded.download()
     assert not embedded.is_downloaded()
+
+
+def test_an_address_that_cannot_be_parsed_names_its_setting(settings):
+    settings.LLM_PROVIDERS["local"]["base_url"] = "http://127.0.0.999/v1"
+    llm.warm_up()
+    assert "LOCAL_BASE_URL" in str(failure("local:any"))
