@@ -62,8 +62,10 @@ def download() -> None:
                     allow_patterns=["*.json", "*.safetensors", "*.jinja"],
                     ignore_patterns=["*/*"],
                 )
-                if not any(partial.glob("*.safetensors")):
-                    raise DownloadFailed("no safetensors weights arrived")
+                # Out of reach of the hub, its client settles for whatever an earlier try left.
+                for needed in ("config.json", "tokenizer.json", "*.safetensors"):
+                    if not any(partial.glob(needed)):
+                        raise DownloadFailed(f"{needed} did not arrive")
                 partial.rename(folder)
     except Exception as error:
         # The hub's client raises its own, its HTTP library's and the system's errors.
