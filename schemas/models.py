@@ -107,7 +107,7 @@ class Execution(models.Model):
         indexes = [
             models.Index(fields=["project", "created_at", "id"], name="executions_by_time"),
             models.Index(fields=["version", "created_at", "id"], name="executions_by_version"),
-            models.Index(fields=["end_user"], name="executions_by_person"),
+            models.Index(fields=["end_user", "created_at", "id"], name="executions_by_person"),
         ]
 
     def __str__(self) -> str:
