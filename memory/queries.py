@@ -80,7 +80,7 @@ VALUES (%(id)s, %(project)s, %(version)s, (SELECT id FROM person), (SELECT id FR
     %(output_tokens)s, %(quality_score)s, %(attempt_log)s,
     CASE WHEN {_STILL_THERE} THEN %(content)s END,
     CASE WHEN {_STILL_THERE} THEN %(memory)s END, %(now)s)
-RETURNING conversation_id IS NOT NULL
+RETURNING conversation_id
 """
 
 if sql.POSTGRESQL:

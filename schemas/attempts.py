@@ -1,9 +1,9 @@
 """The attempt loop: ask, check, feed the errors back, move to the next model; one deadline."""
 
 import random
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from time import monotonic, sleep
 from typing import Any
 
 from django.conf import settings
@@ -78,7 +78,7 @@ class Result:
 def generate(task: Task, prompt: Prompt, models: Sequence[str], options: Options) -> Result:
     """Get a valid output from the first model (`provider` or `provider:model`) that gives one."""
     sql.release_connection()
-    deadline = time.monotonic() + settings.CALL_TIMEOUT_SECONDS
+    deadline = monotonic() + settings.CALL_TIMEOUT_SECONDS
     result = Result()
     chain = list(dict.fromkeys(models))
     down = [spec for spec in chain[:-1] if outages.is_down(spec)]
@@ -87,7 +87,7 @@ def generate(task: Task, prompt: Prompt, models: Sequence[str], options: Options
         result.reasons += [f"{spec} has been failing, so it was put last." for spec in down]
     for spec in chain:
         is_last = spec == chain[-1]
-        now = time.monotonic()
+        now = monotonic()
         until = deadline if is_last else now + (deadline - now) * SHARE_OF_TIME
         attempts = _try_model(task, prompt, spec, options, until, is_last=is_last)
         result.attempts += attempts
@@ -120,7 +120,7 @@ def _try_model(
             attempt.errors.append("Trying again with less history.")
             continue
         left -= 1
-        if attempt.outcome == VALID or not left or time.monotonic() >= deadline:
+        if attempt.outcome == VALID or not left or monotonic() >= deadline:
             return attempts
         if attempt.outcome in REPAIRABLE:
             rejected = attempt
@@ -131,11 +131,9 @@ def _try_model(
         pause = failure.retry_after or min(0.25 * 2 ** (len(attempts) - 1), 8) * random.uniform(
             1, 1.5
         )
-        if time.monotonic() + pause >= deadline or (
-            pause > MAX_PAUSE_BEFORE_FALLBACK and not is_last
-        ):
+        if monotonic() + pause >= deadline or (pause > MAX_PAUSE_BEFORE_FALLBACK and not is_last):
             return attempts
-        time.sleep(pause)
+        sleep(pause)
 
 
 def _messages(task: Task, prompt: str, rejected: Attempt | None) -> list[llm.Message]:
@@ -157,7 +155,7 @@ def _attempt(
     options: Options,
     deadline: float,
 ) -> Attempt:
-    started = time.monotonic()
+    started = monotonic()
     attempt = Attempt(model.provider, model.name)
     try:
         completion = llm.complete(
@@ -176,7 +174,7 @@ def _attempt(
         _check(attempt, completion, task)
     if attempt.outcome == VALID and task.quality:
         _judge(attempt, task.quality, prompt, model, options, deadline)
-    attempt.latency_ms = round((time.monotonic() - started) * 1000)
+    attempt.latency_ms = round((monotonic() - started) * 1000)
     return attempt
 
 

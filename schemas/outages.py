@@ -1,7 +1,7 @@
 """Remembers, in this process, which models are down, so that they stop delaying their fallbacks."""
 
 import threading
-import time
+from time import monotonic
 
 FAILED_CALLS = 5
 SECONDS_BETWEEN_PROBES = 10
@@ -18,9 +18,9 @@ def is_down(model: str) -> bool:
         failures, probe_at = _failing.get(model, (0, 0.0))
         if failures < FAILED_CALLS:
             return False
-        if time.monotonic() < probe_at:
+        if monotonic() < probe_at:
             return True
-        _failing[model] = failures, time.monotonic() + SECONDS_BETWEEN_PROBES
+        _failing[model] = failures, monotonic() + SECONDS_BETWEEN_PROBES
         return False
 
 
@@ -28,7 +28,7 @@ def record(model: str, *, answered: bool) -> None:
     with _lock:
         failures, _ = _failing.pop(model, (0, 0.0))
         if not answered and len(_failing) < MAX_MODELS:
-            _failing[model] = failures + 1, time.monotonic() + SECONDS_BETWEEN_PROBES
+            _failing[model] = failures + 1, monotonic() + SECONDS_BETWEEN_PROBES
 
 
 def forget() -> None:

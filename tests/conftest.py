@@ -1,15 +1,14 @@
 """Tests really commit, so that threads and server processes see the same data."""
 
-import psycopg
 import pytest
 from django.apps import apps
-from django.conf import settings as django_settings
 from django.core.management import call_command
 from django.db import connection, transaction
 
 from reliant.lib import jobs, sql
 from schemas import outages
 from tests.support.api import Api
+from tests.support.database import new_database
 from tests.support.provider import ScriptedProvider
 from tests.support.server import Server
 
@@ -19,17 +18,12 @@ KEPT_TABLES = {"auth_permission", "django_content_type", "auth_group", "auth_gro
 @pytest.fixture(scope="session", autouse=True)
 def _database(django_db_blocker):
     django_db_blocker.unblock()
-    name = django_settings.DATABASES["default"]["NAME"]
-    if sql.POSTGRESQL:
-        with psycopg.connect(django_settings.POSTGRES_URL, autocommit=True) as server:
-            server.execute(f"CREATE DATABASE {name}")
-    call_command("migrate", verbosity=0)
-    yield
-    if sql.POSTGRESQL:
-        connection.close()
-        connection.close_pool()
-        with psycopg.connect(django_settings.POSTGRES_URL, autocommit=True) as server:
-            server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    with new_database("test"):
+        call_command("migrate", verbosity=0)
+        yield
+        if sql.POSTGRESQL:
+            connection.close()
+            connection.close_pool()
 
 
 def empty_the_database():

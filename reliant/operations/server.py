@@ -35,7 +35,7 @@ def _load_application() -> Any:
     return import_string("reliant.wsgi.application")
 
 
-def _check_port_is_free(host: str, port: int) -> None:
+def check_port_is_free(host: str, port: int) -> None:
     # Granian shares its port, so a second server would silently take half the requests.
     try:
         family = socket.getaddrinfo(host, port)[0][0]
@@ -53,7 +53,7 @@ def _allow_many_connections() -> None:
 
 
 def serve(*, host: str, port: int, workers: int, on_start: Callable[[], None]) -> None:
-    _check_port_is_free(host, port)
+    check_port_is_free(host, port)
     _allow_many_connections()
     call_command("migrate", verbosity=0)
     connections.close_all()

@@ -1,7 +1,7 @@
 """Projects and their API keys. Only a key's digest is stored."""
 
 import secrets
-import time
+from time import time
 from typing import NamedTuple
 
 from django.db import transaction
@@ -64,7 +64,7 @@ def find_caller(secret: str) -> Caller | None:
 
 
 def count_against_rate_limit(caller: Caller) -> None:
-    minute, second = divmod(int(time.time()), 60)
+    minute, second = divmod(int(time()), 60)
     same_minute = Q(rate_minute__gte=minute)
     has_room = ApiKey.objects.filter(
         ~same_minute | Q(rate_count__lt=F("rate_limit")), pk=caller.key_id

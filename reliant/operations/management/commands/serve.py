@@ -19,5 +19,8 @@ class Command(BaseCommand):
         serve(host=host, port=port, workers=workers, on_start=lambda: self.started(address))
 
     def started(self, address: str) -> None:
-        self.stdout.write(f"Reliant is serving at {address} (dashboard: {address}/admin/)")
+        self.say(f"Reliant is serving at {address} (dashboard: {address}/admin/)")
+
+    def say(self, text: str) -> None:
+        self.stdout.write(text)
         self.stdout.flush()

@@ -1,0 +1,37 @@
+import pytest
+from django.db import connection
+
+from reliant.lib import sql
+from tests.support.api import JOAO
+from tests.support.statements import statements
+
+
+@pytest.mark.parametrize("fields", [{"end_user_id": "ana"}, {}])
+def test_a_call_is_three_round_trips(api, provider, fields):
+    api.create_schema(memory_enabled=True)
+    provider.respond_with(lambda request: JOAO)
+    for _ in range(12):
+        api.execute(**fields)
+
+    with statements() as seen:
+        assert api.execute(**fields).status_code == 200
+
+    # The key, the read and the write; SQLite's write is three steps between BEGIN and COMMIT.
+    assert len(seen) == (3 if sql.POSTGRESQL else 7), "\n".join(seen)
+
+
+@pytest.mark.skipif(not sql.POSTGRESQL, reason="SQLite has no pool")
+def test_no_connection_is_held_while_the_model_thinks(api, provider):
+    api.create_schema(memory_enabled=True)
+    held = []
+
+    def answer(request):
+        stats = connection.pool.get_stats()
+        held.append(stats["pool_size"] - stats["pool_available"])
+        return JOAO
+
+    provider.respond_with(answer)
+    for _ in range(2):
+        api.execute(end_user_id="ana")
+
+    assert held == [0, 0]

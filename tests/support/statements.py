@@ -1,0 +1,30 @@
+"""Sees every statement at the driver, the hand-written ones that bypass Django included."""
+
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import psycopg
+from django.db import connection
+
+from reliant.lib import sql
+
+
+@contextmanager
+def statements():
+    seen = []
+    if sql.POSTGRESQL:
+        execute = psycopg.Cursor.execute
+
+        def recording(cursor, query, *args, **kwargs):
+            seen.append(str(query))
+            return execute(cursor, query, *args, **kwargs)
+
+        with patch.object(psycopg.Cursor, "execute", recording):
+            yield seen
+        return
+    connection.ensure_connection()
+    connection.connection.set_trace_callback(seen.append)
+    try:
+        yield seen
+    finally:
+        connection.connection.set_trace_callback(None)
