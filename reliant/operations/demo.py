@@ -58,7 +58,7 @@ SCHEMA = {
 
 
 def prepare_project() -> str:
-    """The demo project's key. Unlike other keys it is kept, in the data folder, for the next run."""
+    """The demo project's key. Unlike other keys it is kept, for the next run."""
     project, _ = Project.objects.get_or_create(name=PROJECT)
     if not Schema.objects.filter(project=project, slug=SLUG, is_active=True).exists():
         create_schema(project.pk, SCHEMA)
