@@ -1,0 +1,125 @@
+"""Carrying out a request once, however many servers its repeats reach."""
+
+import hmac
+import json
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.db import DatabaseError
+from django.utils import timezone
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from reliant.idempotency import leases, replies
+from reliant.idempotency.models import IdempotencyKey
+from reliant.lib import sql
+from reliant.lib.ids import digest
+from reliant.projects.errors import Conflict, Invalid, Refusal
+from reliant.projects.people import lock_person
+
+HEADER = "Idempotency-Key"
+MAX_KEY_CHARS = 255
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Claim:
+    id: str
+    person: int | None = None
+    # False: the key is used up all the same, and a repeat gets a 410.
+    keeps_reply: bool = True
+
+    def belongs_to(self, person: int | None, conversation_id: str | None) -> None:
+        """Say whose reply this will be, before the model is called, so that deletion finds it."""
+        self.person = person
+        self._update(end_user=person, conversation_id=conversation_id)
+
+    def _update(self, *, keep: bool = True, **fields: object) -> None:
+        row = leases.running().filter(pk=self.id)
+        with sql.atomic():
+            if keep and (self.person is None or lock_person(self.person)):
+                row.update(**fields)
+            else:
+                replies.forget(row)
+
+    def settle(self, response: Response | None) -> None:
+        """Keep a successful reply. Anything else frees the key for another try."""
+        try:
+            if response is None or response.status_code >= 400:
+                leases.running().filter(pk=self.id).delete()
+            else:
+                self._update(
+                    keep=self.keeps_reply,
+                    status=response.status_code,
+                    reply=response.data,
+                    answered_at=timezone.now(),
+                    expires_at=replies.expiry(),
+                )
+        except DatabaseError:
+            # What the request did stands, so the caller is still told. The claim lapses.
+            logger.exception("claim not settled")
+
+
+def _replay(row: IdempotencyKey, fingerprint: str) -> Response | None:
+    """None while the first request is still running."""
+    if row.fingerprint is None:
+        message = "The request with this key was carried out, but its reply is not kept."
+        raise Refusal(message, error="Gone", status=410)
+    if row.fingerprint != fingerprint:
+        message = f"This {HEADER} was used for another request. Send a new one."
+        raise Refusal(message, error="Idempotency key reused", status=422)
+    if row.status is None:
+        return None
+    return Response(row.reply, status=row.status, headers={"Idempotent-Replayed": "true"})
+
+
+def _claim_or_replay(project_id: int, key: str, fingerprint: str) -> Claim | Response:
+    same_key = IdempotencyKey.objects.filter(project_id=project_id, digest=digest(key))
+    mine = IdempotencyKey(project_id=project_id, digest=digest(key), fingerprint=fingerprint)
+    patience = settings.CALL_TIMEOUT_SECONDS + settings.IDEMPOTENCY_LEASE_SECONDS
+    deadline, pause = time.monotonic() + patience, 0.02
+    while True:
+        row = same_key.first()
+        if row is None or row.expires_at <= timezone.now():
+            mine.created_at, mine.expires_at = timezone.now(), leases.lease_end()
+            with sql.atomic():
+                if row:
+                    same_key.filter(expires_at__lte=timezone.now()).delete()
+                IdempotencyKey.objects.bulk_create([mine], ignore_conflicts=True)
+        elif row.pk == mine.pk:
+            return Claim(mine.pk)
+        elif response := _replay(row, fingerprint):
+            return response
+        elif time.monotonic() >= deadline:
+            raise Conflict("The request with this key is still running.", retry_after=5)
+        else:
+            sql.release_connection()
+            time.sleep(pause)
+            pause = min(pause * 1.5, 0.5)
+
+
+def once(request: Request, project_id: int, work: Callable[[Claim | None], Response]) -> Response:
+    """Answer with `work`, or with what it answered before. It gets None if no key was sent.
+
+    Look the person or the conversation up inside `work`, so that a replay touches neither.
+    """
+    key = request._request.META.get("HTTP_IDEMPOTENCY_KEY")
+    if key is None:
+        return work(None)
+    if not key.strip() or len(key) > MAX_KEY_CHARS:
+        raise Invalid(HEADER, f"Give 1 to {MAX_KEY_CHARS} characters, such as a UUID.")
+    asked = json.dumps([request.path, request.data], sort_keys=True).encode()
+    claim = _claim_or_replay(project_id, key, hmac.new(key.encode(), asked, "sha256").hexdigest())
+    if isinstance(claim, Response):
+        return claim
+    response = None
+    with leases.held(claim.id):
+        try:
+            response = work(claim)
+        finally:
+            claim.settle(response)
+    return response

@@ -1,0 +1,1 @@
+"""One sender for execution webhooks and conversation callbacks."""
