@@ -1,9 +1,9 @@
 """One call: load the history, build the prompt, generate a valid output, record it."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.utils import timezone
 
@@ -12,10 +12,11 @@ from memory.cutting import CutTurn, cut_turn
 from memory.history import PromptWithHistory
 from memory.queries import Scope
 from reliant import llm
-from reliant.lib import jsontext
+from reliant.lib import jsontext, sql
 from reliant.lib.ids import new_id
 from reliant.projects.errors import Invalid, NotFound
 from reliant.projects.people import ensure_person
+from reliant.webhooks.deliveries import announce_execution
 from schemas import log
 from schemas.attempts import Options, Result, generate
 from schemas.models import SchemaVersion, Status
@@ -61,6 +62,10 @@ class Executed:
         return Status.FAILED if self.version.safe_fallback is None else Status.FALLBACK
 
     @property
+    def event(self) -> str:
+        return f"execution.{self.status.lower()}"
+
+    @property
     def output(self) -> Any:
         return self.result.answer.value if self.result.answer else self.version.safe_fallback
 
@@ -92,8 +97,26 @@ def execute(call: Call) -> Executed:
         conversation_id=scope.thread,
         shown=prompt.shown if remembers else None,
     )
-    _record(executed, scope)
+    if scope.webhook_events and executed.event in scope.webhook_events.split():
+        with sql.atomic():
+            _record(executed, scope)
+            _announce(executed)
+    else:
+        _record(executed, scope)
     return executed
+
+
+class Prepared(NamedTuple):
+    call: Call
+    conversation_id: str | None
+    remembers: bool
+    logs_content: bool
+
+
+def prepare(call: Call) -> Prepared:
+    """Refuse a call that cannot run, and pin it to its person, for work that comes before it."""
+    scope, remembers = _load(call)
+    return Prepared(replace(call, person=scope.person), scope.thread, remembers, scope.logs_content)
 
 
 def _load(call: Call) -> tuple[Scope, bool]:
@@ -121,6 +144,19 @@ def _load(call: Call) -> tuple[Scope, bool]:
             call.project_id, scope.schema_pk, scope.person, call.external_id
         )
     return scope, remembers
+
+
+def _announce(executed: Executed) -> None:
+    facts = {
+        "execution_id": executed.id,
+        "schema_id": executed.version.public_id,
+        "provider": executed.model.provider,
+        "model": executed.model.name,
+        "attempts": len(executed.result.attempts),
+        "latency_ms": executed.latency_ms,
+        "status": executed.status.value,
+    }
+    announce_execution(executed.call.project_id, executed.event, facts)
 
 
 def _record(executed: Executed, scope: Scope) -> None:

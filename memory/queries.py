@@ -14,7 +14,7 @@ from reliant.projects.people import LOCK_PERSON
 _READ = """
 WITH found AS (
     SELECT version.id AS version_pk, s.id AS schema_pk, s.memory_enabled, s.memory_window,
-           s.memory_recall, project.execution_retention_days,
+           s.memory_recall, project.execution_retention_days, project.webhook_events,
            person.id AS person, thread.id AS thread
     FROM schemas_schemaversion version
     JOIN schemas_schema s ON s.id = version.schema_id
@@ -32,7 +32,7 @@ WITH found AS (
     )
 )
 SELECT turn.id, turn.input, turn.output, version_pk, schema_pk, memory_enabled, memory_recall,
-       execution_retention_days > 0, person, thread
+       execution_retention_days > 0, webhook_events, person, thread
 FROM found LEFT JOIN (
     SELECT id, input, output, created_at FROM memory_turn
     WHERE thread_id = (SELECT thread FROM found)
@@ -107,6 +107,8 @@ class Scope:
     memory_enabled: bool
     memory_recall: bool
     logs_content: bool
+    # Separated by spaces.
+    webhook_events: str
     person: int | None
     thread: str | None
 

@@ -4,6 +4,7 @@ from django.db import transaction
 from django.db.models import F, QuerySet
 
 from memory.models import ConversationThread, Turn
+from reliant.idempotency import replies
 from reliant.projects.errors import NotFound
 from reliant.projects.people import lock_person
 from schemas.log import clear_content
@@ -30,6 +31,7 @@ def delete_turns(thread: ConversationThread, turns: QuerySet[Turn]) -> int:
         if not lock_person(thread.end_user_id):
             return 0
         clear_content(Execution.objects.filter(pk__in=turns.values("execution_id")))
+        replies.forget_turns(thread.pk, turns)
         deleted, _ = turns.delete()
         ConversationThread.objects.filter(pk=thread.pk).update(
             turn_count=F("turn_count") - deleted, revision=F("revision") + 1
@@ -45,5 +47,6 @@ def delete_thread(thread: ConversationThread) -> None:
         clear_content(
             Execution.objects.filter(end_user=thread.end_user_id, conversation_id=thread.pk)
         )
+        replies.forget_conversations([thread.pk])
         thread.turns.all().delete()
         ConversationThread.objects.filter(pk=thread.pk).delete()

@@ -1,9 +1,10 @@
 from django.urls import path
 
-from memory.api import execute, threads
+from memory.api import batch, execute, threads
 
 urlpatterns = [
     path("execute", execute.ExecuteView.as_view()),
+    path("execute-batch", batch.BatchView.as_view()),
     path("memory/threads", threads.ThreadsView.as_view()),
     path("memory/threads/<str:conversation_id>", threads.ThreadView.as_view()),
     path("memory/threads/<str:conversation_id>/turns", threads.TurnsView.as_view()),

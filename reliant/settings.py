@@ -1,6 +1,7 @@
 """Every setting comes from the environment; docs/configuration.md describes each."""
 
 from datetime import timedelta
+from ipaddress import ip_network
 from pathlib import Path
 
 import django_stubs_ext
@@ -38,6 +39,19 @@ MAX_CALLS_IN_FLIGHT = env.int("RELIANT_MAX_CALLS_IN_FLIGHT", 1000)
 DATA_UPLOAD_MAX_MEMORY_SIZE = env.int("RELIANT_MAX_BODY_BYTES", 2 * 1024 * 1024)
 INDEX_CACHE_BYTES = env.int("RELIANT_INDEX_CACHE_BYTES", 256 * 1024 * 1024)
 INDEX_IDLE_SECONDS = env.float("RELIANT_INDEX_IDLE_SECONDS", 300)
+
+# Integrations
+
+IDEMPOTENCY_HOURS = env.float("RELIANT_IDEMPOTENCY_HOURS", 24)
+IDEMPOTENCY_LEASE_SECONDS = env.float("RELIANT_IDEMPOTENCY_LEASE_SECONDS", 30)
+WEBHOOK_TIMEOUT_SECONDS = env.float("RELIANT_WEBHOOK_TIMEOUT_SECONDS", 10)
+try:
+    WEBHOOK_ALLOWED_NETWORKS = [
+        ip_network(network.strip())
+        for network in env.list("RELIANT_WEBHOOK_ALLOWED_NETWORKS", default=[])
+    ]
+except ValueError as error:
+    raise ImproperlyConfigured(f"RELIANT_WEBHOOK_ALLOWED_NETWORKS: {error}.") from None
 
 # Database
 
@@ -119,6 +133,8 @@ INSTALLED_APPS = [
     "pals",
     "memory",
     "schemas",
+    "reliant.webhooks",
+    "reliant.idempotency",
     "reliant.projects",
     "django.contrib.admin",
     "django.contrib.auth",

@@ -3,12 +3,14 @@ from django.urls import path
 from django.views.generic import RedirectView
 
 import memory.urls
+import reliant.webhooks.urls
 import schemas.urls
 from reliant.operations import views
 
 urlpatterns = [
     *memory.urls.urlpatterns,
     *schemas.urls.urlpatterns,
+    *reliant.webhooks.urls.urlpatterns,
     path("health", views.HealthView.as_view()),
     path("ready", views.ReadyView.as_view()),
     path("admin/", admin.site.urls),

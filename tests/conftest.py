@@ -1,5 +1,7 @@
 """Tests really commit, so that threads and server processes see the same data."""
 
+from ipaddress import ip_network
+
 import pytest
 from django.apps import apps
 from django.core.management import call_command
@@ -10,6 +12,7 @@ from schemas import outages
 from tests.support.api import Api
 from tests.support.database import new_database
 from tests.support.provider import ScriptedProvider
+from tests.support.receiver import receiving
 from tests.support.server import Server
 
 KEPT_TABLES = {"auth_permission", "django_content_type", "auth_group", "auth_group_permissions"}
@@ -68,6 +71,14 @@ def api(provider):
 def other_api(provider):
     """The same for an unrelated project."""
     return Api.for_new_project("rival")
+
+
+@pytest.fixture
+def receiver(settings):
+    """An endpoint for webhooks and callbacks, at the one private address that is then allowed."""
+    settings.WEBHOOK_ALLOWED_NETWORKS = [ip_network("127.0.0.1")]
+    with receiving() as receiver:
+        yield receiver
 
 
 @pytest.fixture

@@ -4,8 +4,9 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from memory.execute import Call, Executed, execute
+from memory.execute import Call, Executed, Prepared, execute, prepare
 from reliant import llm
+from reliant.idempotency.claims import Claim, once
 from reliant.projects.api import ProjectView
 from reliant.projects.fields import Boolean, Identifier, Integer, Number, Text, validated
 from schemas.attempts import Options
@@ -70,6 +71,14 @@ def build_call(project_id: int, fields: dict[str, Any], prompt: str) -> Call:
     )
 
 
+def prepare_for(call: Call, claim: Claim | None) -> Prepared:
+    prepared = prepare(call)
+    if claim:
+        claim.keeps_reply = prepared.logs_content
+        claim.belongs_to(prepared.call.person, prepared.conversation_id)
+    return prepared
+
+
 def reply(executed: Executed) -> dict[str, Any]:
     result, status, model = executed.result, executed.status, executed.model
     metadata: dict[str, Any] = {
@@ -112,5 +121,10 @@ class ExecuteView(ProjectView):
     def post(self, request: Request) -> Response:
         """Call a model and return JSON that satisfies the schema. 207 for FALLBACK and FAILED."""
         fields = validated(ExecuteRequest, request.data)
-        body = reply(execute(build_call(self.project_id, fields, fields["prompt"])))
-        return Response(body, status=200 if body["success"] else 207)
+        call = build_call(self.project_id, fields, fields["prompt"])
+
+        def answer(claim: Claim | None) -> Response:
+            body = reply(execute(prepare_for(call, claim).call if claim else call))
+            return Response(body, status=200 if body["success"] else 207)
+
+        return once(request, self.project_id, answer)

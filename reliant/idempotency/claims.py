@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from django.conf import settings
 from django.db import DatabaseError
+from django.db.models import F
 from django.utils import timezone
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -66,9 +67,6 @@ class Claim:
 
 def _replay(row: IdempotencyKey, fingerprint: str) -> Response | None:
     """None while the first request is still running."""
-    if row.fingerprint is None:
-        message = "The request with this key was carried out, but its reply is not kept."
-        raise Refusal(message, error="Gone", status=410)
     if row.fingerprint != fingerprint:
         message = f"This {HEADER} was used for another request. Send a new one."
         raise Refusal(message, error="Idempotency key reused", status=422)
@@ -83,7 +81,7 @@ def _claim_or_replay(project_id: int, key: str, fingerprint: str) -> Claim | Res
     patience = settings.CALL_TIMEOUT_SECONDS + settings.IDEMPOTENCY_LEASE_SECONDS
     deadline, pause = time.monotonic() + patience, 0.02
     while True:
-        row = same_key.first()
+        row = same_key.annotate(erased_at=F("end_user__erased_at")).first()
         if row is None or row.expires_at <= timezone.now():
             mine.created_at, mine.expires_at = timezone.now(), leases.lease_end()
             with sql.atomic():
@@ -92,6 +90,9 @@ def _claim_or_replay(project_id: int, key: str, fingerprint: str) -> Claim | Res
                 IdempotencyKey.objects.bulk_create([mine], ignore_conflicts=True)
         elif row.pk == mine.pk:
             return Claim(mine.pk)
+        elif row.fingerprint is None or row.erased_at:
+            message = "The request with this key was carried out, but its reply is not kept."
+            raise Refusal(message, error="Gone", status=410)
         elif response := _replay(row, fingerprint):
             return response
         elif time.monotonic() >= deadline:

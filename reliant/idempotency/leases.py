@@ -52,7 +52,9 @@ def held(claim_id: str) -> Iterator[None]:
     with _changed:
         _held.add(claim_id)
         if _renewer is None or not _renewer.is_alive():
-            _renewer = threading.Thread(target=_renew_while_any_are_held, name="leases", daemon=True)
+            _renewer = threading.Thread(
+                target=_renew_while_any_are_held, name="leases", daemon=True
+            )
             _renewer.start()
     try:
         yield

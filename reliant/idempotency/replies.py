@@ -43,7 +43,5 @@ def forget_turns(conversation_id: str, turns: QuerySet[Any]) -> int:
     """Forget the requests that were running at the `created_at` of any of these turns."""
     keys = IdempotencyKey.objects.filter(conversation_id=conversation_id)
     keys = keys.alias(until=Coalesce("answered_at", Value(timezone.now())))
-    during = turns.filter(
-        created_at__gte=OuterRef("created_at"), created_at__lte=OuterRef("until")
-    )
+    during = turns.filter(created_at__gte=OuterRef("created_at"), created_at__lte=OuterRef("until"))
     return forget(keys.filter(Exists(during)))

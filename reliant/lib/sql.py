@@ -4,8 +4,8 @@ Statements name their parameters as %(name)s, and join the caller's transaction 
 """
 
 import threading
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from datetime import datetime
 from functools import cache
 from typing import Any
@@ -47,13 +47,21 @@ def fetch(statement: str, params: Mapping[str, Any]) -> list[Row]:
             _pool().putconn(borrowed)
 
 
+@contextmanager
+def atomic() -> Iterator[None]:
+    """A transaction for frequent writers, who on SQLite take their turn in the queue."""
+    queues = not POSTGRESQL and not connections["default"].in_atomic_block
+    with _sqlite_writer if queues else nullcontext(), transaction.atomic():
+        yield
+
+
 def write(statements: Sequence[str], params: Mapping[str, Any]) -> list[Row]:
     """Run the statements as one transaction, and return the rows of the last."""
     if POSTGRESQL and len(statements) == 1:
         return fetch(statements[0], params)
     if connections["default"].in_atomic_block:
         return [fetch(statement, params) for statement in statements][-1]
-    with nullcontext() if POSTGRESQL else _sqlite_writer, transaction.atomic():
+    with atomic():
         return write(statements, params)
 
 

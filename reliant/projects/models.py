@@ -10,7 +10,7 @@ from reliant.lib.columns import TokenField
 MAX_RETENTION_DAYS = 36500
 
 
-def new_receipt_key() -> str:
+def new_secret() -> str:
     return secrets.token_hex(32)
 
 
@@ -34,7 +34,11 @@ class Project(models.Model):
         help_text="Logged prompts and outputs are cleared after this long. 0 never stores them.",
     )
     # Keys the hash that stands for a person on a privacy receipt.
-    receipt_key = TokenField(default=new_receipt_key, editable=False)
+    receipt_key = TokenField(default=new_secret, editable=False)
+    # Signs what is sent to a conversation's callback_url.
+    callback_secret = TokenField(default=new_secret, editable=False)
+    # What the active webhooks subscribe to, so that a call learns it without another query.
+    webhook_events = models.TextField(default="", blank=True, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
     def __str__(self) -> str:

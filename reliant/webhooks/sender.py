@@ -90,13 +90,18 @@ def _claim(due: Delivery) -> Delivery | None:
 
 def _send(delivery: Delivery) -> http.Outcome:
     webhook = delivery.webhook
-    return http.post(
-        webhook.url if webhook else delivery.url,
-        delivery.payload,
-        secret=webhook.secret if webhook else delivery.project.callback_secret,
-        event=delivery.event,
-        delivery_id=delivery.pk,
-    )
+    try:
+        return http.post(
+            webhook.url if webhook else delivery.url,
+            delivery.payload,
+            secret=webhook.secret if webhook else delivery.project.callback_secret,
+            event=delivery.event,
+            delivery_id=delivery.pk,
+        )
+    except Exception:
+        # Raised, it would lose the outcomes of the deliveries that run beside this one.
+        logger.exception("delivery not sent", extra={"fields": {"delivery": delivery.pk}})
+        return http.Outcome(error="The server could not send it. Its log has the cause.")
 
 
 def _record(delivery: Delivery, outcome: http.Outcome) -> None:

@@ -20,7 +20,9 @@ def send_deliveries() -> None:
 def sweep_deliveries() -> None:
     """Give up on the expired, prune the old, and wake the sender for retries and lapsed leases."""
     now = timezone.now()
-    if expired := list(sender.owed().filter(expires_at__lt=now).values_list("pk", flat=True)[:BATCH]):
+    if expired := list(
+        sender.owed().filter(expires_at__lt=now).values_list("pk", flat=True)[:BATCH]
+    ):
         sender.close(sender.owed().filter(pk__in=expired, expires_at__lt=now), State.FAILED)
     old = Delivery.objects.filter(expires_at__lt=now - KEPT_FOR)
     if pruned := list(old.values_list("pk", flat=True)[:BATCH]):

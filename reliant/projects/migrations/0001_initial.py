@@ -49,7 +49,7 @@ class Migration(migrations.Migration):
                 (
                     "receipt_key",
                     reliant.lib.columns.TokenField(
-                        default=reliant.projects.models.new_receipt_key,
+                        default=reliant.projects.models.new_secret,
                         editable=False,
                         max_length=64,
                     ),

@@ -1,0 +1,127 @@
+import time
+from collections import Counter
+from typing import Any
+
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from memory.api.execute import CallFields, CallOptions, build_call, prepare_for, reply
+from memory.batch import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, MAX_PROMPTS, execute_batch
+from memory.execute import Call, Executed
+from reliant.idempotency.claims import Claim, once
+from reliant.projects.api import ProjectView
+from reliant.projects.errors import Refusal
+from reliant.projects.fields import AnyJSON, Boolean, Integer, Text, present, validated
+from schemas.models import Status
+
+
+class BatchOptions(CallOptions):
+    concurrency = Integer(
+        min_value=1,
+        required=False,
+        allow_null=True,
+        help_text=f"{DEFAULT_CONCURRENCY} by default, capped at {MAX_CONCURRENCY}. "
+        "With memory active, items run one at a time.",
+    )
+    cost_optimized = Boolean(
+        required=False, allow_null=True, help_text="Accepted. The requested model is always used."
+    )
+
+
+class Prompts(serializers.ListField):
+    child = Text()
+
+    def to_internal_value(self, data: Any) -> list[Any]:
+        # DRF would check every item before it counts them.
+        if isinstance(data, list) and len(data) > MAX_PROMPTS:
+            self.fail("max_length", max_length=MAX_PROMPTS)
+        return super().to_internal_value(data)
+
+
+class BatchRequest(CallFields):
+    prompts = Prompts(min_length=1, max_length=MAX_PROMPTS)
+    options = BatchOptions(required=False, allow_null=True)
+
+
+class BatchItem(serializers.Serializer[Any]):
+    index = serializers.IntegerField()
+    success = serializers.BooleanField()
+    status = serializers.ChoiceField(Status.values)
+    output = AnyJSON(allow_null=True)
+    fallback_used = serializers.BooleanField()
+    metadata = serializers.DictField(help_text="As on /execute. With `error`: provider and model.")
+    conversation_id = serializers.CharField(required=False)
+    error_message = serializers.CharField(required=False)
+    validation_errors = serializers.ListField(child=serializers.CharField(), required=False)
+    error = serializers.CharField(required=False, help_text="Why the item could not be run.")
+
+
+class BatchSummary(serializers.Serializer[Any]):
+    success = serializers.IntegerField()
+    fallback = serializers.IntegerField()
+    failed = serializers.IntegerField()
+    success_rate = serializers.FloatField(help_text="0 to 100.")
+    total_tokens = serializers.IntegerField()
+    total_latency_ms = serializers.IntegerField(help_text="How long the whole batch took.")
+    avg_latency_ms = serializers.IntegerField(help_text="The mean of the items' own latencies.")
+
+
+class BatchReply(serializers.Serializer[Any]):
+    success = serializers.BooleanField(help_text="No item is FAILED.")
+    total = serializers.IntegerField()
+    summary = BatchSummary()
+    results = BatchItem(many=True)
+
+
+def _item(call: Call, result: Executed | Refusal) -> dict[str, Any]:
+    if isinstance(result, Refusal):
+        return {
+            "success": False,
+            "status": Status.FAILED.value,
+            "output": None,
+            "fallback_used": False,
+            "error": f"{result.error}: {result.message}",
+            "metadata": {"provider": call.model.provider, "model": call.model.name},
+        }
+    item = reply(result)
+    if item["success"]:
+        item["metadata"]["cost_optimized"] = False
+    return item
+
+
+def _summary(items: list[dict[str, Any]], seconds: float) -> dict[str, Any]:
+    statuses = Counter(item["status"] for item in items)
+    ran = [item["metadata"] for item in items if "error" not in item]
+    return {
+        **{status.lower(): statuses[status] for status in Status.values},
+        "success_rate": round(100 * statuses[Status.SUCCESS] / len(items), 1),
+        "total_tokens": sum(each["tokens_used"] for each in ran),
+        "total_latency_ms": round(seconds * 1000),
+        "avg_latency_ms": round(sum(each["latency_ms"] for each in ran) / max(len(ran), 1)),
+    }
+
+
+class BatchView(ProjectView):
+    any_key = ("POST",)
+
+    def post(self, request: Request) -> Response:
+        """Run up to 100 prompts against one schema. 200 whatever became of the items."""
+        fields = validated(BatchRequest, request.data)
+        call = build_call(self.project_id, fields, "")
+        concurrency = (fields.get("options") or {}).get("concurrency") or DEFAULT_CONCURRENCY
+
+        def answer(claim: Claim | None) -> Response:
+            started = time.monotonic()
+            results = execute_batch(prepare_for(call, claim), fields["prompts"], concurrency)
+            items = [{"index": at, **_item(call, result)} for at, result in enumerate(results)]
+            summary = _summary(items, time.monotonic() - started)
+            body = {
+                "success": not summary["failed"],
+                "total": len(items),
+                "summary": summary,
+                "results": items,
+            }
+            return Response(present(BatchReply, body))
+
+        return once(request, self.project_id, answer)
