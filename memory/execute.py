@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from django.utils import timezone
 
-from memory import queries
+from memory import queries, recall
 from memory.cutting import CutTurn, cut_turn
 from memory.history import PromptWithHistory
 from memory.queries import Scope
@@ -54,6 +54,7 @@ class Executed:
     shown: log.MemoryShown | None
     stored: bool = False
     truncated: bool = False
+    recall_on: bool = False
 
     @property
     def status(self) -> Status:
@@ -84,8 +85,10 @@ def execute(call: Call) -> Executed:
     """Run a call. When this returns, its execution and any turn are committed."""
     arrived_at, started = timezone.now(), time.monotonic()
     scope, remembers = _load(call)
+    recall_on = remembers and bool(scope.memory_recall if call.recall is None else call.recall)
+    relevant = recall.for_prompt(scope, call.prompt) if recall_on else ()
     version, task = compiled(scope.version_pk)
-    prompt = PromptWithHistory(call.prompt, scope.window)
+    prompt = PromptWithHistory(call.prompt, scope.window, relevant)
     result = generate(task, prompt, [str(call.model), *version.fallback_providers], call.options)
     executed = Executed(
         id=new_id(),
@@ -96,6 +99,7 @@ def execute(call: Call) -> Executed:
         latency_ms=round((time.monotonic() - started) * 1000),
         conversation_id=scope.thread,
         shown=prompt.shown if remembers else None,
+        recall_on=recall_on,
     )
     if scope.webhook_events and executed.event in scope.webhook_events.split():
         with sql.atomic():

@@ -1,4 +1,5 @@
 import json
+from datetime import datetime
 from typing import Any
 
 from django.db import models
@@ -20,7 +21,7 @@ class ConversationThread(models.Model):
     external_id = models.TextField(blank=True)
     external_digest = TokenField()
     turn_count = models.PositiveIntegerField(default=0)
-    # Rises whenever turns change other than by one being added, so caches of them can tell.
+    # Rises whenever turns change other than by being added, so caches of them can tell.
     revision = models.PositiveIntegerField(default=0)
     created_at = models.DateTimeField()
     last_active_at = models.DateTimeField()
@@ -53,14 +54,28 @@ class Turn(models.Model):
     truncated = models.BooleanField(default=False)
     output_truncated = models.BooleanField(default=False)
     execution_id = TokenField(null=True)
+    # Tells an import that it has brought this turn before: see memory.importing.staging.
+    import_key = models.BigIntegerField(null=True, editable=False)
     # When the request arrived, not when the model answered.
     created_at = models.DateTimeField()
 
     class Meta:
         indexes = [models.Index(fields=["thread", "created_at", "id"], name="turns_in_order")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["thread", "import_key"],
+                condition=models.Q(import_key__isnull=False),
+                name="turn_imported_once",
+            )
+        ]
 
     def __str__(self) -> str:
         return f"Turn {self.pk}"
+
+    @property
+    def place(self) -> tuple[datetime, int]:
+        """What a thread's turns are ordered by."""
+        return self.created_at, self.pk
 
     @property
     def output_value(self) -> Any:

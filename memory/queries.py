@@ -2,20 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.utils import timezone
 
 from memory.history import PastTurn
 from reliant.lib import sql
 from reliant.lib.ids import digest, new_id
+from reliant.projects.errors import NotFound
 from reliant.projects.people import LOCK_PERSON
 
-_READ = """
+_FOUND = """
 WITH found AS (
     SELECT version.id AS version_pk, s.id AS schema_pk, s.memory_enabled, s.memory_window,
            s.memory_recall, project.execution_retention_days, project.webhook_events,
-           person.id AS person, thread.id AS thread
+           person.id AS person, thread.id AS thread, thread.revision, thread.turn_count
     FROM schemas_schemaversion version
     JOIN schemas_schema s ON s.id = version.schema_id
     JOIN projects_project project ON project.id = %(project)s
@@ -31,8 +32,11 @@ WITH found AS (
          WHERE project_id = %(project)s AND slug = %(schema)s AND is_active)
     )
 )
+"""
+_FIND_THREAD = f"{_FOUND} SELECT thread, revision, turn_count FROM found"
+_READ = f"""{_FOUND}
 SELECT turn.id, turn.input, turn.output, version_pk, schema_pk, memory_enabled, memory_recall,
-       execution_retention_days > 0, webhook_events, person, thread
+       execution_retention_days > 0, webhook_events, person, thread, revision, turn_count
 FROM found LEFT JOIN (
     SELECT id, input, output, created_at FROM memory_turn
     WHERE thread_id = (SELECT thread FROM found)
@@ -111,23 +115,48 @@ class Scope:
     webhook_events: str
     person: int | None
     thread: str | None
+    revision: int | None
+    turn_count: int | None
+
+
+class ThreadState(NamedTuple):
+    """Enough to tell whether an index of a thread is up to date."""
+
+    id: str
+    revision: int
+    turn_count: int
 
 
 def read_scope(
     project_id: int, schema_id: str, end_user_id: str | None, external_id: str, memory: bool | None
 ) -> Scope | None:
     """None if there is no such schema. The thread is read only where memory is active."""
-    params = {
+    rows = sql.fetch(_READ, _names(project_id, schema_id, end_user_id, external_id, memory))
+    if not rows:
+        return None
+    return Scope([PastTurn(*row[:3]) for row in rows if row[0] is not None], *rows[0][3:])
+
+
+def find_thread(
+    project_id: int, schema_id: str, end_user_id: str, external_id: str
+) -> ThreadState | None:
+    """The thread if there is one, whether or not its schema has memory on."""
+    rows = sql.fetch(_FIND_THREAD, _names(project_id, schema_id, end_user_id, external_id, True))
+    if not rows:
+        raise NotFound("Schema")
+    return ThreadState(*rows[0]) if rows[0][0] else None
+
+
+def _names(
+    project_id: int, schema_id: str, end_user_id: str | None, external_id: str, memory: bool | None
+) -> dict[str, Any]:
+    return {
         "project": project_id,
         "schema": schema_id,
         "person": None if end_user_id is None else digest(end_user_id),
         "external": digest(external_id),
         "memory": memory,
     }
-    rows = sql.fetch(_READ, params)
-    if not rows:
-        return None
-    return Scope([PastTurn(*row[:3]) for row in rows if row[0] is not None], *rows[0][3:])
 
 
 def open_thread(project_id: int, schema_pk: int, person: int, external_id: str) -> str | None:

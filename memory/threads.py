@@ -3,6 +3,7 @@
 from django.db import transaction
 from django.db.models import F, QuerySet
 
+from memory import index_cache
 from memory.models import ConversationThread, Turn
 from reliant.idempotency import replies
 from reliant.projects.errors import NotFound
@@ -36,6 +37,7 @@ def delete_turns(thread: ConversationThread, turns: QuerySet[Turn]) -> int:
         ConversationThread.objects.filter(pk=thread.pk).update(
             turn_count=F("turn_count") - deleted, revision=F("revision") + 1
         )
+    index_cache.forget(thread.pk)
     return deleted
 
 
@@ -50,3 +52,4 @@ def delete_thread(thread: ConversationThread) -> None:
         replies.forget_conversations([thread.pk])
         thread.turns.all().delete()
         ConversationThread.objects.filter(pk=thread.pk).delete()
+    index_cache.forget(thread.pk)

@@ -112,6 +112,8 @@ def reply(executed: Executed) -> dict[str, Any]:
             "stored": executed.stored,
             "truncated": executed.truncated,
         }
+        if executed.recall_on:
+            metadata["memory"]["recalled"] = len(executed.shown["recalled"])
     return body
 
 

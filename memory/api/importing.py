@@ -1,0 +1,32 @@
+from contextlib import closing
+from dataclasses import asdict
+from typing import Any
+
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from memory.importing import Staging, write_at_once
+from memory.serializers import ImportRequest
+from reliant.projects.api import ProjectView
+from reliant.projects.errors import Conflict
+from reliant.projects.fields import present, validated
+
+
+class ImportResult(serializers.Serializer[Any]):
+    conversation_id = serializers.CharField(allow_null=True, help_text="Null if no turn was sent.")
+    imported = serializers.IntegerField(help_text="Turns added.")
+    skipped = serializers.IntegerField(help_text="Turns that an earlier import had added.")
+    truncated = serializers.IntegerField(help_text="Turns sent that were too long to keep whole.")
+
+
+class ImportView(ProjectView):
+    def post(self, request: Request) -> Response:
+        """Add past turns to a thread, all or none. Sending them again adds nothing."""
+        with closing(Staging(self.project_id)) as staging:
+            staging.add(validated(ImportRequest, request.data))
+            result = write_at_once(staging)
+        if result.dropped:
+            raise Conflict("This person was erased during the import, so nothing was stored.")
+        counts = {**asdict(result), "truncated": staging.truncated_count}
+        return Response(present(ImportResult, counts))

@@ -1,0 +1,68 @@
+from argparse import ArgumentParser, FileType
+from contextlib import closing
+from typing import Any, BinaryIO, NoReturn
+
+from django.core.management import CommandError
+from tqdm import tqdm
+
+from memory.importing import Staging, write_in_steps
+from memory.serializers import ImportLine, ImportRequest
+from reliant.lib import jsonlines
+from reliant.projects.commands import ProjectCommand
+from reliant.projects.errors import Refusal
+from reliant.projects.fields import validated
+
+
+class Command(ProjectCommand):
+    help = "Add past turns from a JSON Lines file. Running it again adds only what is new."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("file", metavar="FILE", type=FileType("rb"), help="- reads stdin")
+        parser.add_argument("--schema", metavar="ID", help="for records that have no schema_id")
+        parser.add_argument("--dry-run", action="store_true", help="check the file, write nothing")
+
+    def handle(self, *args: Any, file: BinaryIO, **options: Any) -> None:
+        self.quiet = not options["verbosity"]
+        with file, closing(Staging(self.find_project(options["project"]).pk)) as staging:
+            try:
+                self.stage(file, staging, options["schema"])
+            except jsonlines.BadLine as fault:
+                raise CommandError(f"{fault}\nNothing was imported.") from None
+            cut = f"{staging.truncated_count:,} too long to keep whole"
+            if options["dry_run"]:
+                self.stdout.write(f"Checked {staging.turn_count:,} turns; {cut}. Nothing written.")
+                return
+            with self.progress("Writing", staging.turn_count) as progress:
+                result = write_in_steps(staging, progress.update)
+        self.stdout.write(
+            f"Imported {result.imported:,} turns into {result.threads:,} threads; "
+            f"{result.skipped:,} already there; {cut}."
+        )
+        if result.dropped:
+            self.stdout.write(
+                f"Left out {result.dropped:,} turns: their person was erased, "
+                "or their thread deleted, during the import."
+            )
+
+    def stage(self, file: BinaryIO, staging: Staging, schema_id: str | None) -> None:
+        with self.progress("Checking") as progress:
+            for line, record in jsonlines.records(file):
+                if schema_id:
+                    record.setdefault("schema_id", schema_id)
+                try:
+                    staging.add(
+                        validated(ImportRequest if "turns" in record else ImportLine, record)
+                    )
+                except Refusal as refusal:
+                    raise jsonlines.BadLine(line, refusal.message) from None
+                progress.update(staging.turn_count - progress.n)
+
+    def progress(self, label: str, total: int | None = None) -> "tqdm[NoReturn]":
+        return tqdm(
+            desc=label,
+            total=total,
+            unit=" turns",
+            disable=self.quiet,
+            mininterval=0.2 if self.stderr.isatty() else 10,
+        )
