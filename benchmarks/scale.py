@@ -52,16 +52,24 @@ class Scale:
             ):
                 load = run_load(traffic.call, calls=calls, callers=callers, spread=spread)
             cpu = cpu_seconds(pid) - cpu_before
-            self.provider.script(REPLY)
             received = self.provider.take_received()
             check_history(received.bodies)
-        p50, p99 = load.percentile(50), load.percentile(99)
+        # The load generator and the provider take time too: this is the best that can be shown.
+        direct = run_load(self.provider.call, calls=calls, callers=callers, spread=spread)
+        direct.require_success()
+        self.provider.take_received()
+        self.provider.script(REPLY)
+
+        def against_model(seconds: float) -> str:
+            return f"{seconds:.2f} ({seconds / delay - 1:+.1%})"
+
         figures = {
             "Calls": str(calls),
             "Errors": str(load.errors.total()),
             "Most at the model at once": str(received.most_in_flight),
-            "p50, s (over the model's time)": f"{p50:.2f} ({p50 / delay - 1:+.1%})",
-            "p99, s (over the model's time)": f"{p99:.2f} ({p99 / delay - 1:+.1%})",
+            "p50, s (over the model's time)": against_model(load.percentile(50)),
+            "p99, s (over the model's time)": against_model(load.percentile(99)),
+            "p99 calling the provider directly": against_model(direct.percentile(99)),
             "Server CPU per call, ms": f"{1000 * cpu / calls:.2f}",
             "Peak memory, MB": f"{max(memory) / 1e6:.0f}",
             "Peak database connections": f"{max(connections):.0f}",

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import uvloop
-from aiohttp import web
+from aiohttp import ClientSession, web
 
 from benchmarks.harness.client import request
 from benchmarks.harness.processes import HOST, answers, clean_environment, free_port, serving
@@ -34,6 +34,12 @@ class Provider:
     def settings(self) -> dict[str, str]:
         """The environment that points an OpenAI client here."""
         return {"OPENAI_BASE_URL": f"http://{HOST}:{self.port}/v1", "OPENAI_API_KEY": "scripted"}
+
+    async def call(self, session: ClientSession) -> None:
+        """One completion, with no server in between."""
+        url = f"{self.settings['OPENAI_BASE_URL']}/chat/completions"
+        async with session.post(url, json={"model": MODEL}, raise_for_status=True) as response:
+            await response.read()
 
     def script(self, reply: str, delay: float = 0) -> None:
         request(self.port, "PUT", "/script", {"reply": reply, "delay": delay})
