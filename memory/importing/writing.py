@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from itertools import chain
 from time import monotonic, sleep
 
-from django.db import transaction
-
 from memory import queries
 from memory.importing.staging import StagedThread, Staging
 from reliant.lib import sql
@@ -68,7 +66,7 @@ def write_at_once(staging: Staging) -> Imported:
     """In one transaction, for what fits in a request."""
     result = Imported()
     staging.seal()
-    with transaction.atomic():
+    with sql.atomic():
         for _ in chain(_people_steps(staging), _turn_steps(staging, result)):
             pass
     return result
@@ -91,7 +89,7 @@ def write_in_steps(staging: Staging, progress: Callable[[int], object]) -> Impor
 def _run_briefly(steps: Iterator[int], progress: Callable[[int], object]) -> bool:
     """Whether any steps may be left."""
     done, unfinished = 0, False
-    with transaction.atomic():
+    with sql.atomic():
         deadline = monotonic() + TRANSACTION_SECONDS
         for turns in steps:
             done += turns
