@@ -4,6 +4,7 @@ from django.utils import timezone
 from reliant.lib.columns import JSONTextField, SameProject, TokenField
 from reliant.lib.ids import new_id
 from reliant.projects.models import EndUser, Project
+from schemas.metrics import models as _metrics  # noqa: F401 (registers its tables with this app)
 
 DEFAULT_QUALITY_THRESHOLD = 0.7
 
@@ -105,7 +106,11 @@ class Execution(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(fields=["project", "created_at", "id"], name="executions_by_time"),
+            # The columns after the id let a filtered page be found without reading rows.
+            models.Index(
+                fields=["project", "created_at", "id", "status", "version"],
+                name="executions_by_time",
+            ),
             models.Index(fields=["version", "created_at", "id"], name="executions_by_version"),
             models.Index(fields=["end_user", "created_at", "id"], name="executions_by_person"),
         ]

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db.models import F, QuerySet
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -7,6 +9,7 @@ from reliant.projects.errors import NotFound
 from reliant.projects.fields import present, validated
 from reliant.projects.paging import paginate
 from schemas import serializers, versions
+from schemas.metrics.listing import Log
 from schemas.models import Execution
 
 # The schema routes spell this label differently from the execute routes.
@@ -70,12 +73,16 @@ class ExecutionsView(ProjectView):
     def get(self, request: Request) -> Response:
         """The execution log, newest first."""
         query = validated(serializers.ExecutionQuery, request.query_params)
-        found = _executions(self.project_id).order_by("-created_at", "-id")
+        filters: dict[str, Any] = {"project": self.project_id}
         if status := query.get("status"):
-            found = found.filter(status=status)
+            filters["status"] = status
         if schema_id := query.get("schema_id"):
-            found = found.filter(version__in=versions.versions_named(self.project_id, schema_id))
-        page, pagination = paginate(found, query)
+            named = versions.versions_named(self.project_id, schema_id)
+            filters["version_id__in"] = [version.pk for version in named]
+        log = Log(**filters)
+        page, pagination = paginate(
+            _executions(self.project_id), query, total=log.total, ids_between=log.ids
+        )
         listing = {"executions": page, "pagination": pagination}
         return Response(present(serializers.ExecutionList, listing))
 

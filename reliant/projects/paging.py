@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from django.db.models import QuerySet
@@ -25,14 +26,23 @@ class PaginationSerializer(serializers.Serializer[Any]):
 
 
 def paginate(
-    rows: QuerySet[Any], query: dict[str, Any], *, total: int | None = None
+    rows: QuerySet[Any],
+    query: dict[str, Any],
+    *,
+    total: int | None = None,
+    ids_between: Callable[[int, int], list[Any]] | None = None,
 ) -> tuple[list[Any], dict[str, int]]:
-    """One page of rows and its `pagination`. Give `total` where it is known without counting."""
+    """One page of rows and its `pagination`. Give `total` and `ids_between` where known."""
     page, limit = query["page"], query["limit"]
     total = rows.count() if total is None else total
     start = (page - 1) * limit
-    # Skipping over ids alone lets a far page be found in the index, without reading rows.
-    ids = list(rows.values_list("pk", flat=True)[start : start + limit]) if start < total else []
+    if start >= total:
+        ids = []
+    elif ids_between:
+        ids = ids_between(start, start + limit)
+    else:
+        # Skipping over ids alone lets a far page be found in the index, without reading rows.
+        ids = list(rows.values_list("pk", flat=True)[start : start + limit])
     found = rows.order_by().in_bulk(ids)
     pagination = {"page": page, "limit": limit, "total": total, "pages": -(-total // limit)}
     return [found[pk] for pk in ids if pk in found], pagination

@@ -1,0 +1,150 @@
+from typing import Any
+
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from reliant.projects.api import ProjectView
+from reliant.projects.fields import present, validated
+from schemas import versions
+from schemas.metrics import reports
+
+MAX_DAYS = 3660
+MAX_SUMMARY_DAYS = 90
+
+
+class PeriodQuery(serializers.Serializer[Any]):
+    days = serializers.IntegerField(
+        default=30,
+        help_text=f"UTC days, today included. Clamped to 1 to {MAX_DAYS}, "
+        f"or to {MAX_SUMMARY_DAYS} on /metrics/summary.",
+    )
+
+
+def _cost() -> serializers.FloatField:
+    return serializers.FloatField(
+        source="totals.cost_usd", allow_null=True, help_text="Null if a model has no known price."
+    )
+
+
+class Figures(serializers.Serializer[Any]):
+    total_executions = serializers.IntegerField(source="totals.executions")
+    success_rate = serializers.FloatField(source="totals.success_rate", help_text="0 to 100.")
+    avg_latency_ms = serializers.IntegerField(source="totals.avg_latency_ms")
+    avg_attempts = serializers.FloatField(source="totals.avg_attempts")
+    total_tokens = serializers.IntegerField(source="totals.tokens")
+    estimated_cost_usd = _cost()
+    priced_cost_usd = serializers.FloatField(
+        source="totals.priced_cost_usd", help_text="The cost of all but the unpriced tokens."
+    )
+    unpriced_tokens = serializers.IntegerField(source="totals.unpriced_tokens")
+
+
+class StatusBreakdown(serializers.Serializer[Any]):
+    success = serializers.IntegerField()
+    failed = serializers.IntegerField()
+    fallback = serializers.IntegerField()
+
+
+class DayFigures(serializers.Serializer[Any]):
+    date = serializers.DateField()
+    total = serializers.IntegerField(source="totals.executions")
+    success = serializers.IntegerField(source="totals.success")
+    failed = serializers.IntegerField(source="totals.failed")
+    fallback = serializers.IntegerField(source="totals.fallback")
+    avg_latency_ms = serializers.IntegerField(source="totals.avg_latency_ms")
+    tokens = serializers.IntegerField(source="totals.tokens")
+    cost = _cost()
+
+
+class SchemaFigures(Figures):
+    schema_id = serializers.CharField(source="version.public_id")
+    name = serializers.CharField(source="version.name")
+    slug = serializers.CharField(source="version.schema.slug")
+    version = serializers.IntegerField(source="version.number")
+    total = serializers.IntegerField(source="totals.executions")
+
+
+class ProviderFigures(Figures):
+    provider = serializers.CharField()
+    models_used = serializers.ListField(child=serializers.CharField(), source="models")
+    total = serializers.IntegerField(source="totals.executions")
+
+
+class MetricsSummary(Figures):
+    period_days = serializers.IntegerField()
+    status_breakdown = StatusBreakdown(source="totals")
+    daily = DayFigures(many=True)
+
+
+class AnalyticsSummary(MetricsSummary):
+    by_schema = SchemaFigures(many=True)
+    by_provider = ProviderFigures(many=True)
+
+
+class BySchema(serializers.Serializer[Any]):
+    period_days = serializers.IntegerField()
+    schemas = SchemaFigures(many=True)
+
+
+class ByProvider(serializers.Serializer[Any]):
+    period_days = serializers.IntegerField()
+    providers = ProviderFigures(many=True)
+
+
+class VersionMetrics(Figures):
+    schema_id = serializers.CharField(source="version.public_id")
+    schema_name = serializers.CharField(source="version.name")
+    schema_slug = serializers.CharField(source="version.schema.slug")
+
+
+def _days(request: Request, most: int = MAX_DAYS) -> int:
+    days: int = validated(PeriodQuery, request.query_params)["days"]
+    return min(max(days, 1), most)
+
+
+class _FiguresView(ProjectView):
+    any_key = ("GET",)
+
+
+class MetricsSummaryView(_FiguresView):
+    def get(self, request: Request) -> Response:
+        """Totals for a period, and for each day of it that had calls."""
+        days = _days(request, MAX_SUMMARY_DAYS)
+        active = [day for day in reports.daily([self.project_id], days) if day.totals.executions]
+        totals = reports.total(day.totals for day in active)
+        figures = {"period_days": days, "totals": totals, "daily": active}
+        return Response(present(MetricsSummary, figures))
+
+
+class AnalyticsSummaryView(_FiguresView):
+    def get(self, request: Request) -> Response:
+        """Totals for a period, for every day of it, by schema and by provider."""
+        days = _days(request)
+        overview = reports.overview([self.project_id], days)
+        figures = {"period_days": days, "totals": overview.summary, **overview._asdict()}
+        return Response(present(AnalyticsSummary, figures))
+
+
+class BySchemaView(_FiguresView):
+    def get(self, request: Request) -> Response:
+        """Totals for each schema version that was used in a period, busiest first."""
+        days = _days(request)
+        figures = {"period_days": days, "schemas": reports.by_schema([self.project_id], days)}
+        return Response(present(BySchema, figures))
+
+
+class ByProviderView(_FiguresView):
+    def get(self, request: Request) -> Response:
+        """Totals for each provider that was used in a period, busiest first."""
+        days = _days(request)
+        figures = {"period_days": days, "providers": reports.by_provider([self.project_id], days)}
+        return Response(present(ByProvider, figures))
+
+
+class VersionMetricsView(_FiguresView):
+    def get(self, request: Request, schema_id: str) -> Response:
+        """All-time totals for the version with this id, or the latest for a slug."""
+        version = versions.find_version(self.project_id, schema_id)
+        figures = {"version": version, "totals": reports.all_time(version)}
+        return Response(present(VersionMetrics, figures))

@@ -1,0 +1,200 @@
+"""The figures of some projects over their last `days` UTC days, today included."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any, NamedTuple
+
+from django.db.models import Sum
+from django.utils import timezone
+
+from schemas.metrics import rollups
+from schemas.metrics.models import BEGINNING, DailyRollup
+from schemas.metrics.sums import MEASURES, Sums, add_up, start_of
+from schemas.models import Execution, Schema, SchemaVersion
+
+
+@dataclass(slots=True)
+class Totals(Sums):
+    success: int = 0
+    fallback: int = 0
+    failed: int = 0
+
+    def count(self, status: str, sums: Sums) -> None:
+        self.add(sums)
+        setattr(self, status.lower(), getattr(self, status.lower()) + sums.executions)
+
+    @property
+    def success_rate(self) -> float:
+        return round(100 * self.success / (self.executions or 1), 1)
+
+    @property
+    def avg_latency_ms(self) -> int:
+        return round(self.latency_ms / (self.executions or 1))
+
+    @property
+    def avg_attempts(self) -> float:
+        return round(self.attempts / (self.executions or 1), 2)
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
+    def priced_cost_usd(self) -> float:
+        return round(max(0.0, self.priced_usd), 4)
+
+    @property
+    def cost_usd(self) -> float | None:
+        """None if any of the tokens went to a model with no known price."""
+        return None if self.unpriced_tokens else self.priced_cost_usd
+
+
+class Day(NamedTuple):
+    date: date
+    totals: Totals
+
+
+class VersionUse(NamedTuple):
+    version: SchemaVersion
+    totals: Totals
+
+
+class SchemaUse(NamedTuple):
+    schema: Schema
+    totals: Totals
+
+
+class ProviderUse(NamedTuple):
+    provider: str
+    totals: Totals
+    models: list[str]
+
+
+class Overview(NamedTuple):
+    summary: Totals
+    daily: list[Day]
+    by_schema: list[VersionUse]
+    by_provider: list[ProviderUse]
+    failing_schemas: list[SchemaUse]
+
+
+# Each row is the values of a grouping's columns, then a status, then the sums of its executions.
+Rows = list[tuple[tuple[Any, ...], str, Sums]]
+
+_DAY, _VERSION, _MODEL = ("day",), ("version_id",), ("provider", "model")
+
+
+def _read(
+    project_ids: Collection[int], since: date, *groupings: tuple[str, ...], **only: Any
+) -> list[Rows]:
+    scope = {"project__in": list(project_ids), **only}
+    rolled_up = DailyRollup.objects.filter(day__gte=since, **scope)
+    sums = [Sum(name) for name in MEASURES]
+
+    def from_rollups(columns: tuple[str, ...]) -> Rows:
+        at = len(columns)
+        found = rolled_up.values_list(*columns, "status").annotate(*sums)
+        return [(row[:at], row[at], Sums(*row[at + 1 :])) for row in found]
+
+    older, until = rollups.read(lambda: [from_rollups(columns) for columns in groupings])
+    newer = add_up(Execution.objects.filter(created_at__gte=max(until, start_of(since)), **scope))
+    for columns, rows in zip(groupings, older, strict=True):
+        rows += [
+            (tuple(getattr(kind, column) for column in columns), kind.status, each)
+            for kind, each in newer.items()
+        ]
+    return older
+
+
+def _first_day(days: int) -> date:
+    return timezone.now().date() - timedelta(days=days - 1)
+
+
+def _totals(rows: Rows) -> defaultdict[Any, Totals]:
+    """By the first column."""
+    totals: defaultdict[Any, Totals] = defaultdict(Totals)
+    for (key, *_), status, sums in rows:
+        totals[key].count(status, sums)
+    return totals
+
+
+def total(parts: Iterable[Totals]) -> Totals:
+    whole = Totals()
+    for part in parts:
+        whole.add(part)
+        whole.success += part.success
+        whole.fallback += part.fallback
+        whole.failed += part.failed
+    return whole
+
+
+def _daily(rows: Rows, since: date, days: int) -> list[Day]:
+    totals = _totals(rows)
+    return [Day(day, totals[day]) for day in (since + timedelta(days=n) for n in range(days))]
+
+
+def _by_schema(rows: Rows) -> list[VersionUse]:
+    totals = _totals(rows)
+    versions = SchemaVersion.objects.select_related("schema").only(
+        "project_id", "public_id", "name", "number", "schema"
+    )
+    uses = [VersionUse(each, totals[pk]) for pk, each in versions.in_bulk(list(totals)).items()]
+    return sorted(uses, key=lambda use: (-use.totals.executions, use.version.pk))
+
+
+def _by_provider(rows: Rows) -> list[ProviderUse]:
+    models = defaultdict(set)
+    for (provider, model), _, _ in rows:
+        models[provider].add(model)
+    uses = [ProviderUse(name, sums, sorted(models[name])) for name, sums in _totals(rows).items()]
+    return sorted(uses, key=lambda use: (-use.totals.executions, use.provider))
+
+
+def _failing(uses: list[VersionUse]) -> list[SchemaUse]:
+    versions = defaultdict(list)
+    for version, totals in uses:
+        versions[version.schema].append(totals)
+    schemas = [SchemaUse(each, total(parts)) for each, parts in versions.items() if each.is_active]
+    failing = [use for use in schemas if use.totals.success < use.totals.executions]
+    return sorted(failing, key=lambda use: use.totals.success - use.totals.executions)
+
+
+def daily(project_ids: Collection[int], days: int) -> list[Day]:
+    """Oldest first, empty days included."""
+    since = _first_day(days)
+    return _daily(_read(project_ids, since, _DAY)[0], since, days)
+
+
+def summary(project_ids: Collection[int], days: int) -> Totals:
+    return total(day.totals for day in daily(project_ids, days))
+
+
+def by_schema(project_ids: Collection[int], days: int) -> list[VersionUse]:
+    """One for each version that was used, busiest first."""
+    return _by_schema(*_read(project_ids, _first_day(days), _VERSION))
+
+
+def by_provider(project_ids: Collection[int], days: int) -> list[ProviderUse]:
+    """Busiest first."""
+    return _by_provider(*_read(project_ids, _first_day(days), _MODEL))
+
+
+def failing_schemas(project_ids: Collection[int], days: int) -> list[SchemaUse]:
+    """Active schemas with calls that failed or fell back, those with the most first."""
+    return _failing(by_schema(project_ids, days))
+
+
+def overview(project_ids: Collection[int], days: int) -> Overview:
+    """All of the above, from one reading of the log."""
+    since = _first_day(days)
+    by_day, by_version, by_model = _read(project_ids, since, _DAY, _VERSION, _MODEL)
+    series, versions = _daily(by_day, since, days), _by_schema(by_version)
+    whole = total(day.totals for day in series)
+    return Overview(whole, series, versions, _by_provider(by_model), _failing(versions))
+
+
+def all_time(version: SchemaVersion) -> Totals:
+    [rows] = _read([version.project_id], BEGINNING.date(), _VERSION, version_id=version.pk)
+    return _totals(rows)[version.pk]
