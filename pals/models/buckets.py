@@ -49,6 +49,8 @@ class Fact(models.Model):
     # Its heading in a store's profile.
     topic = models.CharField(max_length=40, default="other")
     origin = models.CharField(max_length=10, choices=Origin, default=Origin.LEARNED)
+    # It was here before any conversation said it, so it outlives its sources. Learning sets this.
+    stands_alone = models.BooleanField(default=False, editable=False)
     # When it was last said, not when it was learned.
     said_at = models.DateTimeField(default=timezone.now)
     created_at = models.DateTimeField(default=timezone.now, editable=False)

@@ -1,0 +1,192 @@
+"""Starting, ending and deleting conversations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from pals import callbacks, facts, locks, ownership, stores, tags
+from pals.learning import queue
+from pals.models import (
+    Bucket,
+    Conversation,
+    Learning,
+    MemoryStore,
+    MemoryTag,
+    Pal,
+    Party,
+    Role,
+    StoreFact,
+    TagMemory,
+)
+from reliant.idempotency import replies
+from reliant.lib import sql
+from reliant.projects.errors import Refusal
+from reliant.projects.people import ensure_person
+from reliant.webhooks import deliveries
+from reliant.webhooks.targets import check_url
+
+ENDED_BY_REQUEST = "end_conversation_endpoint_hit"
+
+
+@dataclass(frozen=True)
+class Opening:
+    pal: Pal
+    # The person, where one is named. With `use_store`, their Memory Store is made or reused.
+    participant: str | None = None
+    use_store: bool = False
+    tag_names: Sequence[str] = ()
+    name: str = ""
+    context: str = ""
+    greeting: str = ""
+    callback_url: str = ""
+    max_seconds: int | None = None
+    # Only tries the request: the conversation is born ended, and touches no memory.
+    test_mode: bool = False
+
+
+def unknown_conversation() -> Refusal:
+    return Refusal("This project has no such conversation.", error="Invalid conversation_id")
+
+
+def stored_conversations() -> QuerySet[Conversation]:
+    """All but those of people who are being erased. Hidden ones are among them."""
+    erased = Party.objects.filter(conversation=OuterRef("pk"), end_user__erased_at__isnull=False)
+    return Conversation.objects.filter(~Exists(erased))
+
+
+def find_conversation(
+    project_id: int, conversation_id: str, *, hidden: bool = False
+) -> Conversation:
+    found = stored_conversations().filter(project_id=project_id, pk=conversation_id)
+    conversation = found.select_related("pal").first()
+    if conversation is None or (conversation.hidden_at and not hidden):
+        raise unknown_conversation()
+    return conversation
+
+
+def start_conversation(opening: Opening) -> Conversation:
+    if opening.callback_url:
+        check_url(opening.callback_url, "callback_url")
+    pal, participant, now = opening.pal, opening.participant, timezone.now()
+    conversation = Conversation(
+        project_id=pal.project_id,
+        pal=pal,
+        name=opening.name,
+        context=opening.context,
+        callback_url=opening.callback_url,
+        created_at=now,
+        last_active_at=now,
+        expires_at=now + timedelta(seconds=opening.max_seconds) if opening.max_seconds else None,
+        ended_at=now if opening.test_mode else None,
+    )
+    greeting = "" if opening.test_mode else opening.greeting or pal.greeting
+    conversation.message_count = 1 if greeting else 0
+    tag_names = () if opening.test_mode else opening.tag_names
+    with sql.atomic():
+        if tag_names:
+            ownership.lock_likely_owners(pal.project_id, tag_names, *filter(None, [participant]))
+        if participant is not None:
+            conversation.end_user_id = ensure_person(pal.project_id, participant)
+            if opening.use_store and not opening.test_mode:
+                conversation.store = stores.ensure_store(pal, participant)[0]
+        conversation.save(force_insert=True)
+        _join(conversation, tags.lock_tags(pal.project_id, tag_names))
+        if greeting:
+            conversation.messages.create(role=Role.ASSISTANT, content=greeting, created_at=now)
+        if not opening.test_mode:
+            callbacks.announce_start(conversation)
+    return conversation
+
+
+def _join(conversation: Conversation, its_tags: Sequence[MemoryTag]) -> None:
+    """Tie a new conversation to its buckets, and to the people that it is erased with."""
+    conversation.tags.add(*its_tags)
+    for tag in its_tags:
+        ownership.settle_owner(tag, used_by=conversation.end_user_id)
+    named = conversation.end_user_id
+    people = {named} if named else {tag.owner_id for tag in its_tags if tag.owner_id}
+    Party.objects.bulk_create(
+        [Party(conversation=conversation, end_user_id=person) for person in people],
+        ignore_conflicts=True,
+    )
+    owed = [Learning(conversation=conversation, tag=tag) for tag in its_tags]
+    if conversation.store_id:
+        owed.append(Learning(conversation=conversation, store_id=conversation.store_id))
+    Learning.objects.bulk_create(owed)
+
+
+def _end(conversation: Conversation, reason: str) -> None:
+    conversation.ended_at, conversation.shutdown_reason = timezone.now(), reason
+    conversation.save(update_fields=["ended_at", "shutdown_reason"])
+    queue.start_learning(conversation)
+    callbacks.announce_end(conversation)
+
+
+def end_conversation(conversation: Conversation) -> None:
+    """Learning follows in the background. Ending it again changes nothing."""
+    with sql.atomic():
+        current, writable = locks.lock_conversation(conversation.pk)
+        if current and writable and not current.ended_at:
+            _end(current, ENDED_BY_REQUEST)
+
+
+def overdue_conversations() -> QuerySet[Conversation]:
+    now = timezone.now()
+    idle_since = now - timedelta(minutes=settings.CONVERSATION_IDLE_MINUTES)
+    overdue = Q(last_active_at__lte=idle_since) | Q(expires_at__lte=now)
+    return stored_conversations().filter(overdue, ended_at=None)
+
+
+def end_if_overdue(conversation_id: str) -> None:
+    with sql.atomic():
+        conversation, _ = locks.lock_conversation(conversation_id)
+        if not conversation or not overdue_conversations().filter(pk=conversation_id).exists():
+            return
+        if conversation.expires_at and conversation.expires_at <= timezone.now():
+            _end(conversation, "max_call_duration reached")
+        elif conversation.messages.filter(role=Role.USER).exists():
+            _end(conversation, "participant_left_timeout reached")
+        else:
+            _end(conversation, "participant_absent_timeout reached")
+
+
+def hide_conversation(conversation: Conversation) -> None:
+    """End it and take it out of the API. It is still learned, and its facts stay."""
+    with sql.atomic():
+        end_conversation(conversation)
+        hidden = Conversation.objects.filter(pk=conversation.pk, hidden_at=None)
+        hidden.update(hidden_at=timezone.now())
+
+
+def _buckets_touched(conversation: Conversation) -> list[Bucket]:
+    """Not only those that it named: a migration copies facts with their sources."""
+
+    def holding(kind: type[StoreFact | TagMemory]) -> set[str]:
+        supported = kind.objects.filter(sources__conversation=conversation)
+        retired = kind.objects.filter(retired_by=conversation)
+        return {pk for rows in (supported, retired) for pk in rows.values_list("bucket", flat=True)}
+
+    its_stores = MemoryStore.objects.filter(pk__in={*holding(StoreFact), conversation.store_id})
+    its_tags = MemoryTag.objects.filter(pk__in=holding(TagMemory))
+    return [*locks.locked(its_tags).order_by("digest"), *locks.locked(its_stores)]
+
+
+def delete_conversation(conversation: Conversation) -> None:
+    """Delete it for good, with the facts and summary that only it supports.
+
+    What it had retired is current again. Its callbacks and stored replies go too. Erasure may call
+    this for a person who is already marked.
+    """
+    with sql.atomic():
+        current, _ = locks.lock_conversation(conversation.pk)
+        if current is None:
+            return
+        for bucket in _buckets_touched(current):
+            facts.unlearn(bucket, current)
+        deliveries.delete_for_conversations([current.pk])
+        replies.forget_conversations([current.pk])
+        current.delete()

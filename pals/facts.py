@@ -1,0 +1,139 @@
+"""Reading, correcting and deleting facts: a store's learned ones, and a tag's memories."""
+
+from copy import copy
+from typing import Any, TypeVar
+
+from django.db.models import Max, Q, QuerySet
+from django.utils import timezone
+
+from pals import locks
+from pals.models import Bucket, Conversation, Fact, LearningState, MemoryStore, Origin, TagMemory
+from pals.models.buckets import new_memory_id
+from pals.wording import fingerprint
+from reliant.projects.errors import Conflict, Invalid, NotFound
+
+MAX_FACT_CHARS = 4000
+
+AnyFact = TypeVar("AnyFact", bound=Fact)
+
+
+def check_text(text: str, limit: int = MAX_FACT_CHARS) -> None:
+    if not text.strip() or len(text) > limit:
+        raise Invalid("memory", f"Give 1 to {limit:,} characters.")
+
+
+def visible_facts(bucket: Bucket) -> QuerySet[Any]:
+    """Current and retired alike, but for those of a speaker who is being erased."""
+    facts: QuerySet[Any] = bucket.facts.all()
+    return facts if isinstance(bucket, MemoryStore) else facts.filter(speaker__erased_at=None)
+
+
+def current_facts(bucket: Bucket) -> QuerySet[Any]:
+    return visible_facts(bucket).filter(retired_at=None)
+
+
+def find_fact(bucket: Bucket, memory_id: str) -> Any:
+    fact = visible_facts(bucket).filter(public_id=memory_id).first()
+    if fact is None:
+        raise NotFound("Memory")
+    return fact
+
+
+def reread(fact: AnyFact) -> AnyFact:
+    current: AnyFact = find_fact(fact.bucket, fact.public_id)
+    return current
+
+
+def history(fact: AnyFact) -> list[AnyFact]:
+    """Every fact that this one took the place of, directly or not, the latest first."""
+    earlier: list[AnyFact] = []
+    step = [fact]
+    while step := list(visible_facts(fact.bucket).filter(replaced_by__in=step)):
+        earlier += step
+    return sorted(earlier, key=lambda each: (each.said_at, each.pk), reverse=True)
+
+
+def _speaker(fact: Fact) -> int | None:
+    return fact.speaker_id if isinstance(fact, TagMemory) else None
+
+
+def _forget_wording(fact: Fact) -> None:
+    """Keep what a fact said from coming back by way of a summary or of unfinished learning."""
+    sources = list(fact.sources.values_list("conversation_id", "quote"))
+    its_conversations = {conversation for conversation, _ in sources}
+    unfinished = fact.bucket.learnings.exclude(state=LearningState.DONE)
+    if isinstance(fact, TagMemory) and fact.bucket.owner_id is None:
+        theirs = Q(conversation__in=its_conversations) | Q(conversation__end_user=fact.speaker_id)
+        unfinished = unfinished.filter(theirs)
+    elif isinstance(fact.bucket, MemoryStore):
+        fact.bucket.conversations.filter(pk__in=its_conversations).update(summary="")
+    wordings = [fact.fingerprint, *(fingerprint(quote) for _, quote in sources if quote)]
+    for learning in unfinished:
+        learning.forgotten |= dict.fromkeys(wordings, timezone.now().timestamp())
+        learning.save(update_fields=["forgotten"])
+
+
+def correct_fact(fact: AnyFact, text: str) -> AnyFact:
+    """Reword a current fact. It keeps its id and sources, and the old wording becomes history."""
+    check_text(text)
+    with locks.changing(fact.bucket, _speaker(fact)):
+        fact = reread(fact)
+        if fact.retired_at:
+            raise Conflict("This fact is history. Correct the one that replaced it.")
+        if text == fact.text:
+            return fact
+        _forget_wording(fact)
+        now, sources, old = timezone.now(), list(fact.sources.all()), copy(fact)
+        old.pk, old.public_id, old.retired_at = None, new_memory_id(), now
+        old.replaced_by_id = fact.pk
+        old.save(force_insert=True)
+        for source in sources:
+            source.pk, source.fact = None, old
+        fact.sources.bulk_create(sources)
+        fact.text, fact.fingerprint, fact.said_at = text, fingerprint(text), now
+        if fact.origin == Origin.LEARNED:
+            fact.origin = Origin.CORRECTED
+        fact.save()
+        return fact
+
+
+def delete_fact(fact: Fact) -> None:
+    """It is not learned again unless it is said again. What it replaced stays history."""
+    with locks.changing(fact.bucket, _speaker(fact)):
+        fact = reread(fact)
+        _forget_wording(fact)
+        fact.bucket.facts.filter(replaced_by=fact).update(replaced_by=fact.replaced_by_id)
+        fact.delete()
+
+
+def unlearn(bucket: Bucket, conversation: Conversation) -> None:
+    """Take out of a locked bucket what a conversation put in it, as if it had never been held."""
+    facts = bucket.facts
+    sources = bucket.facts.model.sources.field.model.objects.filter(
+        conversation=conversation, fact__bucket=bucket
+    )
+    touched = set(sources.values_list("fact_id", flat=True))
+    sources.delete()
+    unsupported = {}
+    for fact in facts.filter(pk__in=touched).annotate(last_said=Max("sources__said_at")):
+        if fact.last_said is None and not fact.stands_alone:
+            unsupported[fact.pk] = fact
+        elif fact.last_said and fact.origin == Origin.LEARNED:
+            facts.filter(pk=fact.pk).update(said_at=fact.last_said)
+    for fact in facts.filter(replaced_by__in=unsupported).exclude(pk__in=unsupported):
+        _take_the_place_of(unsupported[fact.replaced_by_id], fact, unsupported)
+    facts.filter(pk__in=unsupported).delete()
+    retired = facts.filter(retired_by=conversation)
+    retired.filter(replaced_by=None).update(retired_at=None, retired_by=None)
+    # What replaced these was also said elsewhere, so they stay history.
+    retired.update(retired_by=None)
+    locks.note_change(bucket)
+
+
+def _take_the_place_of(gone: Fact, fact: Fact, all_gone: dict[int, Fact]) -> None:
+    """The fact is current again, unless what replaced it had been replaced in its turn."""
+    while gone.replaced_by_id in all_gone:
+        gone = all_gone[gone.replaced_by_id]
+    fact.retired_at = gone.retired_at
+    fact.replaced_by_id, fact.retired_by_id = gone.replaced_by_id, gone.retired_by_id
+    fact.save(update_fields=["retired_at", "replaced_by", "retired_by"])

@@ -1,0 +1,5 @@
+"""Learning from ended conversations, the same way for stores and tags.
+
+`queue` decides whose turn it is and holds the lease, `passages` cuts the transcript, `extraction`
+asks the model, `evidence` drops what the participant did not say, and `merging` writes the rest.
+"""
