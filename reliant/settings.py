@@ -131,6 +131,7 @@ AXES_SENSITIVE_PARAMETERS = ["username", "ip_address", "next"]
 INSTALLED_APPS = [
     "reliant.operations",
     "reliant.dashboard",
+    "reliant.privacy",
     "pals",
     "memory",
     "schemas",

@@ -3,6 +3,7 @@ from django.urls import path
 from django.views.generic import RedirectView
 
 import memory.urls
+import reliant.privacy.urls
 import reliant.webhooks.urls
 import schemas.urls
 from reliant.operations import views
@@ -11,6 +12,7 @@ urlpatterns = [
     *memory.urls.urlpatterns,
     *schemas.urls.urlpatterns,
     *reliant.webhooks.urls.urlpatterns,
+    *reliant.privacy.urls.urlpatterns,
     path("health", views.HealthView.as_view()),
     path("ready", views.ReadyView.as_view()),
     path("admin/", admin.site.urls),

@@ -19,7 +19,7 @@ Row = tuple[Any, ...]
 POSTGRESQL = settings.DATABASES["default"]["ENGINE"].endswith("postgresql")
 
 # SQLite's own wait is a sleep and a retry, under which a writer can starve. This one is a queue.
-_sqlite_writer = threading.Lock()
+sqlite_writer = threading.Lock()
 
 
 @cache
@@ -51,7 +51,7 @@ def fetch(statement: str, params: Mapping[str, Any]) -> list[Row]:
 def atomic() -> Iterator[None]:
     """A transaction for frequent writers, who on SQLite take their turn in the queue."""
     queues = not POSTGRESQL and not connections["default"].in_atomic_block
-    with _sqlite_writer if queues else nullcontext(), transaction.atomic():
+    with sqlite_writer if queues else nullcontext(), transaction.atomic():
         yield
 
 

@@ -1,0 +1,98 @@
+"""The parts of an export that no other route shows in full."""
+
+from typing import Any
+
+from rest_framework import serializers
+
+from reliant.projects.fields import AnyJSON, Timestamp
+
+
+class Heading(serializers.Serializer[Any]):
+    end_user_id = serializers.CharField()
+    project = serializers.CharField(source="receipt.project.name")
+    first_seen_at = Timestamp(allow_null=True, help_text="Null if only a tag's name knows them.")
+    exported_at = Timestamp(source="receipt.created_at")
+    receipt_id = serializers.CharField(source="receipt.id")
+
+
+class Conversation(serializers.Serializer[Any]):
+    conversation_id = serializers.CharField(source="id")
+    pal_id = serializers.CharField(source="pal.public_id")
+    pal_name = serializers.CharField(source="pal.name")
+    name = serializers.CharField()
+    conversational_context = serializers.CharField(source="context")
+    callback_url = serializers.CharField()
+    summary = serializers.CharField()
+    store_id = serializers.CharField(allow_null=True)
+    tags = serializers.SlugRelatedField[Any](slug_field="name", many=True, read_only=True)
+    status = serializers.CharField()
+    shutdown_reason = serializers.CharField()
+    learning_state = serializers.CharField(allow_null=True)
+    message_count = serializers.IntegerField(help_text="Counts those that retention has cleared.")
+    created_at = Timestamp()
+    ended_at = Timestamp(allow_null=True)
+    hidden_at = Timestamp(allow_null=True)
+
+
+class Message(serializers.Serializer[Any]):
+    message_id = serializers.CharField(source="id")
+    role = serializers.CharField()
+    content = serializers.CharField()
+    created_at = Timestamp()
+
+
+class Source(serializers.Serializer[Any]):
+    conversation_id = serializers.CharField()
+    message_id = serializers.CharField(allow_null=True)
+    quote = serializers.CharField()
+    said_at = Timestamp()
+
+
+class Fact(serializers.Serializer[Any]):
+    memory_id = serializers.CharField(source="public_id")
+    memory = serializers.CharField(source="text")
+    topic = serializers.CharField()
+    origin = serializers.CharField()
+    said_at = Timestamp()
+    created_at = Timestamp()
+    retired_at = Timestamp(allow_null=True)
+    sources = Source(many=True)
+
+
+class SharedMemory(Fact):
+    tag = serializers.CharField(source="bucket.name")
+
+
+class Pin(serializers.Serializer[Any]):
+    memory_id = serializers.CharField(source="id")
+    memory = serializers.CharField(source="text")
+    created_at = Timestamp()
+    updated_at = Timestamp()
+
+
+class Store(serializers.Serializer[Any]):
+    store_id = serializers.CharField(source="id")
+    pal_id = serializers.CharField(source="pal.public_id")
+    pal_name = serializers.CharField(source="pal.name")
+    created_at = Timestamp()
+
+
+class Tag(serializers.Serializer[Any]):
+    tag = serializers.CharField(source="name")
+    created_at = Timestamp()
+
+
+class Callback(serializers.Serializer[Any]):
+    conversation_id = serializers.CharField(allow_null=True)
+    event = serializers.CharField()
+    url = serializers.CharField()
+    state = serializers.CharField()
+    payload = AnyJSON(allow_null=True)
+    created_at = Timestamp()
+
+
+class StoredReply(serializers.Serializer[Any]):
+    conversation_id = serializers.CharField(allow_null=True)
+    reply = AnyJSON(allow_null=True)
+    created_at = Timestamp()
+    expires_at = Timestamp()

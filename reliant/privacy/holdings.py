@@ -1,0 +1,228 @@
+"""Everything that can be a person's, in the order it is erased. Dry runs count the same queries.
+
+A new table belongs here and in the export, or in `tables.IMPERSONAL`; a test holds that.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Exists, F, OuterRef, QuerySet
+
+from memory import index_cache
+from memory.models import ConversationThread, Turn
+from pals.models import (
+    Conversation,
+    MemoryStore,
+    MemoryTag,
+    Message,
+    Origin,
+    PinnedMemory,
+    StoreFact,
+    StoreSource,
+    TagMemory,
+    TagSource,
+)
+from reliant.idempotency import replies
+from reliant.idempotency.models import IdempotencyKey
+from reliant.privacy.batches import ROWS
+from reliant.privacy.subjects import Subject
+from reliant.webhooks.models import Delivery
+from schemas.models import Execution
+
+# The keys of a dry run's and a receipt's `counts`, and what to call them.
+LABELS = {
+    "threads": "Threads",
+    "turns": "Turns",
+    "executions": "Executions",
+    "conversations": "PAL conversations",
+    "messages": "Messages",
+    "stores": "Memory Stores",
+    "pins": "Pinned memories",
+    "facts": "Learned facts",
+    "tags": "Their own legacy tags",
+    "tag_memories": "Memories in those tags",
+    "shared_tag_memories": "Their memories in shared tags",
+    "callbacks": "Callbacks",
+    "stored_replies": "Stored replies",
+}
+
+Rows = QuerySet[Any]
+
+
+def all_counts(counts: dict[str, int]) -> dict[str, int]:
+    return {name: counts.get(name, 0) for name in LABELS}
+
+
+def _delete(rows: Rows) -> object:
+    return rows.delete()
+
+
+@dataclass(frozen=True)
+class Holding:
+    # A key of LABELS. None for rows that only belong to others that are counted.
+    name: str | None
+    # Given the Subject or, for a part, the ids of the rows that it is part of.
+    rows: Callable[[Any], Rows]
+    # Emptied first, so that deleting a row never cascades to an unbounded number of others.
+    parts: tuple["Holding", ...] = ()
+    remove: Callable[[Rows], object] = _delete
+
+    def count(self, scope: Any) -> Counter[str]:
+        rows = self.rows(scope).order_by()
+        counts = Counter({self.name: rows.count()} if self.name else {})
+        for part in self.parts:
+            counts.update(part.count(rows.values("pk")))
+        return counts
+
+    def removals(self, scope: Any) -> Iterator[tuple[str | None, int]]:
+        """Each step removes at most ROWS rows, and says how many of what."""
+        rows = self.rows(scope)
+        while ids := list(rows.values_list("pk", flat=True)[:ROWS]):
+            for part in self.parts:
+                yield from part.removals(ids)
+            # Whoever else is finishing this erasure may have got to some of them since.
+            batch = rows.model._default_manager.filter(pk__in=ids).order_by()
+            found = batch.count() if self.parts else len(ids)
+            self.remove(batch)
+            yield self.name, found
+
+
+def _delete_threads(threads: Rows) -> None:
+    for thread_id in threads.values_list("pk", flat=True):
+        index_cache.forget(thread_id)
+    threads.delete()
+
+
+def outdate(buckets: Rows) -> None:
+    """Lock stores or tags in the order that writers do, and outdate every cache of them."""
+    ordered = buckets.order_by("digest" if buckets.model is MemoryTag else "pk")
+    ids = list(ordered.select_for_update(no_key=True).values_list("pk", flat=True))
+    buckets.model._default_manager.filter(pk__in=ids).update(revision=F("revision") + 1)
+    for bucket_id in ids:
+        index_cache.forget(("bucket", bucket_id))
+
+
+def _delete_from_shared_tags(memories: Rows) -> None:
+    outdate(MemoryTag.objects.filter(pk__in=memories.values("bucket")))
+    memories.delete()
+
+
+def _delete_buckets(buckets: Rows) -> None:
+    outdate(buckets)
+    buckets.delete()
+
+
+def _said_in_shared_tags(subject: Subject) -> QuerySet[TagMemory]:
+    return TagMemory.objects.filter(speaker=subject.person_id).exclude(bucket__in=subject.tag_ids())
+
+
+def _learned_only_from_them(subject: Subject) -> QuerySet[TagMemory]:
+    """What their conversations put in a shared tag without naming them as the speaker."""
+    theirs = subject.conversation_ids()
+    from_others = TagSource.objects.filter(fact=OuterRef("pk")).exclude(conversation__in=theirs)
+    return (
+        TagMemory.objects.filter(
+            ~Exists(from_others),
+            pk__in=TagSource.objects.filter(conversation__in=theirs).values("fact"),
+        )
+        .exclude(origin=Origin.ADDED)
+        .exclude(speaker=subject.person_id)
+        .exclude(bucket__in=subject.tag_ids())
+    )
+
+
+def _of_person_or_conversation(model: Any) -> tuple[Callable[[Subject], Rows], ...]:
+    """Two queries, because no index serves the two conditions joined by OR."""
+    return (
+        lambda subject: model.objects.filter(end_user=subject.person_id),
+        lambda subject: model.objects.filter(
+            conversation_id__in=subject.conversation_ids()
+        ).exclude(end_user=subject.person_id),
+    )
+
+
+def _bucket_facts(name: str, fact: Any, source: Any) -> Holding:
+    return Holding(
+        name,
+        lambda buckets: fact.objects.filter(bucket__in=buckets).order_by("bucket", "said_at"),
+        (Holding(None, lambda facts: source.objects.filter(fact__in=facts)),),
+    )
+
+
+def _traces_of_conversations(fact: Any, source: Any) -> tuple[Holding, ...]:
+    """In facts that stay, because someone else said them too."""
+    return (
+        Holding(None, lambda conversations: source.objects.filter(conversation__in=conversations)),
+        Holding(
+            None,
+            lambda conversations: fact.objects.filter(retired_by__in=conversations),
+            remove=lambda facts: facts.update(retired_by=None),
+        ),
+    )
+
+
+# What could still reach someone else comes first. Where rows are many they are ordered as their
+# index is, or PostgreSQL may look for each batch from the start of the table.
+HOLDINGS = (
+    *(
+        Holding("stored_replies", rows, remove=replies.forget)
+        for rows in _of_person_or_conversation(IdempotencyKey)
+    ),
+    *(Holding("callbacks", rows) for rows in _of_person_or_conversation(Delivery)),
+    *(
+        Holding("shared_tag_memories", rows, remove=_delete_from_shared_tags)
+        for rows in (_said_in_shared_tags, _learned_only_from_them)
+    ),
+    Holding(
+        "stores",
+        lambda subject: MemoryStore.objects.filter(end_user=subject.person_id),
+        (
+            Holding("pins", lambda stores: PinnedMemory.objects.filter(store__in=stores)),
+            _bucket_facts("facts", StoreFact, StoreSource),
+        ),
+        _delete_buckets,
+    ),
+    Holding(
+        "tags",
+        lambda subject: MemoryTag.objects.filter(pk__in=subject.tag_ids()),
+        (_bucket_facts("tag_memories", TagMemory, TagSource),),
+        _delete_buckets,
+    ),
+    Holding(
+        "conversations",
+        lambda subject: Conversation.objects.filter(pk__in=subject.conversation_ids()),
+        (
+            *_traces_of_conversations(TagMemory, TagSource),
+            *_traces_of_conversations(StoreFact, StoreSource),
+            Holding(
+                "messages",
+                lambda conversations: Message.objects.filter(
+                    conversation__in=conversations
+                ).order_by("conversation", "created_at"),
+            ),
+        ),
+    ),
+    Holding(
+        "threads",
+        lambda subject: ConversationThread.objects.filter(end_user=subject.person_id),
+        (
+            Holding(
+                "turns",
+                lambda threads: Turn.objects.filter(thread__in=threads).order_by(
+                    "thread", "created_at"
+                ),
+            ),
+        ),
+        _delete_threads,
+    ),
+    Holding(
+        "executions",
+        lambda subject: Execution.objects.filter(end_user=subject.person_id).order_by("created_at"),
+    ),
+)
+
+
+def rows_of(name: str, subject: Subject) -> list[Rows]:
+    return [holding.rows(subject) for holding in HOLDINGS if holding.name == name]

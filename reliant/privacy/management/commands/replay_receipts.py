@@ -1,0 +1,48 @@
+import sys
+from argparse import ArgumentParser
+from contextlib import nullcontext
+from typing import Any
+
+from django.core.management import CommandError
+
+from reliant.privacy import sqlite_files
+from reliant.privacy.commands import describe_leftover
+from reliant.privacy.receipts import Actor
+from reliant.privacy.replay import Replayed, replay_receipts
+from reliant.privacy.unattributed import named
+from reliant.projects.commands import ServiceCommand
+
+
+class Command(ServiceCommand):
+    help = "After restoring a backup, erase again everyone whom a file of receipts says was erased."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", help="what export_receipts wrote, or - for standard input")
+        parser.add_argument("--dry-run", action="store_true", help="only show the counts")
+
+    def handle(self, *, file: str, dry_run: bool, **options: Any) -> None:
+        try:
+            opened = nullcontext(sys.stdin.buffer) if file == "-" else open(file, "rb")  # noqa: SIM115
+        except OSError as error:
+            raise CommandError(f"Cannot read {file}: {error.strerror}.") from error
+        with opened as lines:
+            result = replay_receipts(lines, Actor.command("replay_receipts"), dry_run=dry_run)
+        self.report(result, "to be " if dry_run else "")
+        if any(receipt.vacuum_owed for receipt in result.erasures) and not sqlite_files.vacuum():
+            raise CommandError(
+                "The SQLite file is in use and may still hold their text. "
+                "A running server or worker finishes the job when it is free."
+            )
+
+    def report(self, result: Replayed, to_be: str) -> None:
+        self.stdout.write(f"People {to_be}erased again: {result.people:,}")
+        self.stdout.write(f"People who came back afterwards and stay: {result.came_back:,}")
+        self.stdout.write(f"Receipts {to_be}restored: {result.restored:,}")
+        self.stdout.write(f"Receipts already here: {result.already_here:,}")
+        for name, count in result.unknown_projects.items():
+            self.stdout.write(f"Receipts skipped, as there is no project {name!r} here: {count:,}")
+        for receipt in result.erasures:
+            if receipt.unattributed:
+                self.stdout.write(f"Receipt {receipt} left these for you to check:")
+                leftovers = named(receipt.project_id, receipt.unattributed)
+                self.stdout.write("\n".join(map(describe_leftover, leftovers)))

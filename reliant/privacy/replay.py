@@ -1,0 +1,174 @@
+"""Receipts as a file, and applying that file again after a backup has been restored."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, BinaryIO
+
+from django.db.models import QuerySet
+from django.utils import timezone
+from rest_framework import serializers
+
+from pals.models import MemoryTag
+from reliant.lib import jsonlines, jsontext, sql
+from reliant.privacy.batches import ROWS, read_in_pages
+from reliant.privacy.erasure import erase_person, finish_erasure
+from reliant.privacy.models import Action, ActorKind, Receipt
+from reliant.privacy.receipts import Actor, key_id, subject_hash
+from reliant.privacy.serializers import Counts, LeftoverSerializer
+from reliant.privacy.subjects import find_subject, pal_suffixes
+from reliant.projects.errors import Invalid, NotFound, Refusal
+from reliant.projects.fields import Text, Timestamp, present, validated
+from reliant.projects.models import EndUser, Project
+
+
+class Moment(Timestamp):
+    def to_internal_value(self, value: Any) -> datetime:
+        try:
+            return jsonlines.parse_time(value)
+        except ValueError as error:
+            raise serializers.ValidationError(str(error)) from None
+
+
+class Hex(serializers.RegexField):
+    def __init__(self, digits: int, **kwargs: Any) -> None:
+        messages = {"invalid": f"Must be {digits} hexadecimal digits."}
+        super().__init__(f"^[0-9a-fA-F]{{{digits}}}$", error_messages=messages, **kwargs)
+
+    def to_internal_value(self, data: Any) -> str:
+        return super().to_internal_value(data).lower()
+
+
+class ReceiptLine(serializers.Serializer[Any]):
+    """A line of the file. It holds no id of a person and no name of a tag."""
+
+    receipt_id = serializers.RegexField(r"^r[0-9a-f]{27}$", source="id")
+    project = Text(help_text="Its name, for the reader. A replay goes by key_id.")
+    key_id = Hex(16)
+    action = serializers.ChoiceField(Action.values)
+    subject_hash = Hex(64)
+    actor_kind = serializers.ChoiceField(ActorKind.values)
+    actor = Text(max_length=150)
+    counts = Counts()
+    unattributed = LeftoverSerializer(many=True)
+    created_at = Moment()
+    completed_at = Moment(allow_null=True)
+
+
+def export_receipts(receipts: QuerySet[Receipt]) -> Iterator[bytes]:
+    """JSON Lines, oldest first."""
+    for receipt in read_in_pages(receipts.select_related("project")):
+        line = {**vars(receipt), "project": receipt.project.name, "key_id": key_id(receipt.project)}
+        yield f"{jsontext.dumps(present(ReceiptLine, line))}\n".encode()
+
+
+@dataclass
+class Replayed:
+    already_here: int = 0
+    restored: int = 0
+    # The new receipts. A dry run makes none.
+    erasures: list[Receipt] = field(default_factory=list)
+    people: int = 0
+    # People with a matching id who first appeared after the receipt, and so are left alone.
+    came_back: int = 0
+    # How many receipts name each project that this database does not have.
+    unknown_projects: Counter[str] = field(default_factory=Counter)
+
+
+def replay_receipts(file: BinaryIO, actor: Actor, *, dry_run: bool = False) -> Replayed:
+    """Erase again those whom a restored backup brought back, and restore the receipts.
+
+    A receipt that the database holds is already reflected in it. Each is therefore restored last,
+    so that a replay can be repeated, also after it was cut off.
+    """
+    result = Replayed()
+    for project, missing in _missing_receipts(file, result).items():
+        for identifier in _brought_back(project, missing, result):
+            result.people += 1
+            if not dry_run:
+                receipt = erase_person(project.pk, identifier, actor, patience=math.inf)
+                result.erasures.append(receipt)
+        result.restored += len(missing)
+        for start in range(0, 0 if dry_run else len(missing), ROWS):
+            with sql.atomic():
+                Receipt.objects.bulk_create(missing[start : start + ROWS], ignore_conflicts=True)
+    if not dry_run:
+        # The backup may also have been taken in the middle of an erasure.
+        for receipt in Receipt.objects.filter(action=Action.ERASE, completed_at=None):
+            finish_erasure(receipt, patience=math.inf)
+    return result
+
+
+def _lines(file: BinaryIO) -> Iterator[tuple[int, dict[str, Any]]]:
+    try:
+        for number, record in jsonlines.records(file):
+            try:
+                yield number, validated(ReceiptLine, record)
+            except Invalid as error:
+                raise jsonlines.BadLine(number, error.message) from None
+    except jsonlines.BadLine as error:
+        raise Refusal(f"{error} Nothing was changed.") from None
+
+
+def _missing_receipts(file: BinaryIO, result: Replayed) -> dict[Project, list[Receipt]]:
+    """Reads the whole file first, so that a fault in any line changes nothing."""
+    projects = {key_id(project): project for project in Project.objects.all()}
+    names = {project.name for project in projects.values()}
+    missing: dict[Project, dict[str, Receipt]] = {}
+    for number, line in _lines(file):
+        name, project = line.pop("project"), projects.get(line.pop("key_id"))
+        if project is None and name in names:
+            raise Refusal(
+                f"Line {number}: The project {name!r} here has another receipt key, so it is not "
+                "the one that made this receipt. Nothing was changed."
+            )
+        if line["created_at"] > timezone.now():
+            raise Refusal(
+                f"Line {number}: created_at is in the future. Check the file and this machine's "
+                "clock. Nothing was changed."
+            )
+        if project is None:
+            result.unknown_projects[name] += 1
+        elif Receipt.objects.filter(pk=line["id"]).exists():
+            result.already_here += 1
+        else:
+            missing.setdefault(project, {})[line["id"]] = Receipt(project=project, **line)
+    return {project: list(receipts.values()) for project, receipts in missing.items()}
+
+
+def _known_ids(project: Project) -> Iterable[tuple[str, datetime]]:
+    """Every id that may stand for someone, with a time at which it already did."""
+    people = EndUser.objects.filter(project=project, erased_at=None)
+    yield from people.values_list("identifier", "created_at").iterator()
+    suffixes = list(pal_suffixes(project.pk))
+    unowned = MemoryTag.objects.filter(project=project, owner=None, seen_shared=False)
+    for name, created_at in unowned.values_list("name", "created_at").iterator():
+        for suffix in suffixes:
+            if name.endswith(suffix):
+                yield name.removesuffix(suffix), created_at
+
+
+def _brought_back(project: Project, receipts: list[Receipt], result: Replayed) -> Iterator[str]:
+    erased_at = {
+        receipt.subject_hash: receipt.created_at
+        for receipt in sorted(receipts, key=lambda receipt: receipt.created_at)
+        if receipt.action == Action.ERASE
+    }
+    if not erased_at:
+        return
+    existed: dict[str, bool] = {}
+    for identifier, since in _known_ids(project):
+        if moment := erased_at.get(subject_hash(project, identifier)):
+            # A row decides before a tag's name does.
+            existed.setdefault(identifier, since <= moment)
+    for identifier, before in existed.items():
+        try:
+            find_subject(project.pk, identifier)
+        except NotFound:
+            continue  # The tag that has their name is a shared one.
+        if before:
+            yield identifier
+        else:
+            result.came_back += 1

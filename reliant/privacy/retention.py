@@ -1,0 +1,198 @@
+"""Clearing content that has outlived a project's retention settings.
+
+Executions are indexed by time, so a watermark finds the next that are due. Turns and messages are
+indexed only within their thread or conversation, since another index would cost every call. They
+are cleared by a pass that probes each thread and conversation once: hourly, and at once when the
+setting changes or a turn that is already too old is imported.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from django.conf import settings
+from django.db.models import Exists, Max, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from memory.models import ConversationThread, Turn
+from memory.threads import delete_turns, visible_threads
+from pals.models import Conversation, Message, Party, StoreSource, TagSource
+from reliant.lib import sql
+from reliant.privacy import sqlite_files
+from reliant.privacy.batches import ROWS, let_others_write, page_after, write_in_turns
+from reliant.privacy.models import RetentionProgress
+from reliant.projects.models import Project
+from reliant.projects.people import lock_person
+from schemas.log import clear_content
+from schemas.models import Execution
+
+PASS_INTERVAL = timedelta(hours=1)
+_PROBES = 2000
+
+
+def _first(rows: QuerySet[Any], *order: str) -> list[Any]:
+    return list(rows.order_by(*order).values_list("pk", flat=True)[:ROWS])
+
+
+def _threads(project: Project, cutoff: datetime) -> QuerySet[Any]:
+    old = Turn.objects.filter(thread=OuterRef("pk"), created_at__lt=cutoff)
+    return ConversationThread.objects.filter(project=project).annotate(due=Exists(old))
+
+
+def _clear_thread(thread_id: str, cutoff: datetime) -> bool:
+    """One batch. True if the thread may need another."""
+    thread = visible_threads().filter(pk=thread_id).first()
+    if thread is None:
+        return False
+    old = _first(thread.turns.filter(created_at__lt=cutoff), "created_at")
+    return delete_turns(thread, Turn.objects.filter(pk__in=old)) == ROWS
+
+
+def _old_in(conversation: Any, cutoff: datetime) -> list[QuerySet[Any]]:
+    """Its quotes in stores, its quotes in tags, and its messages."""
+    quoted = Q(conversation=conversation, said_at__lt=cutoff) & ~Q(quote="")
+    return [
+        StoreSource.objects.filter(quoted),
+        TagSource.objects.filter(quoted),
+        Message.objects.filter(conversation=conversation, created_at__lt=cutoff),
+    ]
+
+
+def _conversations(project: Project, cutoff: datetime) -> QuerySet[Any]:
+    in_stores, in_tags, messages = map(Exists, _old_in(OuterRef("pk"), cutoff))
+    begun = Conversation.objects.filter(project=project, created_at__lt=cutoff)
+    return begun.annotate(due=Q(messages) | Q(in_stores) | Q(in_tags))
+
+
+def _clear_conversation(conversation_id: str, cutoff: datetime) -> bool:
+    parties = Party.objects.filter(conversation=conversation_id).order_by("end_user_id")
+    if not all(map(lock_person, parties.values_list("end_user", flat=True))):
+        return False
+    list(Conversation.objects.filter(pk=conversation_id).select_for_update(no_key=True).only("pk"))
+    *quotes, messages = _old_in(conversation_id, cutoff)
+    cleared = [rows.filter(pk__in=_first(rows)).update(quote="") for rows in quotes]
+    deleted, _ = messages.filter(pk__in=_first(messages, "created_at")).delete()
+    return ROWS in (*cleared, deleted)
+
+
+class _Stage(NamedTuple):
+    rows: Callable[[Project, datetime], QuerySet[Any]]
+    # Rows are visited in the order of an index on this. It never falls, so none is missed.
+    date: str
+    clear: Callable[[str, datetime], bool]
+
+
+STAGES = (
+    _Stage(_threads, "last_active_at", _clear_thread),
+    _Stage(_conversations, "created_at", _clear_conversation),
+)
+
+
+class _Retention:
+    """One project's work. Its generators yield after each bounded piece."""
+
+    def __init__(self, project: Project, progress: RetentionProgress) -> None:
+        self.project, self.progress = project, progress
+        self.now = timezone.now()
+        self.cleared_any = False
+
+    def _save(self, **changes: Any) -> None:
+        if any(getattr(self.progress, name) != value for name, value in changes.items()):
+            vars(self.progress).update(changes)
+            with sql.atomic():
+                self.progress.save(update_fields=list(changes))
+
+    def _write(self, step: Callable[[], bool]) -> Iterator[None]:
+        self.cleared_any = True
+        while not write_in_turns(step, deadline=0):
+            yield
+
+    def executions(self) -> Iterator[None]:
+        cutoff = self.now - timedelta(days=self.project.execution_retention_days)
+        # A call is dated from its arrival and written at its end, so recent ones may yet appear.
+        settled = self.now - timedelta(seconds=settings.CALL_TIMEOUT_SECONDS + 120)
+        while True:
+            old = Execution.objects.filter(project=self.project, created_at__lt=cutoff)
+            if self.progress.executions_from:
+                old = old.filter(created_at__gte=self.progress.executions_from)
+            with_content = old.filter(content__isnull=False).order_by("created_at")
+            if not (due := list(with_content.values_list("pk", "created_at")[:ROWS])):
+                break
+            self._save(executions_from=min(due[0][1], settled))
+            if not self._clear_executions([pk for pk, _ in due]):
+                return
+            yield
+        if latest := old.order_by("-created_at").values_list("created_at", flat=True).first():
+            self._save(executions_from=min(latest, settled))
+
+    def _clear_executions(self, ids: list[str]) -> int:
+        self.cleared_any = True
+        with sql.atomic():
+            # Waiting for rows that an erasure has locked could deadlock with it.
+            free = Execution.objects.filter(pk__in=ids).select_for_update(skip_locked=True)
+            cleared = clear_content(Execution.objects.filter(pk__in=free.values("pk")))
+        let_others_write()
+        return cleared
+
+    def memory(self) -> Iterator[None]:
+        days, progress = self.project.memory_retention_days, self.progress
+        if days is None:
+            self._save(memory_days=None)
+            return
+        cutoff = self.now - timedelta(days=days)
+        if progress.memory_days != days or progress.stage == len(STAGES):
+            newest = Turn.objects.aggregate(id=Max("pk"))["id"] or 0
+            if self._pass_is_due(cutoff):
+                self._save(memory_days=days, pass_began_at=self.now, stage=0, cursor_at=None)
+            self._save(newest_turn=newest)
+        while progress.stage < len(STAGES):
+            yield from self._next_page(STAGES[progress.stage], cutoff)
+            yield
+
+    def _pass_is_due(self, cutoff: datetime) -> bool:
+        progress = self.progress
+        if progress.memory_days != self.project.memory_retention_days:
+            return True
+        if progress.pass_began_at is None or progress.pass_began_at + PASS_INTERVAL <= self.now:
+            return True
+        ours = ConversationThread.objects.filter(pk=OuterRef("thread"), project=self.project)
+        stored_since = Turn.objects.filter(pk__gt=progress.newest_turn)
+        return stored_since.filter(Exists(ours), created_at__lt=cutoff).exists()
+
+    def _next_page(self, stage: _Stage, cutoff: datetime) -> Iterator[None]:
+        progress = self.progress
+        cursor = (progress.cursor_at, progress.cursor_id) if progress.cursor_at else None
+        rows = stage.rows(self.project, cutoff).values_list(stage.date, "pk", "due")
+        page = page_after(rows, stage.date, cursor, _PROBES)
+        due = deque(pk for _, pk, is_due in page if is_due)
+
+        def step() -> bool:
+            if not stage.clear(due[0], cutoff):
+                due.popleft()
+            return bool(due)
+
+        if due:
+            yield from self._write(step)
+        if len(page) < _PROBES:
+            self._save(stage=progress.stage + 1, cursor_at=None)
+        else:
+            self._save(cursor_at=page[-1][0], cursor_id=page[-1][1])
+
+
+def apply_retention(seconds: float) -> None:
+    """Clear what is due for about this long, taking the projects in turn. The next call resumes."""
+    deadline = time.monotonic() + seconds
+    projects = []
+    for project in Project.objects.select_related("retention"):
+        if not hasattr(project, "retention"):
+            project.retention, _ = RetentionProgress.objects.get_or_create(project=project)
+        projects.append(_Retention(project, project.retention))
+    # Each gets one go however late it is, so that none is starved by those before it.
+    waiting = [work for each in projects for work in (each.executions(), each.memory())]
+    while waiting := [work for work in waiting if next(work, False) is None]:
+        if time.monotonic() >= deadline:
+            break
+    if any(each.cleared_any for each in projects):
+        sqlite_files.checkpoint(patience=0)
