@@ -37,7 +37,11 @@ class ConversationThread(models.Model):
             SameProject(field="end_user", name="thread_in_its_persons_project"),
         ]
         indexes = [
-            models.Index(fields=["project", "last_active_at", "id"], name="threads_by_activity")
+            # The columns after the id let a page be counted and found without reading rows.
+            models.Index(
+                fields=["project", "last_active_at", "id", "end_user", "schema"],
+                name="threads_by_activity",
+            )
         ]
 
     def __str__(self) -> str:

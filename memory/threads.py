@@ -7,6 +7,7 @@ from memory import index_cache
 from memory.models import ConversationThread, Turn
 from reliant.idempotency import replies
 from reliant.projects.errors import NotFound
+from reliant.projects.models import EndUser
 from reliant.projects.people import lock_person
 from schemas.log import clear_content
 from schemas.models import Execution
@@ -14,7 +15,9 @@ from schemas.models import Execution
 
 def visible_threads() -> QuerySet[ConversationThread]:
     """Leaves out the threads of people whose erasure is under way."""
-    return ConversationThread.objects.filter(end_user__erased_at=None)
+    # They are few, so this costs far less than a join to everyone.
+    erased = EndUser.objects.filter(erased_at__isnull=False)
+    return ConversationThread.objects.exclude(end_user__in=erased)
 
 
 def find_thread(project_id: int, conversation_id: str) -> ConversationThread:

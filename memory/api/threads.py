@@ -12,6 +12,7 @@ from reliant.projects.api import ProjectView
 from reliant.projects.errors import NotFound
 from reliant.projects.fields import AnyJSON, Identifier, Timestamp, present, validated
 from reliant.projects.paging import PageQuery, PaginationSerializer, paginate
+from reliant.projects.people import find_person
 from schemas.serializers import TextOrNull
 from schemas.versions import versions_named
 
@@ -59,9 +60,9 @@ class ThreadsView(ProjectView):
         query = validated(ThreadQuery, request.query_params.dict())
         found = threads.visible_threads().filter(project_id=self.project_id)
         if "end_user_id" in query:
-            found = found.filter(
-                end_user__project_id=self.project_id, end_user__digest=digest(query["end_user_id"])
-            )
+            person = find_person(self.project_id, query["end_user_id"])
+            # The person implies the project, and without it SQLite picks the right index.
+            found = threads.visible_threads().filter(end_user=person) if person else found.none()
         if "external_id" in query:
             found = found.filter(external_digest=digest(query["external_id"]))
         if "schema_id" in query:

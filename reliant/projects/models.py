@@ -92,6 +92,13 @@ class EndUser(models.Model):
             models.UniqueConstraint(fields=["project", "digest"], name="one_person_per_identifier"),
             models.UniqueConstraint(fields=["id", "project"], name="person_in_project"),
         ]
+        indexes = [
+            models.Index(
+                fields=["id"],
+                condition=models.Q(erased_at__isnull=False),
+                name="people_being_erased",
+            )
+        ]
 
     def __str__(self) -> str:
         return f"Person {self.pk}"

@@ -43,6 +43,9 @@ def paginate(
     else:
         # Skipping over ids alone lets a far page be found in the index, without reading rows.
         ids = list(rows.values_list("pk", flat=True)[start : start + limit])
-    found = rows.order_by().in_bulk(ids)
+    # By id alone: given the filters too, SQLite may walk their index instead.
+    by_id = rows.order_by()
+    by_id.query.clear_where()
+    found = by_id.in_bulk(ids)
     pagination = {"page": page, "limit": limit, "total": total, "pages": -(-total // limit)}
     return [found[pk] for pk in ids if pk in found], pagination
