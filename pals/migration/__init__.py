@@ -1,0 +1,18 @@
+"""Moves legacy tags' memories into Memory Stores.
+
+`propose_tag` and `migrate_tag` serve one relationship, and `plans` any number. Both end in
+`apply.apply_choices`, which alone writes.
+"""
+
+from pals.migration.proposals import Action, Proposal, ProposedMemory
+from pals.migration.single import Migrated, migrate_tag, propose_tag, request_change
+
+__all__ = [
+    "Action",
+    "Migrated",
+    "Proposal",
+    "ProposedMemory",
+    "migrate_tag",
+    "propose_tag",
+    "request_change",
+]

@@ -1,0 +1,132 @@
+"""Carries out an operator's choices, for the commands and the dashboard alike.
+
+A memory is copied, never moved, and each copy is noted, so that a repeat adds nothing. A tag is
+deleted only when every current memory in it has been copied or knowingly skipped.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from django.db import transaction
+
+from pals import locks, ownership, tags
+from pals.migration.cells import printable
+from pals.migration.copying import Choice, copy_to_contexts, copy_to_stores
+from pals.migration.proposals import Action
+from pals.migration.report import MigrationRefused, Report
+from pals.migration.survey import Survey, survey_tags
+from pals.models import Learning, LearningState, MemoryTag, Party
+from reliant.projects.models import Project
+from reliant.projects.people import ensure_person
+
+
+@contextmanager
+def migrating(project_id: int, *, dry_run: bool = False) -> Iterator[Report]:
+    """One transaction, undone if the report ends with a problem. A project's run one at a time."""
+    with transaction.atomic():
+        locks.locked(Project.objects.filter(pk=project_id)).get()
+        report = Report()
+        yield report
+        if report.problems.count:
+            raise MigrationRefused(report.problems)
+        if dry_run:
+            transaction.set_rollback(True)
+
+
+def lock_and_survey(project_id: int, tag_ids: Collection[str]) -> dict[str, Survey]:
+    """Those that still exist. Lock the participants first, as every writer does."""
+    wanted = MemoryTag.objects.filter(pk__in=tag_ids)
+    locks.lock_people(wanted.values_list("owner_id", flat=True))
+    held = locks.locked(wanted).order_by("digest")
+    visible = set(tags.visible_tags().filter(pk__in=tag_ids).values_list("pk", flat=True))
+    return survey_tags([tag for tag in held if tag.project_id == project_id and tag.pk in visible])
+
+
+def apply_choices(
+    project_id: int,
+    decided: Sequence[tuple[Survey, Sequence[Choice]]],
+    report: Report,
+    *,
+    delete_tags: bool = False,
+    keep_shared: bool = False,
+) -> dict[str, str]:
+    """Call inside `migrating`. Returns why each tag that was to be deleted is kept, by its id."""
+    copies = [each for _, choices in decided for each in choices if each.action != Action.SKIP]
+    participants = sorted({each.participant for each in copies} - {""})
+    people = {who: ensure_person(project_id, who) for who in participants}
+    _settle_owners(decided, people, report, keep_shared)
+    copy_to_stores(project_id, [each for each in copies if each.participant], people, report)
+    copy_to_contexts([each for each in copies if not each.participant], report)
+
+    unfinished = Learning.objects.filter(tag_id__in=[survey.tag.pk for survey, _ in decided])
+    learning = set(unfinished.exclude(state=LearningState.DONE).values_list("tag_id", flat=True))
+    kept = {}
+    for survey, choices in decided:
+        tag, seen = survey.tag, {each.memory.pk for each in choices}
+        undecided = sum(m.pk not in seen and m.pk not in survey.copies for m in survey.current)
+        report.tags += 1
+        report.undecided += undecided
+        report.skipped += sum(
+            each.action == Action.SKIP and each.memory.pk not in survey.copies for each in choices
+        )
+        if tag.pk in learning:
+            kept[tag.pk] = "a conversation is still open, or has not been learned yet"
+        elif undecided:
+            kept[tag.pk] = f"{undecided:,} of its memories are neither migrated nor decided on"
+        elif delete_tags:
+            tags.delete_tag(tag)
+            report.tags_deleted += 1
+        if tag.pk in kept:
+            outcome = "is not deleted" if delete_tags else "has more to migrate"
+            report.notes.add(f"{printable(tag.name)} {outcome}: {kept[tag.pk]}.")
+    return kept if delete_tags else {}
+
+
+def _recipients(survey: Survey, choices: Iterable[Choice]) -> dict[int, set[str]]:
+    """Who each memory has gone to, now or before. A PAL's context counts as "", everyone."""
+    recipients = {pk: {who for who, _ in places} for pk, places in survey.copies.items()}
+    for choice in choices:
+        if choice.action != Action.SKIP:
+            recipients.setdefault(choice.memory.pk, set()).add(choice.participant)
+    return recipients
+
+
+def _settle_owners(
+    decided: Sequence[tuple[Survey, Sequence[Choice]]],
+    people: Mapping[str, int],
+    report: Report,
+    keep_shared: bool,
+) -> None:
+    """A tag that went whole to one person, with no sign of anyone else in it, becomes theirs."""
+    confirmed = []
+    for survey, choices in decided:
+        tag, recipients = survey.tag, _recipients(survey, choices)
+        everyone = survey.people.union(*recipients.values())
+        is_whole = bool(recipients) and all(memory.pk in recipients for memory in survey.current)
+        if is_whole and len(everyone) == 1 and (person := everyone.pop()) in people:
+            if survey.owner:
+                confirmed.append(tag.pk)
+            elif not keep_shared and _named(tag) <= {person}:
+                ownership.give_whole_tag(tag, people[person])
+                report.notes.add(
+                    f"{printable(tag.name)} went whole to {printable(person)}, so it and its "
+                    "conversations are exported and erased with them."
+                )
+        elif tag.migrated_whole and survey.owner not in _named(tag):
+            others = {each.participant for each in choices if each.action != Action.SKIP}
+            if others := others - {survey.owner, ""}:
+                _share_again(tag, people[others.pop()])
+                report.notes.add(f"{printable(tag.name)} counts as shared again.")
+    MemoryTag.objects.filter(pk__in=confirmed).update(migrated_whole=True)
+
+
+def _named(tag: MemoryTag) -> set[str]:
+    return {reading.participant for reading in ownership.readings(tag.project_id, tag.name)}
+
+
+def _share_again(tag: MemoryTag, second_person: int) -> None:
+    """Only a migration made it one person's, and now a migration says otherwise."""
+    their_other_tags = MemoryTag.objects.filter(owner_id=tag.owner_id).exclude(pk=tag.pk)
+    unnamed = tag.conversations.filter(end_user=None).exclude(tags__in=their_other_tags)
+    Party.objects.filter(conversation__in=unnamed, end_user_id=tag.owner_id or 0).delete()
+    ownership.settle_owner(tag, used_by=second_person)

@@ -1,0 +1,114 @@
+"""Migrates one tag to one relationship."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pals import definitions, stores
+from pals.migration.apply import apply_choices, lock_and_survey, migrating
+from pals.migration.copying import Choice
+from pals.migration.proposals import Action, Proposal, propose, suggest
+from pals.migration.report import Report
+from pals.migration.survey import Survey, active_pals, find_stores, pinned_wordings, survey_tags
+from pals.models import MemoryStore, MemoryTag, Pal
+from reliant.lib.text import storable
+from reliant.projects.errors import Conflict, Invalid, NotFound
+from reliant.projects.fields import MAX_IDENTIFIER_CHARS
+
+
+@dataclass(frozen=True)
+class Migrated:
+    store: MemoryStore
+    report: Report
+
+
+def check_participant(participant: str) -> None:
+    if not participant.strip() or len(participant) > MAX_IDENTIFIER_CHARS:
+        raise Invalid("participant", f"Give 1 to {MAX_IDENTIFIER_CHARS:,} characters.")
+    if storable(participant) != participant:
+        raise Invalid("participant", "Must not contain NUL or a lone surrogate.")
+
+
+def _proposal(survey: Survey, pal: Pal | None, participant: str) -> Proposal:
+    relationship = (participant, pal.pk if pal else 0)
+    pins = pinned_wordings(find_stores(survey.tag.project_id, {relationship}))
+    return propose(survey, participant, pal, pins[relationship])
+
+
+def propose_tag(tag: MemoryTag, pal: Pal | None = None, participant: str = "") -> Proposal:
+    """Changes nothing. A PAL or participant that is left out is suggested, if one is likely."""
+    survey = survey_tags([tag])[tag.pk]
+    likely_participant, likely_pal = suggest(survey, active_pals(tag.project_id))
+    if participant:
+        check_participant(participant)
+    return _proposal(survey, pal or likely_pal, participant or likely_participant)
+
+
+def migrate_tag(
+    tag: MemoryTag,
+    pal: Pal,
+    participant: str,
+    decisions: Mapping[str, str] | None = None,
+    *,
+    version: str | None = None,
+    delete_tag: bool = False,
+    keep_shared: bool = False,
+    dry_run: bool = False,
+) -> Migrated:
+    """All or nothing. `decisions` are `Action`s by memory id; the others take their defaults.
+
+    With the `version` of the proposal that the operator saw, a tag that has changed is refused.
+    """
+    check_participant(participant)
+    with migrating(tag.project_id, dry_run=dry_run) as report:
+        if definitions.find_pal(tag.project_id, pal.public_id) != pal:
+            raise NotFound("PAL")
+        store, created = stores.ensure_store(pal, participant)
+        report.stores_created += created
+        survey = lock_and_survey(tag.project_id, [tag.pk]).get(tag.pk)
+        if survey is None:
+            raise NotFound("Memory tag")
+        proposal = _proposal(survey, pal, participant)
+        if version not in (None, proposal.version):
+            raise Conflict("The tag has changed since its memories were shown. Look at it again.")
+        choices = _choices(survey, proposal, decisions or {}, report)
+        kept = apply_choices(
+            tag.project_id,
+            [(survey, choices)],
+            report,
+            delete_tags=delete_tag,
+            keep_shared=keep_shared,
+        )
+        if kept and not report.problems.count:
+            report.problems.add(f"The tag cannot be deleted yet: {kept[tag.pk]}.")
+    return Migrated(store, report)
+
+
+def _choices(
+    survey: Survey, proposal: Proposal, decisions: Mapping[str, str], report: Report
+) -> list[Choice]:
+    for unknown in sorted(set(decisions) - {each.memory_id for each in proposal.memories}):
+        report.problems.add(f"The tag has no memory {unknown!r}.")
+    choices = []
+    for each in proposal.memories:
+        label, decision = f"Memory {each.memory_id}", decisions.get(each.memory_id) or each.default
+        if each.migrated and decision == Action.SKIP:
+            report.already_there += 1
+        elif decision is None:
+            way_out = "Choose learned, which keeps it whole." if each.overflows else "Decide on it."
+            report.problems.add(f"{label}: {each.note} {way_out}")
+        elif decision not in Action.values:
+            report.problems.add(f"{label}: Choose one of {', '.join(Action.values)}.")
+        # In a tag that is not theirs a skip only says "not for them": it may be for someone else.
+        elif decision != Action.SKIP or proposal.is_theirs or each.row.retired_at:
+            participant = "" if decision == Action.CONTEXT else proposal.participant
+            action = Action(decision)
+            choices.append(Choice(survey, each.row, action, proposal.pal, participant, label))
+    return choices
+
+
+def request_change(tag_name: str, pal: Pal, participant: str) -> tuple[str, str]:
+    """The body of a request to start a conversation, before and after."""
+    before = {"pal_id": pal.public_id, "memory_stores": [tag_name]}
+    after = {"pal_id": pal.public_id, "participant_tags": [participant]}
+    return json.dumps(before), json.dumps(after)
