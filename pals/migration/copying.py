@@ -151,6 +151,9 @@ def _learn(
         else:
             report.already_there += 1
         copies.append((choice, copy, store))
+    # As in learning: a fact that was there without a source outlives any that it gains.
+    for repeated in batches(fact.pk for _, fact, _ in copies if fact.pk):
+        StoreFact.objects.filter(pk__in=repeated, sources=None).update(stands_alone=True)
     StoreFact.objects.bulk_create(made, ROWS_A_STATEMENT)
     report.learned += len(made)
     for some in batches(copies, ROWS_A_STATEMENT):
@@ -216,6 +219,7 @@ def _retire_replaced(
             if (
                 old.retired_at
                 and stale is not None
+                and stale is not fact
                 and stale.retired_at is None
                 and stale.said_at < choice.memory.said_at
                 and stale.created_at < old.retired_at

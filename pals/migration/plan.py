@@ -1,0 +1,147 @@
+"""The plan: a CSV file with a row per memory, which the operator edits."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, TextIO
+
+from django.db.models import QuerySet
+
+from pals.migration.cells import read_id, shown, write_id
+from pals.migration.proposals import Action, Proposal, only_pal, propose, state_of, suggest
+from pals.migration.single import check_participant
+from pals.migration.survey import (
+    BATCH,
+    Survey,
+    active_pals,
+    find_stores,
+    pinned_wordings,
+    survey_tags,
+)
+from pals.models import MemoryTag, Pal
+from reliant.projects.errors import Invalid
+
+COLUMNS = (
+    *("tag", "memory", "kind", "date"),
+    *("action", "pal", "participant", "reassign"),
+    *("note", "ref"),
+)
+NEEDED_COLUMNS = ("action", "pal", "participant", "ref")
+
+# The tag, the memory, the memory's state, and whether the tag was owned or shared.
+_REF = re.compile(r"(t[0-9a-f]+)_(\d{1,18})_([0-9a-f]{8})([os])")
+_ACTIONS = {**{each.value: each for each in Action}, "pin": Action.PINNED, "learn": Action.LEARNED}
+_YES, _NO = ("yes", "y", "x", "true", "1"), ("", "no", "n", "false", "0")
+
+
+class Row(NamedTuple):
+    line: int
+    tag_id: str
+    memory_pk: int
+    state: str
+    was_owned: bool
+    # Empty where the operator has not decided.
+    action: str
+    pal: str
+    participant: str
+    reassign: bool
+    # The cell that showed the memory, if that column is still there.
+    shown: str
+
+
+@dataclass
+class Written:
+    tags: int = 0
+    rows: int = 0
+    undecided: int = 0
+
+
+def write_plan(
+    project_id: int,
+    tags: QuerySet[MemoryTag],
+    file: TextIO,
+    separator: str = ",",
+    on_progress: Callable[[int], object] = lambda tags: None,
+) -> Written:
+    writer = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_ALL)
+    writer.writerow(COLUMNS)
+    pals, written, last = active_pals(project_id), Written(), ""
+    tags = tags.filter(project_id=project_id).order_by("pk")
+    while batch := list(tags.filter(pk__gt=last)[:BATCH]):
+        surveys = [(each, *suggest(each, pals)) for each in survey_tags(batch).values()]
+        wanted = {(who, pal.pk) for _, who, pal in surveys if pal}
+        pins = pinned_wordings(find_stores(project_id, wanted))
+        for survey, who, pal in surveys:
+            proposal = propose(survey, who, pal, pins[who, pal.pk if pal else 0])
+            for cells in _rows(survey, proposal, pals):
+                writer.writerow([cells[column] for column in COLUMNS])
+                written.rows += 1
+                written.undecided += not cells["action"]
+        written.tags += len(batch)
+        last = batch[-1].pk
+        on_progress(len(batch))
+    return written
+
+
+def _rows(survey: Survey, proposal: Proposal, pals: Mapping[str, Pal]) -> Iterator[dict[str, str]]:
+    tag, sharing = survey.tag, "o" if survey.owner else "s"
+    pal_of = {who: only_pal(survey, pals, who) for who in set(survey.speakers.values())}
+    for memory in proposal.memories:
+        participant = survey.person_of(memory.row) or proposal.participant
+        pal = proposal.pal or pal_of.get(participant)
+        action, note = memory.default, memory.note
+        if memory.row.pk in survey.copies:
+            action, note = Action.SKIP, "Already migrated."
+        elif pal is None and action in (Action.PINNED, Action.LEARNED):
+            action, note = None, "The tag shows no PAL that is still in use."
+        yield {
+            "tag": shown(tag.name),
+            "memory": shown(memory.text),
+            "kind": memory.kind,
+            "date": memory.said_at.date().isoformat(),
+            "action": action or "",
+            "pal": write_id(pal.public_id) if pal else "",
+            "participant": write_id(participant),
+            "reassign": "",
+            "note": note,
+            "ref": f"{tag.pk}_{memory.row.pk}_{state_of(memory.row)}{sharing}",
+        }
+
+
+def read_row(line: int, cells: Mapping[str, str], *, unicode: bool) -> Row:
+    """Checks what needs no database. `Invalid` names the column."""
+    ref = _REF.fullmatch(cells["ref"].lower())
+    if ref is None:
+        raise Invalid("ref", "Missing or changed. To add a row, copy a whole row of the plan.")
+    action = cells["action"].lower()
+    if action and action not in _ACTIONS:
+        raise Invalid("action", f"{cells['action']!r} is none of {', '.join(Action.values)}.")
+    action = _ACTIONS.get(action, "")
+    reassign = cells.get("reassign", "").lower()
+    if reassign not in _YES + _NO:
+        raise Invalid("reassign", "Write yes, or leave it empty.")
+
+    ids = {"pal": "", "participant": ""}
+    needs = {Action.PINNED: ids, Action.LEARNED: ids, Action.CONTEXT: ["pal"]}
+    for column in needs.get(action, ()):
+        try:
+            ids[column] = read_id(cells[column], unicode=unicode)
+        except ValueError as error:
+            raise Invalid(column, str(error)) from None
+        if not ids[column]:
+            raise Invalid(column, f"Needed where the action is {action}.")
+    if ids["participant"]:
+        check_participant(ids["participant"])
+    return Row(
+        line=line,
+        tag_id=ref[1],
+        memory_pk=int(ref[2]),
+        state=ref[3],
+        was_owned=ref[4] == "o",
+        action=str(action),
+        pal=ids["pal"],
+        participant=ids["participant"],
+        reassign=reassign in _YES,
+        shown=cells.get("memory", ""),
+    )
