@@ -1,9 +1,10 @@
 """Bases for management commands."""
 
 from argparse import ArgumentParser
-from typing import Any
+from typing import Any, NoReturn
 
 from django.core.management import BaseCommand, CommandError, call_command
+from tqdm import tqdm
 
 from reliant.projects.errors import Refusal
 from reliant.projects.models import Project
@@ -15,11 +16,22 @@ class ServiceCommand(BaseCommand):
     requires_system_checks = []
 
     def execute(self, *args: Any, **options: Any) -> str | None:
+        self.quiet = not options["verbosity"]
         call_command("migrate", verbosity=0, skip_checks=True)
         try:
             return super().execute(*args, **options)
         except Refusal as refusal:
             raise CommandError(refusal.message) from refusal
+
+    def progress(self, label: str, unit: str, total: int | None = None) -> "tqdm[NoReturn]":
+        """A bar on stderr. Into a log, it is drawn only now and then."""
+        return tqdm(
+            desc=label,
+            total=total,
+            unit=f" {unit}",
+            disable=self.quiet,
+            mininterval=0.2 if self.stderr.isatty() else 10,
+        )
 
 
 class ProjectCommand(ServiceCommand):

@@ -1,9 +1,8 @@
 from argparse import ArgumentParser, FileType
 from contextlib import closing
-from typing import Any, BinaryIO, NoReturn
+from typing import Any, BinaryIO
 
 from django.core.management import CommandError
-from tqdm import tqdm
 
 from memory.importing import Staging, write_in_steps
 from memory.serializers import ImportLine, ImportRequest
@@ -23,7 +22,6 @@ class Command(ProjectCommand):
         parser.add_argument("--dry-run", action="store_true", help="check the file, write nothing")
 
     def handle(self, *args: Any, file: BinaryIO, **options: Any) -> None:
-        self.quiet = not options["verbosity"]
         with file, closing(Staging(self.find_project(options["project"]).pk)) as staging:
             try:
                 self.stage(file, staging, options["schema"])
@@ -33,7 +31,7 @@ class Command(ProjectCommand):
             if options["dry_run"]:
                 self.stdout.write(f"Checked {staging.turn_count:,} turns; {cut}. Nothing written.")
                 return
-            with self.progress("Writing", staging.turn_count) as progress:
+            with self.progress("Writing", "turns", staging.turn_count) as progress:
                 result = write_in_steps(staging, progress.update)
         self.stdout.write(
             f"Imported {result.imported:,} turns into {result.threads:,} threads; "
@@ -46,7 +44,7 @@ class Command(ProjectCommand):
             )
 
     def stage(self, file: BinaryIO, staging: Staging, schema_id: str | None) -> None:
-        with self.progress("Checking") as progress:
+        with self.progress("Checking", "turns") as progress:
             for line, record in jsonlines.records(file):
                 if schema_id:
                     record.setdefault("schema_id", schema_id)
@@ -57,12 +55,3 @@ class Command(ProjectCommand):
                 except Refusal as refusal:
                     raise jsonlines.BadLine(line, refusal.message) from None
                 progress.update(staging.turn_count - progress.n)
-
-    def progress(self, label: str, total: int | None = None) -> "tqdm[NoReturn]":
-        return tqdm(
-            desc=label,
-            total=total,
-            unit=" turns",
-            disable=self.quiet,
-            mininterval=0.2 if self.stderr.isatty() else 10,
-        )

@@ -68,7 +68,9 @@ class Command(ProjectCommand):
             path.unlink()
             raise
         self.stdout.write(f"Wrote {written.rows:,} memories of {written.tags:,} tags to {path}.")
-        self.stdout.write(f"Rows with an empty action, which need a decision: {written.undecided:,}")
+        self.stdout.write(
+            f"Rows with an empty action, which need a decision: {written.undecided:,}"
+        )
         self.stdout.write("Edit it, then run this command with --apply.")
 
     def apply(self, project: Project, path: Path, switches: dict[str, bool]) -> None:
