@@ -127,7 +127,8 @@ def _add(
     alike = Q(bucket=tag, fingerprint__in=[row.fingerprint for _, row in rows])
     alike |= Q(bucket=tag, public_id__in=[row.public_id for _, row in rows])
     there = list(TagMemory.objects.filter(alike).values_list("public_id", "text", "speaker_id"))
-    ids, said = {each[0] for each in there}, {each[1:] for each in there}
+    ids = {each[0] for each in there}
+    said: set[tuple[str, int | None]] = {each[1:] for each in there}
     new = []
     for line, row in rows:
         if (row.text, row.speaker_id) in said:

@@ -123,7 +123,7 @@ def read_row(line: int, cells: Mapping[str, str], *, unicode: bool) -> Row:
         raise Invalid("reassign", "Write yes, or leave it empty.")
 
     ids = {"pal": "", "participant": ""}
-    needs = {Action.PINNED: ids, Action.LEARNED: ids, Action.CONTEXT: ["pal"]}
+    needs = {"pinned": [*ids], "learned": [*ids], "context": ["pal"]}
     for column in needs.get(action, ()):
         try:
             ids[column] = read_id(cells[column], unicode=unicode)

@@ -91,7 +91,7 @@ def active_pals(project_id: int) -> dict[str, Pal]:
 
 
 def find_stores(project_id: int, wanted: set[Relationship]) -> dict[Relationship, MemoryStore]:
-    found = {}
+    found: dict[Relationship, MemoryStore] = {}
     for batch in batches({who for who, _ in wanted}):
         stores = MemoryStore.objects.filter(
             end_user__project_id=project_id, end_user__digest__in=[digest(who) for who in batch]
