@@ -91,6 +91,7 @@ DEBUG = env.bool("RELIANT_DEBUG", False)
 SECRET_KEY = env.str("SECRET_KEY", "") or secret_file.read_or_create(DATA_DIR / "secret_key")
 ALLOWED_HOSTS = env.list("ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
 CSRF_TRUSTED_ORIGINS = env.list("CSRF_TRUSTED_ORIGINS", default=[])
+PROMETHEUS_TOKEN = env.str("RELIANT_PROMETHEUS_TOKEN", "")
 if env.bool("RELIANT_BEHIND_TLS_PROXY", False):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True

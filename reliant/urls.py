@@ -6,7 +6,7 @@ import memory.urls
 import reliant.privacy.urls
 import reliant.webhooks.urls
 import schemas.urls
-from reliant.operations import views
+from reliant.operations import prometheus, views
 
 urlpatterns = [
     *memory.urls.urlpatterns,
@@ -15,6 +15,7 @@ urlpatterns = [
     *reliant.privacy.urls.urlpatterns,
     path("health", views.HealthView.as_view()),
     path("ready", views.ReadyView.as_view()),
+    path("prometheus", prometheus.scrape),
     path("admin/", admin.site.urls),
     path("", RedirectView.as_view(url="/admin/")),
 ]

@@ -13,6 +13,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from django.conf import settings
 
 from reliant.lib import logs
+from reliant.operations.meters import Meters
 
 logger = logging.getLogger("reliant.request")
 
@@ -37,6 +38,7 @@ class Gateway:
         self._application = application
         self._lock = threading.Lock()
         self.in_flight = 0
+        self._meters = Meters(lambda: self.in_flight) if settings.PROMETHEUS_TOKEN else None
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         started = time.monotonic()
@@ -46,13 +48,13 @@ class Gateway:
         def start(status: str, headers: list[tuple[str, str]], *exc_info: Any) -> Any:
             headers.append(("X-Request-Id", request_id))
             # The route's pattern, never the path: that can hold a participant's tag.
-            fields = {
-                "method": environ["REQUEST_METHOD"],
-                "route": environ.get("reliant.route"),
-                "status": int(status[:3]),
-                "ms": round((time.monotonic() - started) * 1000, 1),
-            }
+            method, route = environ["REQUEST_METHOD"], environ.get("reliant.route")
+            code, seconds = int(status[:3]), time.monotonic() - started
+            ms = round(seconds * 1000, 1)
+            fields = {"method": method, "route": route, "status": code, "ms": ms}
             logger.info("request", extra={"fields": fields})
+            if self._meters:
+                self._meters.count_request(method, route, code, seconds)
             return start_response(status, headers, *exc_info)
 
         # Only a POST can wait for a model, so the rest is answered however busy the server is.

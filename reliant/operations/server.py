@@ -16,6 +16,7 @@ from granian import Granian
 from granian.constants import Interfaces
 from granian.log import LogLevels
 
+from reliant.operations.meters import Meters
 from reliant.operations.worker import background_work
 
 # Threads beyond the limit of calls in flight answer /health and send the 429s.
@@ -57,6 +58,8 @@ def serve(*, host: str, port: int, workers: int, on_start: Callable[[], None]) -
     _allow_many_connections()
     call_command("migrate", verbosity=0)
     connections.close_all()
+    if settings.PROMETHEUS_TOKEN:
+        Meters()
     threads = settings.MAX_CALLS_IN_FLIGHT + SPARE_THREADS
     server = Granian(
         "reliant.wsgi:application",

@@ -35,5 +35,5 @@ class ReadyView(HealthView):
         return super().get(request)
 
 
-def not_found(request: HttpRequest, exception: Exception) -> JsonResponse:
+def not_found(request: HttpRequest, exception: Exception | None = None) -> JsonResponse:
     return JsonResponse({"error": "Not found", "message": "There is no such route."}, status=404)

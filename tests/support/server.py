@@ -9,6 +9,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 ROOT = Path(__file__).parents[2]
 MANAGE = [sys.executable, str(ROOT / "manage.py")]
 
@@ -62,6 +64,15 @@ class Server:
     def is_listening(self):
         with socket.socket() as client:
             return client.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def children(self):
+        """The ids of the child processes that are answering requests."""
+        found = []
+        for child in psutil.Process(self.process.pid).children():
+            with suppress(psutil.Error):
+                if any(each.status == psutil.CONN_LISTEN for each in child.net_connections()):
+                    found.append(child.pid)
+        return found
 
     def wait_until_up(self):
         wait_for(lambda: self.process.poll() is not None or self.is_listening())

@@ -1,0 +1,68 @@
+"""Copies of the SQLite database. A copy gets its name only once it is whole and on the disk."""
+
+import os
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from django.conf import settings
+from django.core.management import CommandError
+
+from reliant.lib import sql
+
+
+def back_up(target: Path) -> None:
+    database = _database_file("pg_dump")
+    if not database.exists():
+        raise CommandError(f"There is no database at {database}. Check RELIANT_DATA_DIR.")
+    if os.path.lexists(target):
+        raise CommandError(f"{target} exists. Name a new file.")
+    _copy(database, target)
+
+
+def restore(backup: Path) -> Path:
+    """Returns the new database's file."""
+    database = _database_file("pg_restore")
+    # SQLite would apply an older database's log to the restored file, and corrupt it.
+    for file in (database, Path(f"{database}-wal")):
+        if os.path.lexists(file):
+            raise CommandError(
+                f"{file} exists, and a restore never overwrites. Stop the server and move that "
+                "folder aside, or set RELIANT_DATA_DIR to a new one."
+            )
+    if not backup.is_file():
+        raise CommandError(f"There is no file at {backup}.")
+    _copy(backup, database)
+    return database
+
+
+def _database_file(postgres_program: str) -> Path:
+    if sql.POSTGRESQL:
+        raise CommandError(f"This command is for SQLite. On PostgreSQL, use {postgres_program}.")
+    return Path(str(settings.DATABASES["default"]["NAME"]))
+
+
+def _copy(source: Path, target: Path) -> None:
+    try:
+        # A temporary file is readable by its owner alone.
+        with tempfile.NamedTemporaryFile(dir=target.parent, prefix=f".{target.name}.") as partial:
+            with closing(sqlite3.connect(f"{source.resolve().as_uri()}?mode=ro", uri=True)) as db:
+                _check(db, source)
+                # Reads one snapshot while writers carry on, and leaves deleted text behind.
+                db.execute("VACUUM INTO ?", [partial.name])
+            os.fsync(partial.fileno())
+            # Unlike a rename, this fails if the name has been taken meanwhile.
+            os.link(partial.name, target)
+    except (OSError, sqlite3.Error) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise CommandError(f"Cannot copy {source} to {target}: {cause}.") from error
+
+
+def _check(database: sqlite3.Connection, name: Path) -> None:
+    if not database.execute(
+        "SELECT 1 FROM sqlite_schema WHERE name = 'projects_apikey'"
+    ).fetchall():
+        raise CommandError(f"{name} is not a Reliant database.")
+    if database.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+        raise CommandError(f"{name} is damaged: it fails SQLite's quick_check.")
