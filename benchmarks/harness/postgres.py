@@ -9,6 +9,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -43,35 +44,46 @@ def query_value(database_url: str, query: str) -> Any:
         return connection.execute(query).fetchall()[0][0]
 
 
-@contextmanager
-def start_postgres() -> Iterator[Postgres]:
-    programs = _programs()
-    port, password = str(free_port()), secrets.token_hex()
-    with scratch_folder() as folder:
-        options: dict[str, Any] = {"cwd": folder, "env": clean_environment(LC_ALL="C")}
+class Cluster:
+    """A new cluster in a private folder. It can be run again, at the same address."""
+
+    def __init__(self, folder: Path) -> None:
+        self._port, self._password = str(free_port()), secrets.token_hex()
+        self._options: dict[str, Any] = {"cwd": folder, "env": clean_environment(LC_ALL="C")}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
             account = pwd.getpwnam("nobody")
             os.chown(folder, account.pw_uid, account.pw_gid)
-            options |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
+            self._options |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
         password_file = folder / "password"
-        password_file.write_text(password)
+        password_file.write_text(self._password)
         password_file.chmod(0o644)  # The folder is private.
         access = ["--username=postgres", "--auth=scram-sha-256", f"--pwfile={password_file}"]
-        run([programs / "initdb", "--pgdata=data", "--encoding=UTF8", *access], **options)
+        run([program("initdb"), "--pgdata=data", "--encoding=UTF8", *access], **self._options)
 
-        def ready() -> bool:
-            check = [programs / "pg_isready", "-q", "-U", "postgres", "-h", HOST, "-p", port]
-            return subprocess.run(list(map(str, check))).returncode == 0
-
+    @contextmanager
+    def running(self) -> Iterator[Postgres]:
+        address = ["-h", HOST, "-p", self._port]
+        check = [str(program("pg_isready")), "-q", "-U", "postgres", *address]
         with serving(
-            [programs / "postgres", "-D", "data", "-h", HOST, "-p", port, "-k", ""],
-            ready=ready,
-            stop=signal.SIGQUIT,  # The data is about to be deleted: no last checkpoint.
-            **options,
+            [program("postgres"), "-D", "data", *address, "-k", ""],
+            ready=lambda: subprocess.run(check).returncode == 0,
+            stop=signal.SIGQUIT,  # With no last checkpoint, as in a crash.
+            **self._options,
         ) as pid:
-            yield Postgres(pid, f"postgres://postgres:{password}@{HOST}:{port}")
+            yield Postgres(pid, f"postgres://postgres:{self._password}@{HOST}:{self._port}")
 
 
+@contextmanager
+def start_postgres() -> Iterator[Postgres]:
+    with scratch_folder() as folder, Cluster(folder).running() as postgres:
+        yield postgres
+
+
+def program(name: str) -> Path:
+    return _programs() / name
+
+
+@cache
 def _programs() -> Path:
     if initdb := shutil.which("initdb"):
         return Path(initdb).resolve().parent

@@ -1,13 +1,14 @@
-"""GET /prometheus. It spans every project, so it takes the operator's token and no project's key."""
+"""GET /prometheus. It spans every project, so it takes the operator's token and not a key."""
 
 import logging
 import sqlite3
 from collections.abc import Iterator
+from typing import Any
 
 import psycopg
 from django.conf import settings
 from django.db import Error as DatabaseError
-from django.db.models import Count, Min
+from django.db.models import Count, Min, QuerySet
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
@@ -19,18 +20,18 @@ from pals.models import Learning, LearningState
 from reliant.lib import jobs, sql
 from reliant.operations import meters
 from reliant.operations.views import not_found
+from reliant.webhooks import sender
 
 logger = logging.getLogger(__name__)
 
 # The rows that record unfinished work, and the column that says since when.
-_OWED = {
+_OWED: dict[str, tuple[QuerySet[Any], str]] = {
     "learning": (
         Learning.objects.filter(state__in=[LearningState.PENDING, LearningState.RUNNING]),
         "queued_at",
     ),
+    "delivery": (sender.owed(), "created_at"),
 }
-# Work that was given up, and waits for someone to retry it.
-_FAILED = {"learning": Learning.objects.filter(state=LearningState.FAILED)}
 
 
 def _backlog() -> list[GaugeMetricFamily]:
@@ -45,9 +46,8 @@ def _backlog() -> list[GaugeMetricFamily]:
         found, now = rows.aggregate(count=Count("*"), oldest=Min(since)), timezone.now()
         owed.add_metric([kind], found["count"])
         age.add_metric([kind], (now - (found["oldest"] or now)).total_seconds())
-    failed = GaugeMetricFamily("reliant_work_failed", "Work that was given up.", labels=["kind"])
-    for kind, given_up in _FAILED.items():
-        failed.add_metric([kind], given_up.all().count())
+    given_up = Learning.objects.filter(state=LearningState.FAILED).count()
+    failed = GaugeMetricFamily("reliant_learning_failed", "Learning that awaits a retry.", given_up)
     return [queued, owed, age, failed]
 
 

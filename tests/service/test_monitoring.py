@@ -31,8 +31,7 @@ def monitored(start_server):
     yield start
     for server in servers:
         folder = psutil.Process(server.children()[0]).environ()["PROMETHEUS_MULTIPROC_DIR"]
-        server.process.terminate()
-        server.process.wait(60)
+        server.stop()
         assert not Path(folder).exists()
 
 

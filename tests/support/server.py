@@ -79,6 +79,10 @@ class Server:
         assert self.process.poll() is None, self.log
         return self
 
+    def stop(self):
+        self.process.terminate()
+        self.process.wait(60)
+
     def kill(self):
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
