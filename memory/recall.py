@@ -31,10 +31,10 @@ _AMONG_IDS = (
     if sql.POSTGRESQL
     else "IN (SELECT value FROM json_each(%(ids)s))"
 )
-_COLUMNS = ", ".join(field.column for field in Turn._meta.concrete_fields)
+_COLUMNS = [field.attname for field in Turn._meta.concrete_fields]
 # The concatenation keeps the planner on the primary key, and off a walk through the thread.
 _TURNS = f"""
-SELECT {_COLUMNS} FROM memory_turn
+SELECT {", ".join(_COLUMNS)} FROM memory_turn
 WHERE id {_AMONG_IDS} AND thread_id || '' = %(thread)s
 """
 
@@ -114,7 +114,7 @@ def _document(turn_id: int, said: str, output: str, was_cut: bool, said_at: date
 
 def _read_turns(thread_id: str, ids: list[int]) -> dict[int, Turn]:
     rows = sql.fetch(_TURNS, {"thread": thread_id, "ids": json.dumps(ids)}) if ids else []
-    turns = [Turn(*row) for row in rows]
+    turns = [Turn.from_db("default", _COLUMNS, row) for row in rows]
     for turn in turns:
         turn.created_at = _in_utc(turn.created_at)
     return {turn.id: turn for turn in turns}

@@ -55,13 +55,13 @@ INSERT INTO keys
 SELECT thread, id, key, lead(iif(dated, NULL, key)) OVER (PARTITION BY thread ORDER BY id)
 FROM keyed
 """
-# Everywhere in the order of their identifiers, so that two imports lock people in one order.
+# Two imports make people in one order, and lock them by id as every writer does: no deadlock.
 _NEW_PEOPLE = """
-SELECT identifier FROM people WHERE person IS NULL AND identifier > ? ORDER BY identifier LIMIT 1
+SELECT identifier FROM people WHERE person IS NULL AND identifier > ? ORDER BY identifier LIMIT ?
 """
 _THREADS = """
-SELECT id, person, schema, external_id FROM threads JOIN people USING (identifier)
-ORDER BY identifier
+SELECT id, coalesce(person, 0), schema, external_id FROM threads JOIN people USING (identifier)
+ORDER BY person
 """
 _TURNS = """
 SELECT '[' || key || ',' || coalesce(next_key, 'null') || ',' || substr(row, 2)
@@ -76,6 +76,7 @@ _canonical = json.JSONEncoder(sort_keys=True).encode
 
 class StagedThread(NamedTuple):
     id: int
+    # 0 if they were erased before they could be resolved.
     person: int
     schema_pk: int
     external_id: str
@@ -141,11 +142,12 @@ class Staging:
         """Give every turn its key. Nothing can be added afterwards."""
         self._database.execute(_MAKE_KEYS)
 
-    def new_people(self) -> Iterator[str]:
-        """The identifiers that had no row in the project. Each needs to be `resolve`d."""
-        identifier = ""
-        while rows := self._database.execute(_NEW_PEOPLE, [identifier]).fetchall():
-            yield (identifier := rows[0][0])
+    def new_people(self, size: int) -> Iterator[list[str]]:
+        """Pages of the identifiers that had no row in the project. Each is to be `resolve`d."""
+        last = ""
+        while page := [row[0] for row in self._database.execute(_NEW_PEOPLE, [last, size])]:
+            yield page
+            last = page[-1]
 
     def resolve(self, identifier: str, person: int) -> None:
         self._database.execute(

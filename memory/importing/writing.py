@@ -8,9 +8,10 @@ from time import monotonic, sleep
 from memory import queries
 from memory.importing.staging import StagedThread, Staging
 from reliant.lib import sql
-from reliant.projects.people import ensure_person, lock_person
+from reliant.projects.people import ensure_people, lock_person
 
 PAGE_TURNS = 500
+PAGE_PEOPLE = 500
 TRANSACTION_SECONDS = 0.4
 # A writer that is waiting for SQLite tries again every 100 ms, and must find it free.
 PAUSE_SECONDS = 0 if sql.POSTGRESQL else 0.11
@@ -101,8 +102,9 @@ def _run_briefly(steps: Iterator[int], progress: Callable[[int], object]) -> boo
 
 def _people_steps(staging: Staging) -> Iterator[int]:
     """Everyone gets a row before any turn is written, so that erasing them can be noticed."""
-    for identifier in staging.new_people():
-        staging.resolve(identifier, ensure_person(staging.project_id, identifier))
+    for identifiers in staging.new_people(PAGE_PEOPLE):
+        for identifier, person in ensure_people(staging.project_id, identifiers).items():
+            staging.resolve(identifier, person)
         yield 0
 
 

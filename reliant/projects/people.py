@@ -35,6 +35,17 @@ def ensure_person(project_id: int, identifier: str) -> int:
     return int(sql.write([_ENSURE], params)[0][0])
 
 
+def ensure_people(project_id: int, identifiers: list[str]) -> dict[str, int]:
+    """Their row ids, made if need be. Locks nobody, and leaves out anyone erased meanwhile."""
+    people = [
+        EndUser(project_id=project_id, identifier=identifier, digest=digest(identifier))
+        for identifier in identifiers
+    ]
+    EndUser.objects.bulk_create(people, ignore_conflicts=True)
+    found = EndUser.objects.filter(project_id=project_id, digest__in=[p.digest for p in people])
+    return dict(found.values_list("identifier", "pk"))
+
+
 def lock_person(person_id: int) -> bool:
     """Lock a person until the transaction ends. False if they were erased: then write nothing."""
     return bool(sql.fetch(LOCK_PERSON, {"person": person_id}))

@@ -152,6 +152,11 @@ def test_a_bad_last_line_is_named_and_nothing_is_imported(run, small_steps, bad,
     assert not EndUser.objects.exists()
 
 
+def test_an_empty_file_is_not_called_a_success(run):
+    with pytest.raises(CommandError, match="no turns"):
+        run([])
+
+
 def test_two_commands_at_once_add_a_file_once_and_show_progress(api, tmp_path):
     records = [{**ANA, "end_user_id": n % 50, **turn(f"said {n // 100}")} for n in range(2000)]
     path = write_lines(tmp_path / "history.jsonl", records)

@@ -26,7 +26,9 @@ class Command(ProjectCommand):
             try:
                 self.stage(file, staging, options["schema"])
             except jsonlines.BadLine as fault:
-                raise CommandError(f"{fault}\nNothing was imported.") from None
+                raise CommandError(f"Nothing was imported. {fault}") from None
+            if not staging.turn_count:
+                raise CommandError("The file holds no turns.")
             cut = f"{staging.truncated_count:,} too long to keep whole"
             if options["dry_run"]:
                 self.stdout.write(f"Checked {staging.turn_count:,} turns; {cut}. Nothing written.")
