@@ -13,10 +13,11 @@ from django.http import HttpRequest
 from django.urls import ResolverMatch, get_resolver
 
 from reliant import llm
-from reliant.operations.gateway import Gateway
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "reliant.settings")
 django.setup(set_prefix=False)
+
+from reliant.operations.gateway import Gateway  # noqa: E402 (it reads the settings)
 
 BROWSER_PATHS = ("/admin", "/static/", "/docs")
 

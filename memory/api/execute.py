@@ -5,6 +5,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from memory.execute import Call, Executed, Prepared, execute, prepare
+from memory.models import ConversationThread
 from reliant import llm
 from reliant.idempotency.claims import Claim, once
 from reliant.projects.api import ProjectView
@@ -74,8 +75,11 @@ def build_call(project_id: int, fields: dict[str, Any], prompt: str) -> Call:
 def prepare_for(call: Call, claim: Claim | None) -> Prepared:
     prepared = prepare(call)
     if claim:
-        claim.keeps_reply = prepared.logs_content
-        claim.belongs_to(prepared.call.person, prepared.conversation_id)
+        thread = prepared.conversation_id
+        claim.belongs_to(prepared.call.person, thread)
+        # A thread that was deleted a moment ago could not yet find this claim.
+        intact = thread is None or ConversationThread.objects.filter(pk=thread).exists()
+        claim.keeps_reply = prepared.logs_content and intact
     return prepared
 
 

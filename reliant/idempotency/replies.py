@@ -30,10 +30,6 @@ def forget(keys: QuerySet[IdempotencyKey]) -> int:
     )
 
 
-def forget_person(person_id: int) -> int:
-    return forget(IdempotencyKey.objects.filter(end_user=person_id))
-
-
 def forget_conversations(conversation_ids: Any) -> int:
     """Takes the ids of threads or PAL conversations, as a list or as a query that selects them."""
     return forget(IdempotencyKey.objects.filter(conversation_id__in=conversation_ids))

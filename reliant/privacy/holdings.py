@@ -29,6 +29,7 @@ from reliant.idempotency.models import IdempotencyKey
 from reliant.privacy.batches import ROWS
 from reliant.privacy.subjects import Subject
 from reliant.webhooks.models import Delivery
+from schemas.metrics import rollups
 from schemas.models import Execution
 
 # The keys of a dry run's and a receipt's `counts`, and what to call them.
@@ -87,6 +88,18 @@ class Holding:
             found = batch.count() if self.parts else len(ids)
             self.remove(batch)
             yield self.name, found
+
+
+class _Executions(Holding):
+    def removals(self, scope: Any) -> Iterator[tuple[str | None, int]]:
+        """In larger steps, since each also has to correct the metrics' rollups."""
+        rows, size = self.rows(scope).order_by("created_at", "pk"), 4 * ROWS
+        while after := rows.values_list("created_at", "pk")[size : size + 1].first():
+            moment, pk = after
+            batch = rows.filter(created_at__lte=moment).exclude(created_at=moment, pk__gte=pk)
+            yield self.name, rollups.delete_executions(batch)
+        if rows.exists():
+            yield self.name, rollups.delete_executions(rows)
 
 
 def _delete_threads(threads: Rows) -> None:
@@ -217,7 +230,7 @@ HOLDINGS = (
         ),
         _delete_threads,
     ),
-    Holding(
+    _Executions(
         "executions",
         lambda subject: Execution.objects.filter(end_user=subject.person_id).order_by("created_at"),
     ),

@@ -5,11 +5,10 @@ from datetime import timedelta
 
 import httpx2
 import pytest
-from django.db import OperationalError, transaction
+from django.db import OperationalError
 from django.utils import timezone
 
 from memory.models import Turn
-from reliant.idempotency import replies
 from reliant.idempotency.models import IdempotencyKey
 from reliant.projects.models import EndUser, Project
 from schemas.models import Execution
@@ -27,6 +26,10 @@ PERSONAL = ("fingerprint", "end_user", "conversation_id", "reply")
 
 def is_a_bare_hash():
     return IdempotencyKey.objects.values_list(*PERSONAL).get() == (None,) * len(PERSONAL)
+
+
+def erase(api):
+    assert api.post("/privacy/erase", json={"end_user_id": "ines"}).status_code == 200
 
 
 def mark_erased():
@@ -153,12 +156,11 @@ def test_a_repeat_that_has_waited_a_whole_timeout_is_told_to_come_back(api, sett
 
 def test_after_erasure_a_replay_is_gone_and_makes_no_person(api, provider):
     execute_once(api, end_user_id="ines")
-    with transaction.atomic():
-        mark_erased()
-        assert replies.forget_person(EndUser.objects.get().pk) == 1
+    erase(api)
     assert is_a_bare_hash()
     assert execute_once(api, end_user_id="ines").status_code == 410
-    assert len(provider.requests) == EndUser.objects.count() == 1
+    assert len(provider.requests) == 1
+    assert not EndUser.objects.exists()
 
 
 def test_a_replay_is_gone_as_soon_as_the_erasure_starts(api):
@@ -188,7 +190,7 @@ def test_a_waiting_repeat_is_told_of_an_erasure(api, provider, hold):
     with in_background(execute_once, api, **INES):
         provider.wait_for_requests(1)
         with in_background(execute_once, api, **INES) as repeat:
-            replies.forget_person(EndUser.objects.get().pk)
+            erase(api)
             wait_for(repeat.done)
         hold.set()
     assert repeat.result().status_code == 410

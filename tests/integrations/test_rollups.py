@@ -88,6 +88,13 @@ def test_deleted_executions_leave_the_figures_and_detached_ones_stay(api):
     assert not DailyRollup.objects.exists()
 
 
+def test_an_erased_persons_calls_leave_the_figures_and_the_pages(api, monkeypatch):
+    monkeypatch.setattr("reliant.privacy.holdings.ROWS", 3)
+    assert api.post("/privacy/erase", json={"end_user_id": "user-3"}).status_code == 200
+    assert Execution.objects.count() < CALLS
+    assert_figures_match_the_log(api)
+
+
 def test_workers_a_deletion_and_a_reader_together_count_each_call_once(api):
     start_again()
     doomed = Execution.objects.filter(status="FALLBACK")
