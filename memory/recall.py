@@ -6,7 +6,7 @@ database, within that thread, so no process can show a turn that another has del
 
 import json
 import re
-from dataclasses import dataclass, field
+from collections import deque
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -20,6 +20,8 @@ from reliant.lib import sql
 MAX_RECALLED = 20
 # A long thread is read in pages, and no connection is held between them.
 PAGE_TURNS = 1000
+REWIND_TURNS = 100
+_BYTES_PER_PLACE = 150
 
 _PAGE = """
 SELECT id, input, output, output_truncated, created_at FROM memory_turn
@@ -70,40 +72,49 @@ def for_prompt(scope: Scope, prompt: str) -> list[Turn]:
     return [turn for turn in found if boundary is None or turn.place < boundary.place]
 
 
-@dataclass(slots=True)
 class _ThreadIndex:
-    thread_id: str
-    index: Index = field(default_factory=lambda: Index(conversational=True))
-    last: tuple[datetime, int] = _BEGINNING
+    def __init__(self, thread_id: str) -> None:
+        self.thread_id = thread_id
+        self.index = Index(conversational=True)
+        # The places of the latest turns here, after that of the turn before them.
+        self._latest = deque([_BEGINNING], maxlen=1 + REWIND_TURNS)
+        self._read_on()
 
     @property
     def size(self) -> int:
-        return self.index.size
+        return self.index.size + _BYTES_PER_PLACE * len(self._latest)
 
-    def read_on(self) -> "_ThreadIndex":
-        """Add the turns that come after the last one here."""
+    def caught_up(self, turn_count: int) -> "_ThreadIndex":
+        """This index or a new one, with at least that many turns if the thread still has them."""
+        if len(self.index) < turn_count:
+            self._read_on()
+        # Still short: a turn went in before the end. One from a slow call is not far back.
+        if len(self.index) < turn_count:
+            self._read_on(rewind=len(self._latest) - 1)
+        return self if len(self.index) >= turn_count else _ThreadIndex(self.thread_id)
+
+    def _read_on(self, rewind: int = 0) -> None:
+        for _ in range(rewind):
+            self._latest.pop()
         while True:
-            said_at, turn_id = self.last
+            said_at, turn_id = self._latest[-1]
             after = {"thread": self.thread_id, "said_at": said_at, "id": turn_id}
             page = [_document(*row) for row in sql.fetch(_PAGE, {**after, "limit": PAGE_TURNS})]
-            if page:
-                self.index.add(page)
-                self.last = page[-1].said_at, page[-1].id
+            self.index.add(page, replacing=rewind)
+            self._latest.extend((document.said_at, document.id) for document in page)
             if len(page) < PAGE_TURNS:
-                return self
+                return
+            rewind = 0
 
 
 def _hits(thread: ThreadState, query: str, limit: int) -> list[Hit]:
-    def build() -> _ThreadIndex:
-        return _ThreadIndex(thread.id).read_on()
-
-    def catch_up(cached: _ThreadIndex) -> _ThreadIndex:
-        if len(cached.index) < thread.turn_count:
-            cached.read_on()
-        # Still short: a turn was added before the end, by a slow call or an import.
-        return cached if len(cached.index) >= thread.turn_count else build()
-
-    return index_cache.get(thread.id, thread.revision, build, catch_up).index.search(query, limit)
+    cached = index_cache.get(
+        thread.id,
+        thread.revision,
+        build=lambda: _ThreadIndex(thread.id),
+        refresh=lambda known: known.caught_up(thread.turn_count),
+    )
+    return cached.index.search(query, limit)
 
 
 def _document(turn_id: int, said: str, output: str, was_cut: bool, said_at: datetime) -> Document:

@@ -28,6 +28,9 @@ class Vocabulary:
         self._slots: dict[str, array[int]] = {}
         self._accented: dict[str, str] = {}
         self._sorted: list[str] = []
+        # The slots that `languages` and `_accented` learned from, in their order.
+        self._language_slots = [-1]
+        self._accented_slots = array("I")
 
     def add(self, texts: list[str], slots: list[int]) -> list[int]:
         """File each text's words under its slot, and return how many words each has."""
@@ -38,15 +41,32 @@ class Vocabulary:
             pieces = chunks(text)
             for chunk in pieces:
                 if chunk not in words_of_chunk:
-                    words_of_chunk[chunk] = [self._enter(w, new_words) for w in words(chunk)]
+                    words_of_chunk[chunk] = [self._enter(w, slot, new_words) for w in words(chunk)]
             said = list(chain.from_iterable(map(words_of_chunk.__getitem__, pieces)))
             for word in said:
                 self._slots[word].append(slot)
-            self._note_language(said)
+            self._note_language(said, slot)
             lengths.append(len(said))
         self._sort_in(new_words)
         self.size += 4 * sum(lengths)
         return lengths
+
+    def drop_from(self, slot: int) -> None:
+        """Become as if nothing had been filed under this slot or a later one."""
+        for word in [word for word, slots in self._slots.items() if slots[-1] >= slot]:
+            slots = self._slots[word]
+            kept = bisect_left(slots, slot)
+            self.size -= 4 * (len(slots) - kept)
+            del slots[kept:]
+            if not kept:
+                del self._slots[word], self._sorted[bisect_left(self._sorted, word)]
+                self.size -= _BYTES_PER_WORD + sys.getsizeof(word)
+        while self._accented_slots and self._accented_slots[-1] >= slot:
+            self._accented_slots.pop()
+            self._accented.popitem()
+            self.size -= _BYTES_PER_WORD
+        kept = bisect_left(self._language_slots, slot)
+        del self.languages[kept:], self._language_slots[kept:]
 
     def count(self, word: str) -> int:
         return len(self._slots.get(word, ()))
@@ -85,7 +105,7 @@ class Vocabulary:
             forms = []
         return forms + [c for c, its in zip(candidates, stems, strict=True) if its == stem]
 
-    def _enter(self, spelling: str, new_words: list[str]) -> str:
+    def _enter(self, spelling: str, slot: int, new_words: list[str]) -> str:
         if spelling in self._slots:
             return spelling
         word = fold(spelling)
@@ -95,6 +115,7 @@ class Vocabulary:
             new_words.append(word)
         if word != spelling and word not in self._accented:
             self._accented[word] = spelling
+            self._accented_slots.append(slot)
             self.size += _BYTES_PER_WORD
         return word
 
@@ -107,10 +128,10 @@ class Vocabulary:
             self._sorted += new_words
             self._sorted.sort()
 
-    def _note_language(self, said: list[str]) -> None:
+    def _note_language(self, said: list[str], slot: int) -> None:
         leaders = likeliest(said, STOP_WORDS)
         # One stop word may be a name or a noun of another language, so it takes two.
         if set(leaders).isdisjoint(self.languages):
-            self.languages += [
-                language for language in leaders if len(STOP_WORDS[language] & set(said)) > 1
-            ]
+            new = [language for language in leaders if len(STOP_WORDS[language] & set(said)) > 1]
+            self.languages += new
+            self._language_slots += [slot] * len(new)

@@ -1,13 +1,13 @@
 import gc
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memory.ranking import Index
+from memory.ranking import Document, Index
 from tests.ranking.documents import documents, facts, found, thread
 
 CHAT = ["hello", "nice day", "indeed", "which kayak?", "red one", "lovely", "goodbye"]
@@ -140,3 +140,20 @@ def test_size_is_near_the_memory_held_and_dropping_the_index_frees_it():
         tracemalloc.stop()
     assert held / 2 < size < held * 2
     assert left < held / 20
+
+
+@pytest.mark.parametrize("replacing", [1, 2, 3])
+def test_replaced_documents_leave_no_trace(replacing):
+    def said(*texts):
+        return [Document(n, text, datetime(2025, 3, 1, n, tzinfo=UTC)) for n, text in texts]
+
+    first = said((1, "The son won a maca"), (2, "Não há uma maçã para o cão"), (3, "maçãs, walrus"))
+    instead = said((4, "A macá for my sons"), (5, "para uma"))
+    changed, fresh = Index(conversational=True), Index(conversational=True)
+    changed.add(first)
+    changed.search("maca", 5)
+    changed.add(instead, replacing=replacing)
+    fresh.add(first[:-replacing] + instead)
+    assert changed.size == fresh.size
+    for query in ("maca", "uma maçã para", "walrus", "son in March 2025"):
+        assert changed.search(query, 5) == fresh.search(query, 5)

@@ -141,7 +141,7 @@ def test_a_file_may_mix_people_and_both_shapes(run, small_steps):
     ("bad", "message"),
     [
         ({**ANA, **turn("x", output=None)}, "output: Does not satisfy"),
-        ({**ANA, **turn("x"), "schema_id": "none"}, "This project has no such schema"),
+        ({**ANA, **turn("x"), "schema_id": "none"}, "This project has no schema 'none'"),
         ({**ANA, **turn("x"), "External ID": "work"}, "External ID: Name this field external_id"),
         ([], "Not an object"),
     ],

@@ -101,19 +101,22 @@ def test_a_turn_that_went_behind_the_index_is_not_shown(api):
     assert found(api, "locker") == []
 
 
-def test_a_new_turn_is_found_without_reading_the_thread_again(api, monkeypatch):
+@pytest.mark.parametrize(("hour", "rows"), [(60, 1), (48, 6), (3, 5 + 51)])
+def test_a_new_turn_is_found_by_reading_no_more_than_its_place_needs(api, monkeypatch, hour, rows):
+    monkeypatch.setattr(recall, "REWIND_TURNS", 5)
     bring(api, dated(small_talk(50)))
     assert found(api, "locker") == []
     read, document = [], recall._document
     monkeypatch.setattr(recall, "_document", lambda *row: read.append(row) or document(*row))
-    api.execute("My locker is 5521", **ANA)
-    assert found(api, "locker") == found(api, "5521") == ["My locker is 5521"]
-    assert len(read) == 1
+    bring(api, dated(["My locker is 5521"], start=hour))
+    assert found(api, "locker")[0] == found(api, "5521")[0] == "My locker is 5521"
+    assert len(read) == rows
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_results_do_not_depend_on_how_the_index_grew(api, monkeypatch, seed):
     monkeypatch.setattr(recall, "PAGE_TURNS", 4)
+    monkeypatch.setattr(recall, "REWIND_TURNS", 12)
     choose = random.Random(seed)
     words = ["tea", "teas", "locker", "maçã", "maca", "não", "uma", "para", "花生", "run", "ran"]
     for step in range(15):

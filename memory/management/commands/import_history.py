@@ -8,7 +8,7 @@ from memory.importing import Staging, write_in_steps
 from memory.serializers import ImportLine, ImportRequest
 from reliant.lib import jsonlines
 from reliant.projects.commands import ProjectCommand
-from reliant.projects.errors import Refusal
+from reliant.projects.errors import NotFound, Refusal
 from reliant.projects.fields import validated
 
 
@@ -54,6 +54,9 @@ class Command(ProjectCommand):
                     staging.add(
                         validated(ImportRequest if "turns" in record else ImportLine, record)
                     )
+                except NotFound:
+                    problem = f"This project has no schema {record['schema_id']!r}."
+                    raise jsonlines.BadLine(line, problem) from None
                 except Refusal as refusal:
                     raise jsonlines.BadLine(line, refusal.message) from None
                 progress.update(staging.turn_count - progress.n)
