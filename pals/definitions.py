@@ -54,8 +54,7 @@ def create_pal(project_id: int, fields: Mapping[str, Any]) -> Pal:
 
 def lock_pal(pal: Pal) -> Pal:
     """The PAL as it is now, for a change that builds on its fields."""
-    current: Pal = locks.locked(Pal.objects.filter(pk=pal.pk)).get()
-    return current
+    return locks.locked(Pal.objects.filter(pk=pal.pk)).get()
 
 
 def update_pal(pal: Pal, fields: Mapping[str, Any]) -> bool:

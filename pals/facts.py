@@ -7,7 +7,17 @@ from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
 
 from pals import locks
-from pals.models import Bucket, Conversation, Fact, LearningState, MemoryStore, Origin, TagMemory
+from pals.models import (
+    Bucket,
+    Conversation,
+    Fact,
+    LearningState,
+    MemoryStore,
+    Origin,
+    StoreSource,
+    TagMemory,
+    TagSource,
+)
 from pals.models.buckets import new_memory_id
 from pals.wording import fingerprint
 from reliant.projects.errors import Conflict, Invalid, NotFound
@@ -30,6 +40,11 @@ def visible_facts(bucket: Bucket) -> QuerySet[Any]:
 
 def current_facts(bucket: Bucket) -> QuerySet[Any]:
     return visible_facts(bucket).filter(retired_at=None)
+
+
+def all_sources(bucket: Bucket) -> QuerySet[Any]:
+    """The table that holds the sources for this kind of bucket."""
+    return (StoreSource if isinstance(bucket, MemoryStore) else TagSource).objects.all()
 
 
 def find_fact(bucket: Bucket, memory_id: str) -> Any:
@@ -63,14 +78,20 @@ def _forget_wording(fact: Fact) -> None:
     its_conversations = {conversation for conversation, _ in sources}
     unfinished = fact.bucket.learnings.exclude(state=LearningState.DONE)
     if isinstance(fact, TagMemory) and fact.bucket.owner_id is None:
-        theirs = Q(conversation__in=its_conversations) | Q(conversation__end_user=fact.speaker_id)
+        theirs = Q(conversation__in=its_conversations)
+        if fact.speaker_id:
+            theirs |= Q(conversation__parties__end_user=fact.speaker_id)
         unfinished = unfinished.filter(theirs)
     elif isinstance(fact.bucket, MemoryStore):
         fact.bucket.conversations.filter(pk__in=its_conversations).update(summary="")
     wordings = [fact.fingerprint, *(fingerprint(quote) for _, quote in sources if quote)]
     for learning in unfinished:
-        learning.forgotten |= dict.fromkeys(wordings, timezone.now().timestamp())
-        learning.save(update_fields=["forgotten"])
+        forgotten = learning.forgotten
+        forgotten.setdefault("at", {}).update(dict.fromkeys(wordings, timezone.now().timestamp()))
+        # Only beside a transcript that says it anyway, so that the model can tell a paraphrase.
+        if learning.conversation_id in its_conversations:
+            forgotten.setdefault("texts", []).append(fact.text)
+        fact.bucket.learnings.filter(pk=learning.pk).update(forgotten=forgotten)
 
 
 def correct_fact(fact: AnyFact, text: str) -> AnyFact:
@@ -109,9 +130,7 @@ def delete_fact(fact: Fact) -> None:
 def unlearn(bucket: Bucket, conversation: Conversation) -> None:
     """Take out of a locked bucket what a conversation put in it, as if it had never been held."""
     facts = bucket.facts
-    sources = bucket.facts.model.sources.field.model.objects.filter(
-        conversation=conversation, fact__bucket=bucket
-    )
+    sources = all_sources(bucket).filter(conversation=conversation, fact__bucket=bucket)
     touched = set(sources.values_list("fact_id", flat=True))
     sources.delete()
     unsupported = {}

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from django.db.models import F, QuerySet
+from django.db.models import F, Model, QuerySet
 from django.utils import timezone
 
 from pals.models import Bucket, Conversation, MemoryStore, MemoryTag, Party
@@ -13,9 +13,10 @@ from reliant.projects.errors import NotFound
 from reliant.projects.models import EndUser
 
 AnyBucket = TypeVar("AnyBucket", bound=Bucket)
+_Row = TypeVar("_Row", bound=Model)
 
 
-def locked(rows: QuerySet[Any]) -> QuerySet[Any]:
+def locked(rows: QuerySet[_Row]) -> QuerySet[_Row]:
     return rows.select_for_update(no_key=True).order_by("pk")
 
 
@@ -35,7 +36,7 @@ def lock_conversation(conversation_id: str) -> tuple[Conversation | None, bool]:
 
 
 def same_row(bucket: AnyBucket) -> QuerySet[AnyBucket]:
-    return bucket._meta.default_manager.filter(pk=bucket.pk)  # type: ignore[union-attr,return-value]
+    return bucket._meta.default_manager.filter(pk=bucket.pk)  # type: ignore[union-attr]
 
 
 def lock_bucket(bucket: AnyBucket) -> AnyBucket | None:

@@ -116,14 +116,16 @@ def timeline(store: MemoryStore) -> QuerySet[Any]:
     return store.conversations.exclude(summary="").order_by("-ended_at", "-pk")
 
 
-def shelf_of(kind: type[Bucket], bucket_id: str, revision: int, *, shared: bool = False) -> Shelf:
+def shelf_of(
+    kind: type[MemoryStore | MemoryTag], bucket_id: str, revision: int, *, shared: bool = False
+) -> Shelf:
     """Built once per process and revision."""
     return index_cache.get(
         ("bucket", bucket_id), revision, lambda: _stock(kind(pk=bucket_id), shared)
     )
 
 
-def search_facts(bucket: Bucket, query: str, limit: int = 20) -> list[Any]:
+def search_facts(bucket: MemoryStore | MemoryTag, query: str, limit: int = 20) -> list[Any]:
     """The current facts of a store or tag that bear on a query, best first."""
     shared = isinstance(bucket, MemoryTag) and bucket.owner_id is None
     items = shelf_of(type(bucket), bucket.pk, bucket.revision, shared=shared).search(query, limit)

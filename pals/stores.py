@@ -42,6 +42,7 @@ def create_store(pal: Pal, participant: str, pins: Sequence[str] = ()) -> Memory
         if not created:
             raise Conflict(f"This PAL and participant already have the memory store {store.pk}.")
         add_pins(store, pins)
+        store.refresh_from_db()
         return store
 
 

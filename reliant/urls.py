@@ -3,6 +3,7 @@ from django.urls import path
 from django.views.generic import RedirectView
 
 import memory.urls
+import pals.urls
 import reliant.privacy.urls
 import reliant.webhooks.urls
 import schemas.urls
@@ -10,6 +11,7 @@ from reliant.operations import prometheus, views
 
 urlpatterns = [
     *memory.urls.urlpatterns,
+    *pals.urls.urlpatterns,
     *schemas.urls.urlpatterns,
     *reliant.webhooks.urls.urlpatterns,
     *reliant.privacy.urls.urlpatterns,

@@ -55,7 +55,9 @@ class _Support:
     """A real quote is not enough: it has to be about the claim, which may add no name or number."""
 
     def __init__(self, question: Question) -> None:
-        shown = " ".join(each.text for each in [*question.lines, *question.known])  # type: ignore[attr-defined]
+        shown = " ".join(
+            [*(line.text for line in question.lines), *(fact.text for fact in question.known)]
+        )
         self._stems = _stems(shown)
         self._digits = re.sub(r"[ .,()/-]", "", shown)
 

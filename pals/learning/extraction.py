@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
+
+from django.utils import timezone
 
 from memory import context
-from pals.learning.passages import MIN_PASSAGE_CHARS, PASSAGE_CHARS, Line, passage
-from pals.models import MAX_PIN_CHARS, Role
+from pals.learning.passages import MIN_PASSAGE_CHARS, PASSAGE_CHARS, Line, passage, unread_lines
+from pals.models import MAX_PIN_CHARS, Learning, Role
 from pals.shelf import Item, Shelf, fill
 from schemas.attempts import Prompt
 from schemas.task import Task
@@ -63,8 +66,14 @@ class Question(Prompt):
     lines: list[Line]
     known: list[Item]
 
-    def __init__(self, unread: list[Line], start: int, shelf: Shelf, summary: str) -> None:
-        self._unread, self._start, self._shelf, self._summary = unread, start, shelf, summary
+    def __init__(self, learning: Learning, shelf: Shelf) -> None:
+        self._unread, self._start = unread_lines(learning), learning.learned_chars
+        self._shelf, self._summary = shelf, learning.conversation.summary
+        # Shown as known, under keys that no row has, so that a repeat of one can be left out.
+        self._deleted = [
+            Item(timezone.now(), -number, text, None, context.entry("known", text))
+            for number, text in enumerate(learning.forgotten.get("texts", []), 1)
+        ]
         self._write(PASSAGE_CHARS)
 
     @property
@@ -74,7 +83,10 @@ class Question(Prompt):
     def _write(self, room: int) -> None:
         self._room = room
         self.lines = passage(self._unread, self._start, room)
-        self.known = fill(self._shelf.by_priority(self.said), KNOWN_CHARS * room // PASSAGE_CHARS)
+        self.known = fill(
+            chain(self._deleted, self._shelf.by_priority(self.said)),
+            KNOWN_CHARS * room // PASSAGE_CHARS,
+        )
         entries = [
             context.entry("known", item.text, number=str(number))
             for number, item in enumerate(self.known, 1)

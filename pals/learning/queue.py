@@ -175,7 +175,7 @@ def _record(bucket: Bucket, learning: Learning, question: Question, answer: Any)
         # A tag's owner may have changed while the model was reading.
         bucket.refresh_from_db()
         conversation = current.conversation
-        complete = Merger(bucket, conversation).merge(claims, current.forgotten)
+        complete = Merger(bucket, conversation).merge(claims, current.forgotten.get("at", {}))
         # A summary could repeat a fact that was deleted.
         untainted = complete and conversation.summary == learning.conversation.summary
         summarised = bool(isinstance(bucket, MemoryStore) and summary and untainted)
@@ -198,8 +198,7 @@ def learn_next_passage(kind: str, bucket_id: str) -> None:
         return
     learning.conversation = conversation
     known = Shelf(own_facts(bucket, conversation).filter(retired_at=None))
-    unread = passages.unread_lines(learning)
-    question = Question(unread, learning.learned_chars, known, conversation.summary)
+    question = Question(learning, known)
     answer, problem = _ask(question, conversation.pal.model)
     if answer is not None:
         _record(bucket, learning, question, answer)

@@ -69,6 +69,7 @@ class Fact(models.Model):
     if TYPE_CHECKING:
         bucket: Any
         bucket_id: str
+        replaced_by_id: int | None
         sources: Any
 
     class Meta:

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
@@ -64,6 +66,10 @@ class Conversation(models.Model):
     @property
     def status(self) -> str:
         return "ended" if self.ended_at else "active"
+
+    @property
+    def updated_at(self) -> datetime:
+        return self.ended_at or self.last_active_at
 
     @property
     def learning_state(self) -> str | None:
@@ -138,7 +144,8 @@ class Learning(models.Model):
     lease = TokenField(blank=True)
     # When it may next be taken up: after a pause, or once a lease has run out.
     due_at = models.DateTimeField(null=True)
-    # Fingerprints of facts deleted before it was done, each with the time of the deletion.
+    # Facts deleted before it was done, and emptied once it is: `at` gives the time of deletion by
+    # fingerprint, and `texts` those that came from this conversation.
     forgotten = JSONTextField(default=dict)
     # When the conversation ended, which is its place in the queue.
     queued_at = models.DateTimeField(null=True)

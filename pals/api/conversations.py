@@ -1,0 +1,245 @@
+from typing import Any
+
+from django.db.models import Prefetch
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from pals import callbacks, conversations
+from pals.api.base import Listing, ListQuery, NamesPal, V2View, listed, query_of, required_pal
+from pals.api.pal_document import OptionalText
+from pals.definitions import find_pal
+from pals.learning.queue import retry_learning
+from pals.models import Conversation, MemoryTag, Role
+from pals.respond import respond
+from reliant.idempotency.claims import Claim, once
+from reliant.projects.errors import Conflict, Invalid
+from reliant.projects.fields import (
+    AnyJSON,
+    Boolean,
+    Identifier,
+    Integer,
+    Number,
+    Text,
+    Timestamp,
+    present,
+    validated,
+)
+from schemas.serializers import TextOrNull
+
+MAX_TAGS = 20
+MAX_MESSAGE_CHARS = 100_000
+MAX_DURATION_SECONDS = 365 * 24 * 3600
+
+
+class Properties(serializers.Serializer[Any]):
+    max_call_duration = Integer(
+        required=False, allow_null=True, min_value=1, max_value=MAX_DURATION_SECONDS
+    )
+
+
+class NewConversation(NamesPal):
+    participant_tags = serializers.ListField(
+        child=Identifier(),
+        required=False,
+        allow_null=True,
+        help_text="One stable id. Its Memory Store with this PAL is made or reused.",
+    )
+    memory_stores = serializers.ListField(
+        child=Identifier(),
+        required=False,
+        allow_null=True,
+        max_length=MAX_TAGS,
+        help_text="Legacy memory tags. Not together with participant_tags.",
+    )
+    end_user_id = Identifier(
+        required=False, allow_null=True, help_text="Who is speaking, where no participant tag says."
+    )
+    conversation_name = OptionalText(max_length=1000)
+    conversational_context = OptionalText(help_text="Follows the PAL's own context.")
+    custom_greeting = OptionalText(max_length=MAX_MESSAGE_CHARS)
+    callback_url = OptionalText()
+    test_mode = Boolean(required=False, allow_null=True)
+    properties = Properties(required=False, allow_null=True)
+
+
+class ConversationQuery(ListQuery):
+    status = serializers.ChoiceField(["active", "ended"], required=False)
+
+
+class VerboseQuery(serializers.Serializer[Any]):
+    verbose = serializers.BooleanField(default=False, help_text="Adds events.")
+
+
+class DeleteQuery(serializers.Serializer[Any]):
+    hard = serializers.BooleanField(default=False)
+
+
+class LearningSerializer(serializers.Serializer[Any]):
+    state = serializers.CharField(source="learning_state")
+    error = serializers.SerializerMethodField()
+
+    def get_error(self, conversation: Conversation) -> str | None:
+        return next((each.error for each in conversation.learnings.all() if each.error), None)
+
+
+class ConversationSerializer(serializers.Serializer[Any]):
+    conversation_id = serializers.CharField(source="id")
+    conversation_name = serializers.CharField(source="name")
+    conversation_url = serializers.SerializerMethodField()
+    status = serializers.CharField()
+    callback_url = TextOrNull()
+    pal_id = serializers.CharField(source="pal.public_id")
+    persona_id = serializers.CharField(source="pal.public_id")
+    face_id = serializers.CharField(source="pal.extras.default_face_id", allow_null=True)
+    replica_id = serializers.CharField(source="pal.extras.default_face_id", allow_null=True)
+    memory_store_id = serializers.CharField(source="store_id", allow_null=True)
+    memory_stores = serializers.SerializerMethodField()
+    learning = LearningSerializer(source="*", help_text="state is null where there is no memory.")
+    created_at = Timestamp()
+    updated_at = Timestamp()
+
+    def get_conversation_url(self, conversation: Conversation) -> str:
+        """There is no room to join: this is where messages go."""
+        return f"/v2/conversations/{conversation.pk}/respond"
+
+    def get_memory_stores(self, conversation: Conversation) -> list[str]:
+        return sorted(tag.name for tag in conversation.tags.all())
+
+
+class TranscriptItem(serializers.Serializer[Any]):
+    message_id = serializers.CharField()
+    role = serializers.ChoiceField(Role.values)
+    content = serializers.CharField()
+    timestamp = serializers.FloatField(help_text="Seconds since 1970.")
+    seconds_from_start = serializers.FloatField()
+
+
+class EventSerializer(serializers.Serializer[Any]):
+    event_type = serializers.CharField()
+    timestamp = Timestamp()
+    properties = AnyJSON()
+
+
+class ConversationDetail(ConversationSerializer):
+    transcript = TranscriptItem(many=True)
+    events = EventSerializer(many=True, required=False)
+
+
+class ConversationList(Listing):
+    class Meta:
+        item = ConversationSerializer
+
+
+class Said(serializers.Serializer[Any]):
+    text = Text(max_length=MAX_MESSAGE_CHARS)
+    timeout_s = Number(required=False, allow_null=True, min_value=0.001)
+
+
+class ReplySerializer(serializers.Serializer[Any]):
+    status = serializers.CharField(default="ready")
+    text = serializers.CharField()
+    stored = serializers.BooleanField(help_text="False if the conversation ended meanwhile.")
+    truncated = serializers.BooleanField(help_text="The reply was cut at the token limit.")
+
+
+def _opening(project_id: int, sent: dict[str, Any]) -> conversations.Opening:
+    participants, tags = sent.get("participant_tags") or [], sent.get("memory_stores") or []
+    if participants and tags:
+        raise Invalid(
+            "participant_tags",
+            "Send participant_tags (a Memory Store) or memory_stores (legacy tags), not both.",
+        )
+    if len(participants) > 1:
+        raise Invalid("participant_tags", "Send one tag: the participant's stable id.")
+    if participants and sent.get("end_user_id") not in (None, participants[0]):
+        raise Invalid("end_user_id", "The participant tag already names the person. Leave it out.")
+    return conversations.Opening(
+        pal=find_pal(project_id, *required_pal(sent)),
+        participant=participants[0] if participants else sent.get("end_user_id"),
+        use_store=bool(participants),
+        tag_names=tags,
+        name=sent.get("conversation_name") or "",
+        context=sent.get("conversational_context") or "",
+        greeting=sent.get("custom_greeting") or "",
+        callback_url=sent.get("callback_url") or "",
+        max_seconds=(sent.get("properties") or {}).get("max_call_duration"),
+        test_mode=bool(sent.get("test_mode")),
+    )
+
+
+class ConversationsView(V2View):
+    any_key = ("POST",)
+
+    def get(self, request: Request) -> Response:
+        """Conversations, newest first."""
+        query = query_of(request, ConversationQuery)
+        found = conversations.stored_conversations()
+        found = found.filter(project_id=self.project_id, hidden_at=None)
+        if "status" in query:
+            found = found.filter(ended_at__isnull=query["status"] == "active")
+        tags = Prefetch("tags", MemoryTag.objects.only("name"))
+        found = found.prefetch_related("pal", "learnings", tags)
+        return listed(ConversationList, found.order_by("-created_at", "-pk"), query)
+
+    def post(self, request: Request) -> Response:
+        """Start a text conversation with a PAL."""
+        opening = _opening(self.project_id, validated(NewConversation, request.data))
+        return Response(present(ConversationSerializer, conversations.start_conversation(opening)))
+
+
+class ConversationView(V2View):
+    def get(self, request: Request, conversation_id: str) -> Response:
+        """One conversation, with its transcript."""
+        conversation: Any = conversations.find_conversation(self.project_id, conversation_id)
+        conversation.transcript = callbacks.transcript(conversation)
+        if query_of(request, VerboseQuery)["verbose"]:
+            ending = callbacks.end_events(conversation, conversation.transcript)
+            conversation.events = callbacks.start_events(conversation) + ending
+        return Response(present(ConversationDetail, conversation))
+
+    def delete(self, request: Request, conversation_id: str) -> Response:
+        """Hide a conversation or, with `hard=true`, delete it and the facts only it supports."""
+        hard = query_of(request, DeleteQuery)["hard"]
+        conversation = conversations.find_conversation(
+            self.project_id, conversation_id, hidden=hard
+        )
+        delete = conversations.delete_conversation if hard else conversations.hide_conversation
+        delete(conversation)
+        return Response(status=204)
+
+
+class EndView(V2View):
+    any_key = ("POST",)
+
+    def post(self, request: Request, conversation_id: str) -> Response:
+        """End a conversation, which is then learned in the background. Safe to repeat."""
+        conversation = conversations.find_conversation(self.project_id, conversation_id)
+        conversations.end_conversation(conversation)
+        return Response(status=200)
+
+
+class RespondView(V2View):
+    any_key = ("POST",)
+
+    def post(self, request: Request, conversation_id: str) -> Response:
+        """Send the participant's message and wait for the PAL's reply."""
+        sent = validated(Said, request.data)
+
+        def answer(claim: Claim | None) -> Response:
+            timeout = sent.get("timeout_s")
+            reply = respond(
+                self.project_id, conversation_id, sent["text"], timeout=timeout, claim=claim
+            )
+            return Response(present(ReplySerializer, reply))
+
+        return once(request, self.project_id, answer)
+
+
+class RetryLearningView(V2View):
+    def post(self, request: Request, conversation_id: str) -> Response:
+        """Take up learning that has failed, from where it stopped."""
+        conversation = conversations.find_conversation(self.project_id, conversation_id)
+        if not retry_learning(conversation):
+            raise Conflict("This conversation's learning has not failed.")
+        return Response(present(ConversationSerializer, conversation), status=202)

@@ -1,0 +1,179 @@
+"""A PAL as the JSON document that clients send and patch, and the way to its model's fields."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+import jsonpatch
+from jsonpointer import JsonPointerException
+from rest_framework import serializers
+
+from pals.models import Pal
+from reliant import llm
+from reliant.lib import jsontext
+from reliant.projects.errors import Invalid, Refusal
+from reliant.projects.fields import AnyJSON, OwnId, Text, validated
+
+MAX_OPERATIONS = 100
+MAX_DOCUMENT_CHARS = 1_000_000
+
+_OLD_NAMES = {"persona_name": "pal_name", "default_replica_id": "default_face_id"}
+_READ_ONLY = ("pal_id", "persona_id", "created_at", "updated_at")
+_EXTRAS: dict[str, Any] = {
+    "pipeline_mode": "full",
+    "default_face_id": None,
+    "document_ids": [],
+    "document_tags": [],
+}
+# Keys for other services are of no use here, so they are not kept.
+_SECRETS = ("api_key", "headers")
+
+
+class OptionalText(Text):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(required=False, allow_blank=True, allow_null=True, **kwargs)
+
+
+class PalDocument(serializers.Serializer[Any]):
+    pal_name = OptionalText(max_length=255)
+    persona_name = OptionalText(max_length=255, help_text="The older name of pal_name.")
+    system_prompt = Text()
+    context = OptionalText(help_text="For every participant.")  # type: ignore[assignment]
+    greeting = OptionalText(help_text="The first message of each conversation.")
+    memories = serializers.ListField(
+        child=Text(), required=False, allow_null=True, help_text="Lines to add to the context."
+    )
+    model = OptionalText(max_length=255, help_text="Short for layers.llm.model.")
+    layers = serializers.DictField(
+        child=AnyJSON(allow_null=True),
+        required=False,
+        allow_null=True,
+        help_text="layers.llm.model is provider:model. The rest is unused.",
+    )
+    pipeline_mode = OptionalText(max_length=64)
+    default_face_id = OptionalText(max_length=255)
+    default_replica_id = OptionalText(max_length=255)
+    document_ids = AnyJSON(required=False, allow_null=True)
+    document_tags = AnyJSON(required=False, allow_null=True)
+
+
+class NewPal(PalDocument):
+    pal_id = OwnId(required=False, allow_null=True, help_text="An id that callers already use.")
+    persona_id = OwnId(required=False, allow_null=True)
+
+
+class ModelLayer(serializers.Serializer[Any]):
+    model = OptionalText(max_length=255)
+    base_url = OptionalText()
+    api_key = OptionalText()
+
+
+class Operation(serializers.Serializer[Any]):
+    op = serializers.ChoiceField(["add", "remove", "replace", "move", "copy", "test"])
+    path = Text(allow_blank=True)
+    value = AnyJSON(required=False, allow_null=True)
+
+    def get_fields(self) -> dict[str, Any]:
+        return {**super().get_fields(), "from": Text(required=False, allow_blank=True)}
+
+
+class Patch(serializers.Serializer[Any]):
+    patch = serializers.ListField(child=Operation(), max_length=MAX_OPERATIONS)
+
+
+def _is_hosted_by_tavus(model: str) -> bool:
+    return model.startswith("tavus-")
+
+
+def of(pal: Pal) -> dict[str, Any]:
+    document = deepcopy({**_EXTRAS, "layers": {}, **pal.extras})
+    layer = document["layers"].setdefault("llm", {})
+    layer["model"] = pal.model or layer.get("model")
+    own = {"system_prompt": pal.system_prompt, "context": pal.context, "greeting": pal.greeting}
+    return {**document, **own, "pal_name": pal.name}
+
+
+def _chosen_model(sent: Mapping[str, Any], layer: Any) -> str:
+    try:
+        checked = validated(ModelLayer, layer)
+    except Invalid as error:
+        raise Invalid(f"layers.llm.{error.field}".removesuffix(".body"), error.problem) from None
+    for name in ("base_url", "api_key"):
+        if checked.get(name):
+            raise Invalid(
+                f"layers.llm.{name}",
+                "Providers are set up on the server. Name a model as provider:model, with one "
+                f"of {', '.join(llm.PROVIDERS)}.",
+            )
+    return sent.get("model") or checked.get("model") or ""
+
+
+def model_fields(sent: Mapping[str, Any]) -> dict[str, Any]:
+    """From a validated document."""
+    sent = {
+        **sent,
+        **{new: sent[old] for old, new in _OLD_NAMES.items() if not sent.get(new) and old in sent},
+    }
+    layers = {
+        name: {key: value for key, value in layer.items() if key not in _SECRETS}
+        if isinstance(layer, dict)
+        else layer
+        for name, layer in (sent.get("layers") or {}).items()
+    }
+    model = _chosen_model(sent, (sent.get("layers") or {}).get("llm") or {})
+    hosted = _is_hosted_by_tavus(model)
+    layers["llm"] = {**(layers.get("llm") or {}), "model": model if hosted else None}
+    lines = [sent.get("context"), *(sent.get("memories") or [])]
+    return {
+        "name": sent.get("pal_name") or "",
+        "system_prompt": sent["system_prompt"],
+        "context": "\n".join(line for line in lines if line),
+        "greeting": sent.get("greeting") or "",
+        "model": "" if hosted else model,
+        "extras": {name: sent.get(name) or empty for name, empty in _EXTRAS.items()}
+        | {"layers": layers},
+    }
+
+
+def _bad_patch(message: str) -> Refusal:
+    return Refusal(message, error="Invalid patch", status=422)
+
+
+def _under_new_name(pointer: str) -> str:
+    name = pointer.removeprefix("/")
+    return f"/{_OLD_NAMES[name]}" if name in _OLD_NAMES else pointer
+
+
+def operations(body: Any) -> list[dict[str, Any]]:
+    try:
+        checked: list[dict[str, Any]] = validated(Patch, {"patch": body})["patch"]
+    except Invalid as error:
+        raise _bad_patch(f"Send a JSON Patch, which is a list of operations. {error}") from None
+    for operation in checked:
+        for key in ("path", "from"):
+            if key in operation:
+                operation[key] = _under_new_name(operation[key])
+        if operation["op"] != "test" and operation["path"].removeprefix("/") in _READ_ONLY:
+            raise _bad_patch(f"{operation['path']} cannot be changed.")
+    return checked
+
+
+def patched(pal: Pal, patch: list[dict[str, Any]]) -> dict[str, Any]:
+    """The model's fields after the patch."""
+    document = {**of(pal), "pal_id": pal.public_id, "persona_id": pal.public_id}
+    for number, operation in enumerate(patch):
+        try:
+            document = jsonpatch.apply_patch(document, [operation], in_place=True)
+        except jsonpatch.JsonPatchTestFailed:
+            raise _bad_patch(f"patch[{number}]: The test failed.") from None
+        # The library lets the last two through where a path leads into a value of another type.
+        except (jsonpatch.JsonPatchException, JsonPointerException, TypeError, LookupError):
+            message = f"patch[{number}]: It lacks a member, or names a path that does not exist."
+            raise _bad_patch(message) from None
+        # Copying a value into itself doubles it each time.
+        if operation["op"] in ("copy", "add", "move") and (
+            jsontext.depth(document) > jsontext.MAX_DEPTH
+            or (operation["op"] == "copy" and len(jsontext.dumps(document)) > MAX_DOCUMENT_CHARS)
+        ):
+            raise _bad_patch(f"patch[{number}]: The PAL would be too large.")
+    return model_fields(validated(PalDocument, document))

@@ -1,0 +1,95 @@
+"""Legacy tags. A name can hold slashes, and servers decode %2F, so paths are read by look-up."""
+
+from typing import Any
+
+from django.db.models import Count, OuterRef, Subquery
+from django.db.models.functions import Coalesce
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from pals import facts, tags
+from pals.api.base import Listing, LongListQuery, V2View, listed, query_of
+from pals.api.facts import FactQuery, FactSerializer, MemoryText, facts_to_list
+from pals.models import MemoryTag, TagMemory
+from reliant.projects.errors import Conflict, NotFound, Refusal
+from reliant.projects.fields import Identifier, Timestamp, present, validated
+
+
+class TagName(serializers.Serializer[Any]):
+    tag = Identifier()
+
+
+class TagSerializer(serializers.Serializer[Any]):
+    tag = serializers.CharField(source="name")
+    owner = serializers.CharField(
+        source="owner.identifier", allow_null=True, help_text="Null for a shared tag."
+    )
+    memory_count = serializers.IntegerField()
+    created_at = Timestamp()
+    updated_at = Timestamp()
+
+
+class TagList(Listing):
+    class Meta:
+        item = TagSerializer
+
+
+class TagMemorySerializer(FactSerializer):
+    speaker = serializers.CharField(source="speaker.identifier", allow_null=True)
+
+
+class TagMemoryList(Listing):
+    class Meta:
+        item = TagMemorySerializer
+
+
+class TagsView(V2View):
+    def get(self, request: Request) -> Response:
+        """Legacy memory tags, newest first."""
+        current = TagMemory.objects.filter(bucket=OuterRef("pk"), retired_at=None)
+        count = Subquery(current.values("bucket").annotate(count=Count("pk")).values("count"))
+        found = tags.visible_tags().filter(project_id=self.project_id).select_related("owner")
+        found = found.annotate(memory_count=Coalesce(count, 0)).order_by("-created_at", "-pk")
+        return listed(TagList, found, query_of(request, LongListQuery))
+
+
+class TagView(V2View):
+    def _find(self, name: str) -> MemoryTag | None:
+        return tags.find_tag(self.project_id, name)
+
+    def _name(self, path: str) -> str:
+        """A slash at the end is part of the name only if there is a tag so named."""
+        name = path if not path.endswith("/") or self._find(path) else path[:-1]
+        return str(validated(TagName, {"tag": name})["tag"])
+
+    def get(self, request: Request, tag: str) -> Response:
+        """A tag's memories, the last said first."""
+        query, found = query_of(request, FactQuery), self._find(self._name(tag))
+        if found is None:
+            raise NotFound("Memory tag")
+        memories = facts_to_list(found, query["status"]).select_related("speaker")
+        return listed(TagMemoryList, memories, query)
+
+    def post(self, request: Request, tag: str) -> Response:
+        """Add a memory to a tag, which is made if need be."""
+        text = validated(MemoryText, request.data)["memory"]
+        memory = tags.add_memory(self.project_id, self._name(tag), text)
+        return Response(present(TagMemorySerializer, memory))
+
+    def delete(self, request: Request, tag: str) -> Response:
+        """Delete a tag with all its memories or, at `{tag}/{memory_id}`, one memory."""
+        if tag.endswith("/") and self._find(tag[:-1]):
+            raise Refusal("The memory id is empty. To delete the whole tag, leave off the slash.")
+        name, _, memory_id = tag.removesuffix("/").rpartition("/")
+        whole, parent = self._find(tag), self._find(name)
+        memory = parent and facts.visible_facts(parent).filter(public_id=memory_id).first()
+        if whole and memory:
+            raise Conflict("This path names both a tag and a memory. Delete it in the dashboard.")
+        if memory:
+            facts.delete_fact(memory)
+        elif whole:
+            tags.delete_tag(whole)
+        else:
+            raise NotFound("Memory" if parent else "Memory tag")
+        return Response(status=204)

@@ -1,0 +1,99 @@
+"""One turn of a conversation: load the memory, ask the model, store the exchange."""
+
+import time
+from typing import NamedTuple
+
+from django.conf import settings
+from django.utils import timezone
+
+from pals import queries
+from pals.conversations import unknown_conversation
+from pals.definitions import model_for
+from pals.prompt import Chat, system_prompt
+from reliant import llm
+from reliant.idempotency.claims import Claim
+from reliant.lib import sql
+from reliant.lib.text import storable
+from reliant.projects.errors import Refusal
+
+# The pause before each further try, after a failure that may pass.
+PAUSE_SECONDS = (0.25, 0.5)
+MAX_PAUSE_SECONDS = 10
+
+_STATUS = {"context_too_long": 400, "rate_limited": 429, "timeout": 504}
+
+
+class Reply(NamedTuple):
+    text: str
+    # False if the conversation ended, or was deleted or erased, while the model was answering.
+    stored: bool
+    truncated: bool
+
+
+def respond(
+    project_id: int,
+    conversation_id: str,
+    said: str,
+    *,
+    timeout: float | None = None,
+    claim: Claim | None = None,
+) -> Reply:
+    """A reply that fails raises a Refusal, and nothing is stored."""
+    arrived_at = timezone.now()
+    limit = settings.CALL_TIMEOUT_SECONDS
+    deadline = time.monotonic() + min(timeout or limit, limit)
+    setting = _active_setting(project_id, conversation_id)
+    try:
+        model = model_for(setting.model)
+    except llm.ProviderError as error:
+        raise Refusal(str(error), error="Provider not configured") from None
+    if claim:
+        claim.belongs_to(setting.party, conversation_id)
+    sql.release_connection()
+    chat = Chat(conversation_id, setting, said)
+    sql.release_connection()
+    completion = _complete(model, system_prompt(setting), chat, deadline)
+    text = storable(completion.text)
+    stored = queries.write_exchange(conversation_id, said, text, arrived_at, timezone.now())
+    if claim:
+        claim.keeps_reply = stored
+    return Reply(text, stored, completion.finish == "truncated")
+
+
+def _active_setting(project_id: int, conversation_id: str) -> queries.Setting:
+    setting = queries.read_setting(project_id, conversation_id)
+    if setting is None:
+        raise unknown_conversation()
+    if setting.ended:
+        raise Refusal("This conversation has ended. Start a new one.", error="Conversation ended")
+    if not setting.pal_is_active:
+        raise Refusal("This conversation's PAL has been deleted.", error="PAL deleted")
+    return setting
+
+
+def _failed(reason: str, status: int = 502, retry_after: int | None = None) -> Refusal:
+    message = f"{reason} Nothing was stored."
+    return Refusal(message, error="Reply failed", status=status, retry_after=retry_after)
+
+
+def _complete(model: llm.ModelRef, system: str, chat: Chat, deadline: float) -> llm.Completion:
+    pauses = list(PAUSE_SECONDS)
+    while True:
+        try:
+            completion = llm.complete(
+                model=model, system=system, messages=chat.messages, deadline=deadline
+            )
+            break
+        except llm.ProviderError as error:
+            if error.kind == "context_too_long" and chat.shorten():
+                continue
+            pause = max(pauses.pop(0), error.retry_after or 0) if pauses else None
+            patience = min(deadline - time.monotonic(), MAX_PAUSE_SECONDS)
+            if not error.retryable or pause is None or pause >= patience:
+                wait = round(error.retry_after or 0) or None
+                raise _failed(str(error), _STATUS.get(error.kind, 502), wait) from None
+            time.sleep(pause)
+    if not completion.text.strip():
+        what = "refused to answer" if completion.finish == "refused" else "gave an empty reply"
+        raise _failed(f"{model} {what}.")
+    return completion
