@@ -32,6 +32,8 @@ def add_conversations() -> None:
         used.objects.bulk_create(used(conversation=held[tag], memorytag_id=tag) for tag in held)
         learned = TagMemory.objects.filter(bucket_id__in=held, origin=Origin.LEARNED)
         TagSource.objects.bulk_create(
-            TagSource(fact_id=pk, conversation=held[tag], message=said[tag], quote=text, said_at=now)
+            TagSource(
+                fact_id=pk, conversation=held[tag], message=said[tag], quote=text, said_at=now
+            )
             for pk, tag, text in learned.values_list("pk", "bucket_id", "text")
         )

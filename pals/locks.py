@@ -52,7 +52,11 @@ def person_of(bucket: Bucket) -> int | None:
 
 def note_change(bucket: Bucket) -> None:
     """Call inside the transaction that changes a bucket's pins, facts or summaries."""
-    same_row(bucket).update(revision=F("revision") + 1, updated_at=timezone.now())
+    note_changes(same_row(bucket))
+
+
+def note_changes(buckets: QuerySet[Any]) -> None:
+    buckets.update(revision=F("revision") + 1, updated_at=timezone.now())
 
 
 @contextmanager

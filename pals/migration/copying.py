@@ -8,7 +8,7 @@ from datetime import timedelta
 from django.db.models import F
 from django.utils import timezone
 
-from pals import definitions
+from pals import definitions, locks
 from pals.migration.proposals import Action
 from pals.migration.report import Report
 from pals.migration.survey import Relationship, Survey, batches, find_stores, pinned_wordings
@@ -68,7 +68,7 @@ def _still_to_do(choices: Sequence[Choice], report: Report) -> list[Choice]:
     return sorted(fresh.values(), key=lambda each: (each.memory.said_at, each.memory.pk))
 
 
-def ensure_stores(
+def _ensure_stores(
     project_id: int, wanted: set[Relationship], people: Mapping[str, int], report: Report
 ) -> dict[Relationship, MemoryStore]:
     """Their people are locked, so nobody else makes or changes one meanwhile."""
@@ -86,7 +86,7 @@ def copy_to_stores(
     project_id: int, choices: Sequence[Choice], people: Mapping[str, int], report: Report
 ) -> None:
     fresh = _still_to_do(choices, report)
-    stores = ensure_stores(project_id, {each.relationship for each in fresh}, people, report)
+    stores = _ensure_stores(project_id, {each.relationship for each in fresh}, people, report)
     _pin([each for each in fresh if each.action == Action.PINNED], stores, report)
     _learn([each for each in fresh if each.action == Action.LEARNED], stores, report)
     noted = [
@@ -99,8 +99,7 @@ def copy_to_stores(
     ]
     MigratedMemory.objects.bulk_create(noted, ROWS_A_STATEMENT)
     for batch in batches(store.pk for store in stores.values()):
-        changed = MemoryStore.objects.filter(pk__in=batch)
-        changed.update(revision=F("revision") + 1, updated_at=timezone.now())
+        locks.note_changes(MemoryStore.objects.filter(pk__in=batch))
 
 
 def _pin(

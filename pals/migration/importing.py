@@ -1,23 +1,23 @@
 """Brings tags and their memories in from JSON Lines: the whole file, or none of it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import groupby
 from typing import Any, BinaryIO
 
-from django.db.models import Q
 from django.utils import timezone
 from rest_framework import serializers
 
 from pals import locks, ownership, tags
 from pals.facts import MAX_FACT_CHARS
 from pals.migration.apply import migrating
+from pals.migration.proposals import named_in
 from pals.migration.survey import batches
-from pals.models import Origin, TagMemory
+from pals.models import MemoryTag, Origin, Pal, TagMemory
 from pals.models.buckets import new_memory_id
 from pals.wording import fingerprint
 from reliant.lib import jsonlines
+from reliant.lib.ids import digest
 from reliant.projects import fields
 from reliant.projects.errors import Invalid
 from reliant.projects.people import ensure_person
@@ -104,54 +104,78 @@ def import_tags(
     """`origin` is for memories that state none. Raises `BadLine`."""
     imported = Imported()
     with migrating(project_id, dry_run=dry_run):
-        before = tags.visible_tags().filter(project_id=project_id).count()
+        pals = {pal.public_id: pal for pal in Pal.objects.filter(project_id=project_id)}
         for batch in batches(_entries(file)):
-            batch.sort(key=lambda entry: entry.tag)
-            for name, entries in groupby(batch, lambda entry: entry.tag):
-                _add(project_id, name, entries, origin, imported)
-            on_progress(len(batch))
-        imported.tags = tags.visible_tags().filter(project_id=project_id).count() - before
+            named = {(entry.memory or {}).get("end_user_id", "") for entry in batch} - {""}
+            speakers = {who: ensure_person(project_id, who) for who in sorted(named)}
+            held = _ensure_tags(project_id, {entry.tag for entry in batch}, pals, imported)
+            rows = [
+                (entry.line, _row(held[entry.tag], entry.memory, origin, speakers))
+                for entry in batch
+                if entry.memory
+            ]
+            _add(new := _new_among(rows))
+            imported.memories += len(new)
+            imported.already_there += len(rows) - len(new)
+            on_progress(len(rows))
     return imported
 
 
-def _add(
-    project_id: int, name: str, entries: Iterable[_Entry], origin: str, imported: Imported
-) -> None:
-    memories = [(entry.line, entry.memory) for entry in entries if entry.memory]
-    named = sorted({memory["end_user_id"] for _, memory in memories if "end_user_id" in memory})
-    speakers = {who: ensure_person(project_id, who) for who in named}
-    ownership.lock_likely_owners(project_id, [name])
-    [tag] = tags.lock_tags(project_id, [name])
+def _ensure_tags(
+    project_id: int, names: set[str], pals: Mapping[str, Pal], imported: Imported
+) -> dict[str, MemoryTag]:
+    """What `tags.ensure_tag` does for one: each is made if need be, and locked."""
+    wanted = MemoryTag.objects.filter(project_id=project_id, digest__in=[*map(digest, names)])
+    locks.lock_people(wanted.values_list("owner_id", flat=True))
+    for name in wanted.filter(owner__erased_at__isnull=False).values_list("name", flat=True):
+        tags.ensure_tag(project_id, name)
+    made = []
+    for name in sorted(names.difference(wanted.values_list("name", flat=True))):
+        tag = MemoryTag(project_id=project_id, name=name, digest=digest(name))
+        # Nobody has used it yet, so its name alone decides.
+        if len(named := named_in(tag, pals)) == 1:
+            tag.owner_id = ensure_person(project_id, *named)
+        made.append(tag)
+    MemoryTag.objects.bulk_create(made, ignore_conflicts=True)
+    imported.tags += len(made)
+    return {tag.name: tag for tag in locks.locked(wanted).order_by("digest")}
 
-    rows = [(line, _row(tag.pk, memory, origin, speakers)) for line, memory in memories]
-    alike = Q(bucket=tag, fingerprint__in=[row.fingerprint for _, row in rows])
-    alike |= Q(bucket=tag, public_id__in=[row.public_id for _, row in rows])
-    there = list(TagMemory.objects.filter(alike).values_list("public_id", "text", "speaker_id"))
-    ids = {each[0] for each in there}
-    said: set[tuple[str, int | None]] = {each[1:] for each in there}
+
+def _new_among(rows: Sequence[tuple[int, TagMemory]]) -> list[TagMemory]:
+    """A memory is there already if its tag has the same text from the same speaker."""
+    in_these = TagMemory.objects.filter(bucket_id__in={row.bucket_id for _, row in rows})
+    same_id = in_these.filter(public_id__in={row.public_id for _, row in rows})
+    same_words = in_these.filter(fingerprint__in={row.fingerprint for _, row in rows})
+    ids = set(same_id.values_list("bucket_id", "public_id"))
+    said: set[tuple[str, str, int | None]]
+    said = set(same_words.values_list("bucket_id", "text", "speaker_id"))
     new = []
     for line, row in rows:
-        if (row.text, row.speaker_id) in said:
-            imported.already_there += 1
-        elif row.public_id in ids:
+        if (row.bucket_id, row.text, row.speaker_id) in said:
+            continue
+        if (row.bucket_id, row.public_id) in ids:
             problem = f"memory_id: Another memory of this tag has the id {row.public_id}."
             raise jsonlines.BadLine(line, problem)
-        else:
-            ids.add(row.public_id)
-            said.add((row.text, row.speaker_id))
-            new.append(row)
-    if new:
-        TagMemory.objects.bulk_create(new)
-        locks.note_change(tag)
-        imported.memories += len(new)
-    for speaker in {row.speaker_id for row in new} or {None}:
-        ownership.settle_owner(tag, used_by=speaker)
+        ids.add((row.bucket_id, row.public_id))
+        said.add((row.bucket_id, row.text, row.speaker_id))
+        new.append(row)
+    return new
 
 
-def _row(tag_id: str, memory: dict[str, Any], origin: str, speakers: dict[str, int]) -> TagMemory:
+def _add(rows: Sequence[TagMemory]) -> None:
+    TagMemory.objects.bulk_create(rows)
+    locks.note_changes(MemoryTag.objects.filter(pk__in={row.bucket_id for row in rows}))
+    for tag, speaker in {(row.bucket, row.speaker_id) for row in rows}:
+        if tag.owner_id and speaker not in (None, tag.owner_id):
+            ownership.settle_owner(tag, used_by=speaker)
+
+
+def _row(
+    tag: MemoryTag, memory: dict[str, Any], origin: str, speakers: dict[str, int]
+) -> TagMemory:
     date = memory.get("created_at") or timezone.now()
     return TagMemory(
-        bucket_id=tag_id,
+        bucket=tag,
         public_id=memory.get("memory_id") or new_memory_id(),
         text=memory["memory"],
         fingerprint=fingerprint(memory["memory"]),
