@@ -55,7 +55,7 @@ def note_change(bucket: Bucket) -> None:
     note_changes(same_row(bucket))
 
 
-def note_changes(buckets: QuerySet[Any]) -> None:
+def note_changes(buckets: QuerySet[AnyBucket]) -> None:
     buckets.update(revision=F("revision") + 1, updated_at=timezone.now())
 
 
