@@ -67,6 +67,7 @@ if _database.get("ENGINE") == "django.db.backends.sqlite3":
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
     }
 elif _database.get("ENGINE") == "django.db.backends.postgresql":
+    _database["ENGINE"] = "reliant.lib.postgresql"
     _database["OPTIONS"] = {
         "connect_timeout": 5,
         # Only the hand-written statements are prepared: the ORM binds on the client.
@@ -80,6 +81,10 @@ elif _database.get("ENGINE") == "django.db.backends.postgresql":
         },
         **_database.get("OPTIONS", {}),
     }
+    if env.bool("RELIANT_BEHIND_PGBOUNCER", False):
+        # Both would outlive a transaction, after which the session is someone else's.
+        _database["OPTIONS"]["prepare_threshold"] = None
+        _database["DISABLE_SERVER_SIDE_CURSORS"] = True
 else:
     raise ImproperlyConfigured("DATABASE_URL must start with postgres:// or sqlite://.")
 DATABASES = {"default": _database}

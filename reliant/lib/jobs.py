@@ -7,30 +7,22 @@ about records what is still owed, and a sweep enqueues it again. Each app keeps 
 import logging
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any
 
-import psycopg
 from django.conf import settings
-from django.db import close_old_connections, connections, transaction
+from django.db import close_old_connections, transaction
 from huey import Huey, PostgresHuey, SqliteHuey
 
-from reliant.lib.sql import POSTGRESQL
+from reliant.lib import sql
 
 SWEEP_SECONDS = 10
 
 logger = logging.getLogger(__name__)
 
 
-def _connect() -> psycopg.Connection[Any]:
-    params = connections["default"].get_connection_params()
-    params.update(cursor_factory=None, context=None)
-    return psycopg.connect(**params)
-
-
 def _queue(name: str) -> Huey:
-    if POSTGRESQL:
+    if sql.POSTGRESQL:
         return PostgresHuey(
-            name, connection=_connect, blocking=False, create_tables=False, results=False
+            name, connection=sql.connect, blocking=False, create_tables=False, results=False
         )
     filename = str(settings.DATA_DIR / "jobs.sqlite3")
     return SqliteHuey(name, filename=filename, fsync=False, create_tables=False, results=False)

@@ -14,6 +14,8 @@ import psycopg
 from django.conf import settings
 from django.db import connections, transaction
 
+from reliant.lib.postgresql.base import is_alive
+
 Row = tuple[Any, ...]
 
 POSTGRESQL = settings.DATABASES["default"]["ENGINE"].endswith("postgresql")
@@ -29,6 +31,13 @@ def _pool() -> Any:
     return pool
 
 
+def connect() -> psycopg.Connection[Any]:
+    """A connection to PostgreSQL from outside the pool."""
+    params = connections["default"].get_connection_params()
+    params.update(cursor_factory=None, context=None)
+    return psycopg.connect(**params)
+
+
 def fetch(statement: str, params: Mapping[str, Any]) -> list[Row]:
     database = connections["default"]
     if not POSTGRESQL:
@@ -40,7 +49,8 @@ def fetch(statement: str, params: Mapping[str, Any]) -> list[Row]:
     with database.wrap_database_errors:
         if database.connection is not None:
             return psycopg.Cursor(database.connection).execute(statement, params).fetchall()
-        borrowed = _pool().getconn()
+        while not is_alive(borrowed := _pool().getconn()):
+            _pool().putconn(borrowed)
         try:
             return psycopg.Cursor(borrowed).execute(statement, params).fetchall()
         finally:

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -37,6 +38,13 @@ def _gauge(name: str, meaning: str, *labels: str) -> Gauge:
     return Gauge(name, meaning, labels, registry=None, multiprocess_mode="livesum")
 
 
+def _route_label(pattern: str | None) -> str:
+    if pattern is None:
+        return "other"
+    # Some routes are regular expressions, which read better with just their groups' names.
+    return "/" + re.sub(r"\(\?P(<\w+>)[^)]*\)|\^|(?:/\?)?\$", r"\1", pattern)
+
+
 class Meters:
     def __init__(self, calls_in_flight: Callable[[], int] = lambda: 0) -> None:
         _share_a_folder()
@@ -47,7 +55,9 @@ class Meters:
             buckets=_BUCKETS,
             registry=None,
         )
-        self._durations = cache(durations.labels)
+        self._durations = cache(
+            lambda method, route, status: durations.labels(method, _route_label(route), status)
+        )
         self._calls_in_flight = calls_in_flight
         self._in_flight = _gauge("reliant_calls_in_flight", "POST requests being answered.")
         if sql.POSTGRESQL:
@@ -58,7 +68,7 @@ class Meters:
     def count_request(self, method: str, route: str | None, status: int, seconds: float) -> None:
         # A caller can invent methods and paths, so neither becomes a label as it is.
         method = method if method in _METHODS else "other"
-        self._durations(method, "other" if route is None else f"/{route}", status).observe(seconds)
+        self._durations(method, route, status).observe(seconds)
 
     def _keep_sampling(self) -> None:
         """Levels are sampled, so that keeping them costs a request nothing."""

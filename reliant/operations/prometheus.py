@@ -20,6 +20,7 @@ from pals.models import Learning, LearningState
 from reliant.lib import jobs, sql
 from reliant.operations import meters
 from reliant.operations.views import not_found
+from reliant.privacy.models import Action, Receipt
 from reliant.webhooks import sender
 
 logger = logging.getLogger(__name__)
@@ -31,6 +32,8 @@ _OWED: dict[str, tuple[QuerySet[Any], str]] = {
         "queued_at",
     ),
     "delivery": (sender.owed(), "created_at"),
+    "erasure": (Receipt.objects.filter(action=Action.ERASE, completed_at=None), "created_at"),
+    "vacuum": (Receipt.objects.filter(vacuum_owed=True), "created_at"),
 }
 
 

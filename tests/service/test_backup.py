@@ -44,12 +44,14 @@ def restore(installation, file):
     subprocess.run([program("pg_restore"), *options, file], check=True)
 
 
-def test_a_backup_taken_under_load_continues_a_conversation_in_a_new_installation(
+def test_a_backup_taken_under_load_continues_elsewhere_without_the_people_erased_since(
     api, provider, start_server, old, new, tmp_path
 ):
     api.create_schema(memory_enabled=True)
     provider.respond_with(lambda request: JOAO)
     before = api.execute("My locker is 4471", end_user_id="ines").json()
+    api.execute("My badge is 9902", end_user_id="wen")
+    receipts = tmp_path / "receipts.jsonl"
     file, taken = tmp_path / "a 100% #1 backup?", threading.Event()
 
     def keep_writing():
@@ -66,7 +68,14 @@ def test_a_backup_taken_under_load_continues_a_conversation_in_a_new_installatio
         finally:
             taken.set()
     writing.result()
+    assert api.post("/privacy/erase", json={"end_user_id": "wen"}).is_success
+    old.manage("export_receipts", "--output", receipts)
+
     restore(new, file)
+    badge = "SELECT 1 FROM memory_turn WHERE input LIKE '%badge%'"
+    assert new.query(badge)
+    new.manage("replay_receipts", receipts)
+    assert not new.query(badge)
     restored = api.at(start_server(**new.environ))
     after = restored.execute("Which is my locker?", end_user_id="ines").json()
 

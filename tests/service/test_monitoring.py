@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from reliant.lib import sql
+from tests.integrations.helpers import add_webhook
 from tests.support.api import JOAO
 from tests.support.provider import Reply
 from tests.support.scrape import TOKEN, scrape
@@ -50,6 +51,7 @@ def test_only_the_token_opens_it_and_no_label_comes_from_a_caller(api, monitored
     ]
     for number in range(5):
         client.get(f"/memory/threads/ines-{number}?end_user_id=ines")
+        client.get(f"/v2/memories/ines-{number}")
         client.get(f"/ines/{number}")
         client.request(f"INES{number}", "/health")
 
@@ -60,13 +62,29 @@ def test_only_the_token_opens_it_and_no_label_comes_from_a_caller(api, monitored
     assert {key[1:]: value for key, value in samples.items() if key[0] == REQUESTS} == {
         ("GET", "/prometheus", "401"): 5,
         ("GET", "/memory/threads/<str:conversation_id>", "404"): 5,
+        ("GET", "/v2/memories/<tag>", "200"): 5,
         ("GET", "other", "404"): 5,
         ("other", "/health", "405"): 5,
     }
     assert "ines" not in str(samples).lower()
     assert samples["reliant_database_up",] == 1
+
+
+def test_work_that_is_owed_shows_with_its_age(api, provider, receiver, monitored):
+    api.create_schema()
+    add_webhook(api, receiver.url, events=["execution.success"])
+    provider.respond_with(lambda request: JOAO)
+    receiver.status = 500
+    server = monitored(RELIANT_WEBHOOK_ALLOWED_NETWORKS="127.0.0.1")
+
+    for _ in range(3):
+        api.at(server).execute()
+
+    samples = scrape(server)
+    assert samples["reliant_work_owed", "delivery"] == 3
+    assert samples["reliant_work_owed_age_seconds", "delivery"] > 0
+    assert samples["reliant_work_owed", "learning"] == samples["reliant_learning_failed",] == 0
     assert samples["reliant_jobs_queued", "learning"] == 0
-    assert samples["reliant_work_owed", "learning"] == 0
 
 
 def test_two_processes_are_added_up_and_a_dead_one_leaves_only_its_counts(api, provider, monitored):

@@ -4,7 +4,6 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management.commands import migrate
-from django.db import connection
 from filelock import FileLock
 
 from reliant.lib import jobs, sql
@@ -16,12 +15,10 @@ def _one_at_a_time() -> Iterator[None]:
         with FileLock(f"{settings.DATABASES['default']['NAME']}.lock"):
             yield
         return
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_lock(hashtext('reliant.migrate'))")
-        try:
-            yield
-        finally:
-            cursor.execute("SELECT pg_advisory_unlock(hashtext('reliant.migrate'))")
+    # Held by a transaction and not by a session, which PgBouncer would hand to someone else.
+    with sql.connect() as holder:
+        holder.execute("SELECT pg_advisory_xact_lock(hashtext('reliant.migrate'))")
+        yield
 
 
 class Command(migrate.Command):
