@@ -1,5 +1,6 @@
 """Tests really commit, so that threads and server processes see the same data."""
 
+import itertools
 from ipaddress import ip_network
 
 import pytest
@@ -84,12 +85,13 @@ def receiver(settings):
 @pytest.fixture
 def start_server(provider, tmp_path):
     """Starts `serve` on the test's database. Keyword arguments are environment variables."""
-    servers = []
+    servers, numbers = [], itertools.count()
 
     def start(*arguments, **environ):
         environ = {**provider.environ, "RELIANT_DEFAULT_MODEL": "openai:test-model", **environ}
-        servers.append(Server(tmp_path / f"server-{len(servers)}.log", arguments, environ))
-        return servers[-1].wait_until_up()
+        server = Server(tmp_path / f"server-{next(numbers)}.log", arguments, environ)
+        servers.append(server)
+        return server.wait_until_up()
 
     yield start
     for server in servers:

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -44,3 +45,10 @@ def small_disk():
         yield SmallDisk(Path(folder))
         # Lazily, since a server's files may still be open.
         subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@pytest.fixture
+def two_servers(start_server):
+    """On the test's database."""
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(lambda _: start_server(), range(2)))

@@ -1,61 +1,81 @@
-"""Callers who keep a ledger of what they were told, and the audit of a database against it."""
+"""Callers who keep a ledger of what they were told."""
 
 import itertools
-import json
 import threading
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx2
 
+from tests.faults.model import ECHO, create_pal
 from tests.integrations.helpers import add_webhook
 from tests.support.server import wait_for
 
-ECHO = {"type": "object", "properties": {"said": {"type": "string"}}, "required": ["said"]}
 MAX_CALLS = 50_000
 MAX_SECONDS = 300
 PEOPLE = 5
+# An execute with a webhook is written in another way than one without. A chat never ends; a visit
+# is a conversation of one message, which is then learned.
+KINDS = ("plain", "hooked", "chat") * 2 + ("visit",)
 
 
-def echo(request):
-    return {"said": request.prompt.rpartition("\n")[2]}
+def post(client, path, **body):
+    return client.post(path, json=body).raise_for_status()
 
 
 class Load:
-    """Executes for two projects, since a call with a webhook is written in another way."""
-
     def __init__(self, plain, hooked, webhook_url):
         self.clients = [plain, hooked]
         for client in self.clients:
             client.create_schema("echo", ECHO, memory_enabled=True)
         add_webhook(hooked, webhook_url, events=["execution.success"])
-        self.acknowledged, self.refusals, self.cut_off = [], [], []
-        self.announced = set()
+        self._pal = create_pal(plain)
+        self._chats = [self._open_conversation(person) for person in range(PEOPLE)]
         self._numbers = itertools.count()
+        # The texts of calls that were answered, by kind, and of those whose connection failed.
+        self.acknowledged = {kind: [] for kind in KINDS}
+        self.cut_off = []
+        self.refusals = []
+        self.announced = set()
 
     def move_to(self, server):
         self.clients = [client.at(server) for client in self.clients]
 
-    def call(self):
+    def call(self, kind=None):
         """The response, or None if the connection failed."""
         number = next(self._numbers)
-        prompt, hooked = f"note {number} {'.' * 500}", number % 2
+        kind = kind or KINDS[number % len(KINDS)]
+        text = f"My locker is {number} {'and so on ' * 30}and on"
         try:
-            response = self.clients[hooked].execute(prompt, "echo", end_user_id=number % PEOPLE)
+            response = self._send(kind, number, text)
         except (httpx2.NetworkError, httpx2.RemoteProtocolError):
-            self.cut_off.append(prompt)
+            self.cut_off.append(text)
             return None
-        if response.status_code != 200:
-            self.refusals.append(response)
-            return response
-        metadata = response.json()["metadata"]
-        assert metadata["memory"]["stored"]
-        if hooked:
-            self.announced.add(metadata["execution_id"])
-        self.acknowledged.append(prompt)
+        except httpx2.HTTPStatusError as error:
+            self.refusals.append(error.response)
+            return error.response
+        self.acknowledged[kind].append(text)
         return response
+
+    def _open_conversation(self, person):
+        fields = {"pal_id": self._pal, "participant_tags": [str(person)]}
+        opened = post(self.clients[0], "/v2/conversations", **fields).json()
+        return f"/v2/conversations/{opened['conversation_id']}"
+
+    def _send(self, kind, number, text):
+        client, person = self.clients[kind == "hooked"], number % PEOPLE
+        if kind in ("plain", "hooked"):
+            response = client.execute(text, "echo", end_user_id=person).raise_for_status()
+            metadata = response.json()["metadata"]
+            assert metadata["memory"]["stored"]
+            if kind == "hooked":
+                self.announced.add(metadata["execution_id"])
+            return response
+        path = self._chats[person] if kind == "chat" else self._open_conversation(f"v{number}")
+        response = post(client, f"{path}/respond", text=text)
+        assert response.json()["stored"]
+        return response if kind == "chat" else post(client, f"{path}/end")
 
     @contextmanager
     def running(self, callers=8):
@@ -65,8 +85,9 @@ class Load:
             for _ in range(MAX_CALLS // callers):
                 if stop.is_set() or time.monotonic() > deadline:
                     return
-                if (response := self.call()) is None or response.is_error:
-                    stop.wait(0.2)
+                response = self.call()
+                # Unpaced, the backlog of background work would grow for as long as the test waits.
+                stop.wait(0.2 if response is None or response.is_error else 0.02)
 
         with ThreadPoolExecutor(callers) as pool:
             loops = [pool.submit(keep_calling) for _ in range(callers)]
@@ -77,38 +98,7 @@ class Load:
         for loop in loops:
             loop.result()
 
-    def wait_for_more(self, count=40):
-        target = len(self.acknowledged) + count
-        wait_for(lambda: len(self.acknowledged) >= target)
-
-    def audit(self, installation):
-        """Each acknowledged turn is there once, and any other is whole and there at most once."""
-        turns = installation.query("SELECT input, output, execution_id FROM memory_turn")
-        stored = Counter(said for said, _, _ in turns)
-        assert [prompt for prompt in self.acknowledged if prompt not in stored] == []
-        assert set(stored.values()) == {1}
-        assert all(json.loads(output) == {"said": said} for said, output, _ in turns)
-        executions = installation.query("SELECT id FROM schemas_execution")
-        assert sorted(executions) == sorted(turn[2:] for turn in turns)
-        assert_counts_are_right(installation)
-
-
-def assert_counts_are_right(installation):
-    assert not installation.query(
-        "SELECT id FROM memory_conversationthread t "
-        "WHERE turn_count != (SELECT count(*) FROM memory_turn WHERE thread_id = t.id)"
-    )
-    assert not installation.query(
-        "SELECT id FROM pals_conversation c "
-        "WHERE message_count != (SELECT count(*) FROM pals_message WHERE conversation_id = c.id)"
-    )
-    if not installation.url:
-        assert installation.query("PRAGMA integrity_check") == [("ok",)]
-        assert installation.query("PRAGMA foreign_key_check") == []
-
-
-def assert_clear_503s(responses):
-    assert responses
-    for response in responses:
-        assert (response.status_code, response.headers.get("Retry-After")) == (503, "1")
-        assert "database" in response.json()["message"]
+    def wait_for_more(self):
+        """Until a few more calls of every kind have been acknowledged."""
+        targets = {kind: len(texts) + 5 for kind, texts in self.acknowledged.items()}
+        wait_for(lambda: all(len(self.acknowledged[k]) >= n for k, n in targets.items()), 120)

@@ -2,20 +2,28 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from benchmarks.harness.postgres import Cluster
 from benchmarks.harness.processes import scratch_folder
 from reliant.lib import sql
-from tests.faults.background import wait_for_webhooks
-from tests.faults.load import Load, assert_clear_503s, echo
+from tests.faults.audit import audit
+from tests.faults.load import Load
+from tests.faults.model import echo, is_learning
 from tests.support.installation import Installation
 from tests.support.scrape import TOKEN, scrape
 from tests.support.server import wait_for
 
 pytestmark = pytest.mark.faults
+
+
+def assert_clear_503s(responses):
+    assert responses
+    for response in responses:
+        assert (response.status_code, response.headers.get("Retry-After")) == (503, "1")
+        assert "The database is unreachable or cannot be written to" in response.text
 
 
 @pytest.fixture
@@ -52,43 +60,51 @@ def test_postgresql_crashes_under_load_and_again_during_model_calls(
     with load.running():
         load.wait_for_more()
         power.close()
+        ready = cleanup.enter_context(ThreadPoolExecutor()).submit(client.get, "/ready")
         wait_for(lambda: load.refusals)
         assert client.get("/health").status_code == 200
-        assert_clear_503s([client.get("/ready")])
+        assert_clear_503s([ready.result()])
         assert scrape(server)["reliant_database_up",] == 0
         power.enter_context(cluster.running())
         load.wait_for_more()
     assert_clear_503s(load.refusals)
 
-    def answer_when(release):
-        provider.reset()
-        provider.respond_with(lambda request: release.wait(60) and echo(request))
+    @contextmanager
+    def while_models_think():
+        """Gives the responses of one call of each kind, once the block has ended."""
+        thinking, release, responses = [], threading.Event(), []
 
-    # The models answer while it is down, and nothing can be stored.
-    with ThreadPoolExecutor(4) as pool:
-        answer_when(release := threading.Event())
-        calls = [pool.submit(load.call) for _ in range(4)]
-        provider.wait_for_requests(4)
+        def think(request):
+            if not is_learning(request):
+                thinking.append(request)
+                release.wait(120)
+            return echo(request)
+
+        provider.respond_with(think)
+        with ThreadPoolExecutor() as pool:
+            calls = [pool.submit(load.call, kind) for kind in ("plain", "hooked", "chat")]
+            try:
+                wait_for(lambda: len(thinking) == len(calls))
+                yield responses
+            finally:
+                release.set()
+        responses += [call.result() for call in calls]
+
+    with while_models_think() as responses:
         power.close()
-        release.set()
-    assert_clear_503s([call.result() for call in calls])
+    assert_clear_503s(responses)
     power.enter_context(cluster.running())
     wait_for(lambda: client.get("/ready").status_code == 200)
 
-    # It is back before they answer, and every pooled connection is dead.
-    with ThreadPoolExecutor(4) as pool:
-        answer_when(release := threading.Event())
-        calls = [pool.submit(load.call) for _ in range(4)]
-        provider.wait_for_requests(4)
+    # Back in time for their answers, with every pooled connection dead.
+    with while_models_think() as responses:
         power.close()
         power.enter_context(cluster.running())
-        release.set()
-    assert [call.result().status_code for call in calls] == [200] * 4
+    assert [response.status_code for response in responses] == [200] * 3
 
     assert [load.call().status_code for _ in range(20)] == [200] * 20
     assert (load.cut_off, scrape(server)["reliant_database_up",]) == ([], 1)
-    load.audit(installation)
-    wait_for_webhooks(installation, load, receiver)
+    audit(installation, load, receiver)
 
 
 def test_the_disk_fills_under_load_and_is_freed(small_disk, receiver, serve, cleanup):
@@ -98,7 +114,7 @@ def test_the_disk_fills_under_load_and_is_freed(small_disk, receiver, serve, cle
     installation = Installation(url, small_disk.path / "reliant")
     _, load = serve(installation)
     if sql.POSTGRESQL:
-        # Out of room for its log, PostgreSQL shuts down. That is the other test's fault.
+        # Out of room for its log, PostgreSQL shuts down. The test above covers that.
         installation.query("SELECT pg_switch_wal()")
     client = load.clients[0]
 
@@ -114,5 +130,4 @@ def test_the_disk_fills_under_load_and_is_freed(small_disk, receiver, serve, cle
     assert_clear_503s(load.refusals)
     assert [load.call().status_code for _ in range(20)] == [200] * 20
     assert load.cut_off == []
-    load.audit(installation)
-    wait_for_webhooks(installation, load, receiver)
+    audit(installation, load, receiver)
