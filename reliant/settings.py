@@ -136,7 +136,7 @@ AXES_SENSITIVE_PARAMETERS = ["username", "ip_address", "next"]
 
 INSTALLED_APPS = [
     "reliant.operations",
-    "reliant.dashboard",
+    "reliant.dashboard.apps.DashboardConfig",
     "reliant.privacy",
     "pals",
     "memory",
@@ -144,7 +144,7 @@ INSTALLED_APPS = [
     "reliant.webhooks",
     "reliant.idempotency",
     "reliant.projects",
-    "django.contrib.admin",
+    "reliant.dashboard.apps.DashboardAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",

@@ -53,8 +53,7 @@ def versions_named(project_id: int, schema_id: str) -> list[SchemaVersion]:
 
 def create_schema(project_id: int, fields: Mapping[str, Any]) -> SchemaVersion:
     """Make a schema or, if its slug is in use, that schema's next version."""
-    draft = _draft(fields)
-    _check(draft)
+    draft = checked_draft(fields)
     with transaction.atomic():
         _lock(project_id)
         slug = fields.get("slug") or _unused_slug(project_id, draft.name)
@@ -70,9 +69,8 @@ def create_schema(project_id: int, fields: Mapping[str, Any]) -> SchemaVersion:
 
 def update_schema(base: SchemaVersion, changes: Mapping[str, Any]) -> SchemaVersion:
     """Make the next version from `base` and the changes. Memory settings alone make none."""
-    draft = _draft({**{name: getattr(base, name) for name in CONTENT}, **changes})
+    draft = checked_draft(changes, base)
     draft.public_id = draft.id
-    _check(draft)
     with transaction.atomic():
         _lock(base.project_id)
         base = find_version(base.project_id, base.public_id)
@@ -89,6 +87,14 @@ def delete_schema(schema: Schema) -> None:
     with transaction.atomic():
         _lock(schema.project_id)
         Schema.objects.filter(pk=schema.pk).update(is_active=False)
+
+
+def checked_draft(fields: Mapping[str, Any], base: SchemaVersion | None = None) -> SchemaVersion:
+    """The version that saving would make, unsaved, or `Invalid`."""
+    kept = {name: getattr(base, name) for name in CONTENT} if base else {}
+    draft = _draft({**kept, **fields})
+    _check(draft)
+    return draft
 
 
 def _lock(project_id: int) -> None:

@@ -54,6 +54,10 @@ def create_key(
     return key, secret
 
 
+def update_key(key: ApiKey, *, name: str, rate_limit: int | None) -> None:
+    ApiKey.objects.filter(pk=key.pk).update(name=name, rate_limit=rate_limit)
+
+
 def revoke_key(key: ApiKey) -> None:
     ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now())
 

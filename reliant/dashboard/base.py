@@ -1,0 +1,275 @@
+"""What the pages of every subject share.
+
+Each row is reached through `get_queryset`, which keeps to the user's projects. Django's own saving
+and deleting are never used: a page calls the same function as the API does.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from django.contrib import admin, messages
+from django.contrib.admin.models import DELETION, LogEntry
+from django.contrib.admin.options import get_content_type_for_model
+from django.core.exceptions import PermissionDenied
+from django.core.paginator import Paginator
+from django.db.models import Model, QuerySet
+from django.forms import BaseForm
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.shortcuts import redirect
+from django.urls import URLPattern, path, reverse
+
+from reliant.dashboard.access import may, project_names, staff_member
+from reliant.dashboard.lists import ListAdmin, newest
+from reliant.dashboard.site import Dashboard
+from reliant.lib.text import storable
+from reliant.projects.errors import Refusal
+
+M = TypeVar("M", bound=Model)
+View = TypeVar("View", bound=Callable[..., HttpResponse])
+
+site = cast(Dashboard, admin.site)
+
+
+def url_of(row: Model, page: str = "change", *arguments: Any) -> str:
+    name = f"admin:{row._meta.app_label}_{row._meta.model_name}_{page}"
+    return reverse(name, args=[row.pk, *arguments])
+
+
+def list_url(model: type[Model]) -> str:
+    return reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_changelist")
+
+
+def counted(number: int, one: Any, many: Any = None) -> str:
+    return f"{number:,} {one if number == 1 else many or f'{one}s'}"
+
+
+def row_page(route: str, verb: str = "view", *, post_only: bool = False) -> Callable[[View], View]:
+    """Serve a method at `<id>/<route>/`. It gets the row, if the user may view and `verb` it."""
+
+    def mark(method: View) -> View:
+        vars(method)["row_page"] = (route, verb, post_only)
+        return method
+
+    return mark
+
+
+def page_of(request: HttpRequest, rows: QuerySet[Any], size: int, default: int = 1) -> Any:
+    """A numbered page of one row's own items. -1 is the last, where a chat's latest lines are."""
+    paginator = Paginator(rows, size)
+    return paginator.get_page(request.GET.get("page", default))
+
+
+def confirmed(request: HttpRequest) -> bool:
+    return request.POST.get("post") == "yes"
+
+
+def confirmation(
+    request: HttpRequest, *, template: str = "confirm", **context: Any
+) -> HttpResponse:
+    """Ask first. Saying yes posts the same request again, with `post=yes`."""
+    dropped = ("csrfmiddlewaretoken", "index", "post", "shown")
+    repeated = [
+        (name, value)
+        for name, values in request.POST.lists()
+        for value in values
+        if name not in dropped
+    ]
+    return site.render(request, template, repeated=repeated, **context)
+
+
+def visible(request: HttpRequest, model: type[M]) -> QuerySet[M]:
+    """The rows that the user may see on the model's own pages: none without the permission."""
+    subject = site.get_model_admin(model)
+    rows: QuerySet[M] = subject.get_queryset(request)
+    return rows if subject.has_view_permission(request) else rows.none()
+
+
+class ProjectAdmin(ListAdmin[M]):
+    """A read-only list and page. Subclasses say what can be added, edited and deleted."""
+
+    project_path = "project"
+    # Leads to the person whose row this is, so that it is hidden as soon as they are erased.
+    person_path: str | None = None
+    # The list's first ordering, where an index has it right after the project.
+    newest_by: str | None = None
+    # Which of "add", "change" and "delete" there are pages for.
+    verbs: tuple[str, ...] = ()
+    delete_label = "Delete"
+    delete_warning = "This cannot be undone."
+    bulk_limit = 10_000
+
+    actions = ["delete_selected"]
+
+    # Reaching rows
+
+    def stored(self) -> QuerySet[M]:
+        return self.model._default_manager.all()
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[M]:
+        rows = self.stored().filter(**{f"{self.project_path}__in": list(project_names(request))})
+        return rows.filter(**{f"{self.person_path}__erased_at": None}) if self.person_path else rows
+
+    def row(self, request: HttpRequest, object_id: str, verb: str = "view") -> M:
+        self.require(request, verb)
+        found = self.get_object(request, storable(object_id))
+        if found is None:
+            raise Http404
+        return found
+
+    def _get_obj_does_not_exist_redirect(self, *args: Any) -> HttpResponse:
+        raise Http404
+
+    # Permissions
+
+    def _permission(self, verb: str) -> str:
+        return f"{self.opts.app_label}.{verb}_{self.opts.model_name}"
+
+    def _may(self, request: HttpRequest, verb: str) -> bool:
+        return bool(getattr(self, f"has_{verb}_permission")(request))
+
+    def require(self, request: HttpRequest, verb: str) -> None:
+        if not (self.has_view_permission(request) and self._may(request, verb)):
+            raise PermissionDenied
+
+    def _offers(self, request: HttpRequest, verb: str) -> bool:
+        return verb in self.verbs and may(request, self._permission(verb))
+
+    def has_view_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
+        return may(request, self._permission("view"))
+
+    def has_view_or_change_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
+        return self.has_view_permission(request)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return self._offers(request, "add")
+
+    def has_change_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
+        return self._offers(request, "change")
+
+    def has_delete_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
+        return self._offers(request, "delete")
+
+    # The list
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        several = len(project_names(request)) > 1
+        return [column for column in self.list_display if several or column != "project"]
+
+    def narrow(self, request: HttpRequest, rows: QuerySet[M], count: int) -> QuerySet[M]:
+        return newest(request, rows, self.newest_by, count) if self.newest_by else rows
+
+    # One row
+
+    def get_urls(self) -> list[URLPattern]:
+        prefix = f"{self.opts.app_label}_{self.opts.model_name}"
+        pages = [
+            path(
+                f"<str:object_id>/{marks[0]}/",
+                self._serve(name, *marks[1:]),
+                name=f"{prefix}_{name}",
+            )
+            for name in dir(type(self))
+            if (marks := getattr(getattr(type(self), name), "row_page", None))
+        ]
+        return [*pages, *super().get_urls()]
+
+    def _serve(self, name: str, verb: str, post_only: bool) -> Any:
+        def view(request: HttpRequest, object_id: str, **arguments: Any) -> Any:
+            row = self.row(request, object_id, verb)
+            if post_only and request.method != "POST":
+                return HttpResponseNotAllowed(["POST"])
+            return getattr(self, name)(request, row, **arguments)
+
+        return site.admin_view(view)
+
+    def render(self, request: HttpRequest, template: str, **context: Any) -> HttpResponse:
+        can = {verb: self._may(request, verb) for verb in ("add", "change", "delete")}
+        return site.render(request, template, can=can, **context)
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> Any:
+        verb = "change" if request.method == "POST" else "view"
+        return self.show(request, self.row(request, object_id, verb))
+
+    def show(self, request: HttpRequest, row: M) -> HttpResponse:
+        raise NotImplementedError
+
+    def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        self.require(request, "add")
+        return self.create(request)
+
+    def create(self, request: HttpRequest) -> HttpResponse:
+        raise NotImplementedError
+
+    def form_page(self, request: HttpRequest, form: BaseForm, **context: Any) -> HttpResponse:
+        return self.render(request, context.pop("template", "form"), form=form, **context)
+
+    def added(self, request: HttpRequest, row: M, message: str) -> HttpResponse:
+        self.log_addition(request, row, "Created.")
+        messages.success(request, message)
+        return redirect(url_of(row))
+
+    def done(self, request: HttpRequest, row: M, message: str, url: str = "") -> HttpResponse:
+        """Record a change and say so. `message` is stored, so it holds no personal text."""
+        self.log_change(request, row, message)
+        messages.success(request, message)
+        return redirect(url or url_of(row))
+
+    # Deleting
+
+    def deletion_counts(self, rows: QuerySet[M]) -> dict[str, int]:
+        """What else goes with these rows."""
+        return {}
+
+    def delete_model(self, request: HttpRequest, obj: M) -> None:
+        raise NotImplementedError
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[M]) -> None:
+        for pk in list(queryset.values_list("pk", flat=True)):
+            if row := self.model._default_manager.filter(pk=pk).first():
+                self.delete_model(request, row)
+
+    def after_deleting(self, request: HttpRequest, row: M) -> str:
+        return list_url(self.model)
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
+        row = self.row(request, object_id, "delete")
+        rows = self.get_queryset(request).filter(pk=row.pk)
+        return self._delete(request, rows, url_of(row), self.after_deleting(request, row))
+
+    @admin.action(permissions=["delete"])
+    def delete_selected(self, request: HttpRequest, rows: QuerySet[M]) -> HttpResponse:
+        here = request.get_full_path()
+        return self._delete(request, rows.order_by(), here, here)
+
+    def _delete(self, request: HttpRequest, rows: QuerySet[M], back: str, then: str) -> Any:
+        names = self.opts.verbose_name, self.opts.verbose_name_plural
+        number = rows[: self.bulk_limit + 1].count()
+        if number > self.bulk_limit:
+            raise Refusal(
+                f"That is more than {counted(self.bulk_limit, *names)}, the most that one request "
+                "may take. Narrow the list with its filters.",
+                error="Too many at once",
+            )
+        what = counted(number, *names)
+        # More rows may match than when the question was asked. Then it is asked again.
+        if not confirmed(request) or request.POST.get("shown", str(number)) != str(number):
+            return confirmation(
+                request,
+                title=f"{self.delete_label} {what}?",
+                counts=self.deletion_counts(rows),
+                warning=self.delete_warning,
+                button=f"{self.delete_label} {what}",
+                shown=number,
+                back=back,
+            )
+        self.delete_queryset(request, rows)
+        message = f"{self.delete_label}d {what}."
+        LogEntry.objects.create(
+            user=staff_member(request),
+            content_type=get_content_type_for_model(self.model),
+            object_repr=what,
+            action_flag=DELETION,
+            change_message=message,
+        )
+        messages.success(request, message)
+        return redirect(then)

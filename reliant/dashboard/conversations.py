@@ -1,0 +1,102 @@
+"""Conversations with PALs, and how far learning from each has come."""
+
+from datetime import timedelta
+
+from django.contrib import admin
+from django.db.models import Q, QuerySet, Sum
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+
+from pals import conversations
+from pals.learning import queue
+from pals.models import Conversation, Learning, LearningState
+from reliant.dashboard import access, lists
+from reliant.dashboard.base import ProjectAdmin, page_of, row_page
+from reliant.dashboard.templatetags.dashboard import ago, badge, ident
+
+MESSAGES_A_PAGE = 100
+OVERDUE_AFTER = timedelta(minutes=15)
+_UNDER_WAY = (LearningState.PENDING, LearningState.RUNNING)
+_LEARNING = {"stuck": "Failed or overdue", "queued": "Under way"}
+
+
+def stuck_learning() -> QuerySet[Learning]:
+    overdue = Q(state__in=_UNDER_WAY, due_at__lt=timezone.now() - OVERDUE_AFTER)
+    return Learning.objects.filter(overdue | Q(state=LearningState.FAILED))
+
+
+def _by_learning(value: str) -> Q:
+    found = stuck_learning() if value == "stuck" else Learning.objects.filter(state__in=_UNDER_WAY)
+    return Q(pk__in=found.values("conversation"))
+
+
+@admin.register(Conversation)
+class ConversationAdmin(ProjectAdmin[Conversation]):
+    newest_by = "created_at"
+    verbs = ("change", "delete")
+    intro = "A PAL learns from each conversation once it has ended."
+    empty_text = "Start one with POST /v2/conversations."
+    delete_warning = "Facts and summaries that nothing else supports go too. This cannot be undone."
+    list_display = ("started", "pal", "person", "project", "length", "state", "learning")
+    list_prefetch = ("project", "pal", "end_user", "learnings")
+    list_filter = (
+        lists.project_filter(),
+        lists.field_filter("PAL", "pal", lists.pal_options),
+        lists.named_filter(
+            "state", {"active": ("Active", Q(ended_at=None)), "ended": ("Ended", ~Q(ended_at=None))}
+        ),
+        lists.choice_filter("learning", lambda request: _LEARNING.items(), _by_learning),
+        lists.row_filter("person", "parties__end_user"),
+        lists.row_filter("store", "store", lists.TOKEN),
+        lists.row_filter("tag", "tags", lists.TOKEN),
+    )
+    ordering = ("-created_at", "-id")
+
+    def stored(self) -> QuerySet[Conversation]:
+        return conversations.stored_conversations()
+
+    def started(self, conversation: Conversation) -> str:
+        return ago(conversation.created_at)
+
+    def person(self, conversation: Conversation) -> str | None:
+        return ident(conversation.end_user.identifier, 32) if conversation.end_user else None
+
+    @admin.display(description="Messages")
+    def length(self, conversation: Conversation) -> str:
+        return f"{conversation.message_count:,}"
+
+    def state(self, conversation: Conversation) -> str:
+        return badge("hidden" if conversation.hidden_at else conversation.status)
+
+    def learning(self, conversation: Conversation) -> str | None:
+        return badge(state) if (state := conversation.learning_state) else None
+
+    def show(self, request: HttpRequest, row: Conversation) -> HttpResponse:
+        return self.render(
+            request,
+            "conversation",
+            title=f"Conversation with {row.pal}",
+            row=row,
+            page=page_of(request, row.messages.all(), MESSAGES_A_PAGE),
+            learnings=row.learnings.select_related("tag", "store"),
+            # Learning writes the summary, so it belongs to the store.
+            summary=access.may(request, "pals.view_memorystore") and row.summary,
+        )
+
+    @row_page("retry", "change", post_only=True)
+    def retry(self, request: HttpRequest, row: Conversation) -> HttpResponse:
+        retried = queue.retry_learning(row)
+        return self.done(
+            request, row, "Learning is queued again." if retried else "Nothing to retry."
+        )
+
+    @row_page("end", "change", post_only=True)
+    def end(self, request: HttpRequest, row: Conversation) -> HttpResponse:
+        conversations.end_conversation(row)
+        return self.done(request, row, "Ended the conversation.")
+
+    def deletion_counts(self, rows: QuerySet[Conversation]) -> dict[str, int]:
+        return rows.aggregate(Messages=Sum("message_count", default=0))
+
+    def delete_model(self, request: HttpRequest, obj: Conversation) -> None:
+        conversations.delete_conversation(obj)

@@ -1,0 +1,79 @@
+"""The execution log: every attempt, and what memory the model was shown."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+
+from memory.models import ConversationThread, Turn
+from reliant.dashboard import lists
+from reliant.dashboard.access import READ_THREADS, may
+from reliant.dashboard.base import ProjectAdmin
+from reliant.dashboard.templatetags.dashboard import ago, badge, duration, excerpt, ident
+from schemas import log
+from schemas.models import Execution, SchemaVersion, Status
+
+
+def _of_schema(schema_id: str) -> Q:
+    versions = SchemaVersion.objects.filter(schema=int(schema_id))
+    return Q(version__in=list(versions.values_list("pk", flat=True)))
+
+
+def turns_shown(execution: Execution) -> dict[str, Any]:
+    """The injected turns that still exist. The log has their ids, never their text."""
+    shown: log.MemoryShown = execution.memory
+    turns = Turn.objects.filter(thread=execution.conversation_id, pk__in=shown["injected"])
+    kept = list(turns.order_by("created_at", "id"))
+    return {"turns": kept, "gone": len(shown["injected"]) - len(kept)}
+
+
+@admin.register(Execution)
+class ExecutionAdmin(ProjectAdmin[Execution]):
+    person_path = "end_user"
+    newest_by = "created_at"
+    intro = "Every call, with each attempt that it took."
+    empty_text = "Calls to /execute appear here, and so do runs in a schema's playground."
+    list_display = ("time", "outcome", "schema", "prompt", "person", "tries", "latency", "tokens")
+    list_prefetch = ("version__schema", "end_user")
+    list_filter = (
+        lists.project_filter(),
+        lists.choice_filter("schema", lists.schema_options, _of_schema),
+        lists.field_filter("status", "status", lambda request: Status.choices),
+        lists.age_filter("time", "created_at"),
+        lists.row_filter("person", "end_user"),
+    )
+    ordering = ("-created_at", "-id")
+
+    def time(self, execution: Execution) -> str:
+        return ago(execution.created_at)
+
+    @admin.display(description="Status")
+    def outcome(self, execution: Execution) -> str:
+        return badge(execution.status)
+
+    def schema(self, execution: Execution) -> str:
+        return f"{execution.version.schema.slug} v{execution.version.number}"
+
+    def prompt(self, execution: Execution) -> str | None:
+        return excerpt(execution.content["prompt"], 56) if execution.content else None
+
+    def person(self, execution: Execution) -> str | None:
+        return ident(execution.end_user.identifier, 24) if execution.end_user else None
+
+    @admin.display(description="Attempts")
+    def tries(self, execution: Execution) -> int:
+        return execution.attempts
+
+    def latency(self, execution: Execution) -> str:
+        return duration(execution.latency_ms)
+
+    def tokens(self, execution: Execution) -> str:
+        return f"{execution.input_tokens + execution.output_tokens:,}"
+
+    def show(self, request: HttpRequest, row: Execution) -> HttpResponse:
+        context: dict[str, Any] = {"attempts": log.attempts_of(row)}
+        if row.memory and may(request, READ_THREADS):
+            thread = ConversationThread.objects.filter(pk=row.conversation_id).first()
+            context |= {"thread": thread, "shown": turns_shown(row)}
+        return self.render(request, "execution", title="Execution", row=row, **context)

@@ -1,0 +1,100 @@
+"""The pages that stores and legacy tags share: their facts, with quotes and history."""
+
+from typing import Any, TypeVar
+
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+
+from pals import facts, shelf
+from pals.conversations import stored_conversations
+from pals.models import MemoryStore, MemoryTag
+from reliant.dashboard.base import ProjectAdmin, confirmation, confirmed, page_of, row_page, url_of
+from reliant.dashboard.forms import Form, LongText, posted, refusals_shown, searched_text
+
+B = TypeVar("B", MemoryStore, MemoryTag)
+
+FACTS_A_PAGE = 50
+QUOTES_A_PAGE = 25
+
+
+class TextForm(Form):
+    memory = LongText(rows=2, required=True)
+
+
+def _detailed(bucket: MemoryStore | MemoryTag, rows: QuerySet[Any]) -> QuerySet[Any]:
+    """With the latest quote of each, and its speaker if the bucket is a tag."""
+    sources = facts.all_sources(bucket).filter(fact=OuterRef("pk")).exclude(quote="")
+    rows = rows.annotate(quote=Subquery(sources.order_by("-said_at").values("quote")[:1]))
+    return rows.select_related("speaker") if isinstance(bucket, MemoryTag) else rows
+
+
+class BucketAdmin(ProjectAdmin[B]):
+    newest_by = "created_at"
+    verbs = ("change", "delete")
+    ordering = ("-created_at", "-id")
+
+    def page(self, request: HttpRequest, row: B, **context: Any) -> HttpResponse:
+        raise NotImplementedError
+
+    def listed_facts(self, request: HttpRequest, row: B) -> dict[str, Any]:
+        retired = "retired" in request.GET
+        rows = facts.visible_facts(row).filter(retired_at__isnull=not retired)
+        ids = rows.order_by("-said_at", "-id").values_list("pk", flat=True)
+        page = page_of(request, ids, FACTS_A_PAGE)
+        return {"page": page, "retired": retired, "facts": self._in_order(row, list(page))}
+
+    def _in_order(self, row: B, ids: list[int]) -> list[Any]:
+        found = _detailed(row, row.facts.model.objects.all()).in_bulk(ids)
+        return [found[pk] for pk in ids if pk in found]
+
+    def show(self, request: HttpRequest, row: B) -> HttpResponse:
+        return self.page(request, row, **self.listed_facts(request, row))
+
+    @row_page("search")
+    def search(self, request: HttpRequest, row: B) -> HttpResponse:
+        if not (query := searched_text(request)):
+            return self.show(request, row)
+        ids = [fact.pk for fact in shelf.search_facts(row, query)]
+        return self.page(request, row, query=query, facts=self._in_order(row, ids))
+
+    @row_page("facts/<int:pk>")
+    def fact(self, request: HttpRequest, row: B, pk: int) -> HttpResponse:
+        fact = get_object_or_404(facts.visible_facts(row), pk=pk)
+        form = TextForm(posted(request), initial={"memory": fact.text})
+        if form.is_bound:
+            self.require(request, "change")
+        if form.is_valid():
+            with refusals_shown(form):
+                facts.correct_fact(fact, form.cleaned_data["memory"])
+                return self.done(request, row, "Corrected a memory.", request.path)
+        sources = fact.sources.filter(
+            Exists(stored_conversations().filter(pk=OuterRef("conversation")))
+        )
+        return self.form_page(
+            request,
+            form,
+            template="fact",
+            title="Memory",
+            row=row,
+            fact=fact,
+            is_store=isinstance(row, MemoryStore),
+            page=page_of(request, sources.order_by("-said_at", "-pk"), QUOTES_A_PAGE),
+            history=facts.history(fact),
+        )
+
+    @row_page("facts/<int:pk>/delete", "delete")
+    def delete_fact(self, request: HttpRequest, row: B, pk: int) -> HttpResponse:
+        fact = get_object_or_404(facts.visible_facts(row), pk=pk)
+        if not confirmed(request):
+            return confirmation(
+                request,
+                title="Delete this memory?",
+                quoted=fact.text,
+                counts={"Quotes behind it": fact.sources.count()},
+                warning="It is not learned again unless it is said again. This cannot be undone.",
+                button="Delete the memory",
+                back=url_of(row),
+            )
+        facts.delete_fact(fact)
+        return self.done(request, row, "Deleted a memory.")

@@ -1,0 +1,62 @@
+"""The search box. It posts, so that a person's id is in no address, history or access log."""
+
+from contextlib import suppress
+from typing import Any
+
+from django.db.models import Model
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from memory.models import ConversationThread
+from pals.models import Conversation, MemoryStore, MemoryTag
+from reliant.dashboard import access
+from reliant.dashboard.base import site, url_of, visible
+from reliant.dashboard.forms import searched_text
+from reliant.dashboard.receipts import receipts_about
+from reliant.lib.ids import digest
+from reliant.privacy.models import Receipt
+from reliant.privacy.near_matches import near_matches
+from reliant.privacy.subjects import find_subject
+from reliant.projects.errors import NotFound
+from reliant.projects.models import EndUser
+from schemas.models import Execution
+
+# What else has an id that someone may have been sent.
+_BY_ID: tuple[type[Model], ...] = (
+    ConversationThread,
+    Execution,
+    Conversation,
+    MemoryStore,
+    Receipt,
+)
+
+
+def _instead(request: HttpRequest, text: str) -> dict[str, Any]:
+    """For an id that has no row: who may be meant, and who is known only by their legacy tags."""
+    near, tags_only = [], {}
+    for project_id, name in access.project_names(request).items():
+        near += [(person, name) for person in near_matches(project_id, text)]
+        with suppress(NotFound):
+            find_subject(project_id, text)
+            tags_only[project_id] = name
+    return {"near": near, "tags_only": tags_only}
+
+
+def find(request: HttpRequest) -> HttpResponse:
+    text = searched_text(request)
+    if not text:
+        return site.render(request, "find", title="Find a person")
+    people = list(visible(request, EndUser).filter(digest=digest(text)).select_related("project"))
+    tags = list(visible(request, MemoryTag).filter(digest=digest(text)).select_related("project"))
+    found = [*people, *tags] or [
+        row for model in _BY_ID for row in visible(request, model).filter(pk=text.strip())
+    ]
+    if len(found) == 1:
+        return redirect(url_of(found[0]))
+    context = {"people": people, "tags": tags, "receipts": receipts_about(request, text)}
+    if not found and access.may(request, "projects.view_enduser"):
+        context |= _instead(request, text)
+    can_export = access.may(request, *access.VIEW_MEMORY)
+    return site.render(
+        request, "find", title="Find a person", text=text, can_export=can_export, **context
+    )

@@ -1,0 +1,202 @@
+"""Lists that cost the same however many rows there are: no totals, and only indexed orders."""
+
+import re
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from django.contrib import admin
+from django.contrib.admin.options import IncorrectLookupParameters
+from django.contrib.admin.views.main import PAGE_VAR, ChangeList
+from django.db.models import Count, Max, Model, OuterRef, Q, QuerySet, Subquery
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+
+from pals.models import Pal
+from reliant.dashboard.access import project_names, projects_of
+from reliant.projects.models import Project
+from schemas.models import Schema
+
+M = TypeVar("M", bound=Model)
+
+MAX_PAGE = 10_000
+NUMBER, TOKEN = r"[0-9]{1,18}", r"[\w-]{1,64}"
+Options = Iterable[tuple[Any, str]]
+
+
+def newest(request: HttpRequest, rows: QuerySet[Any], field: str, count: int) -> QuerySet[Any]:
+    """Narrow `rows` to a few that include the `count` newest by `field`.
+
+    The indexes start with the project, so sorting several projects together would read them whole.
+    Nothing older than any one project's `count`th row can be among the newest.
+    """
+    if len(project_names(request)) == 1:
+        return rows
+    of_project = rows.filter(project=OuterRef("pk")).order_by(f"-{field}").values(field)
+    projects: QuerySet[Project] = projects_of(request).order_by()
+    oldest = projects.aggregate(at=Max(Subquery(of_project[count - 1 : count])))["at"]
+    return rows.filter(**{f"{field}__gte": oldest}) if oldest else rows
+
+
+def count_of(model: type[Model], field: str, **only: Any) -> Subquery:
+    """How many rows point to the outer one. None where there are none."""
+    rows = model._default_manager.filter(**{field: OuterRef("pk")}, **only)
+    return Subquery(rows.order_by().values(field).annotate(count=Count("*")).values("count"))
+
+
+class Listing(ChangeList):
+    """Finds a page's ids first, so that only its own rows are loaded and counted on."""
+
+    def get_ordering(self, request: HttpRequest, queryset: QuerySet[Any]) -> list[Any]:
+        return list(self.model_admin.get_ordering(request))
+
+    def get_results(self, request: HttpRequest) -> None:
+        if not 1 <= self.page_num <= MAX_PAGE:
+            raise IncorrectLookupParameters
+        model_admin: Any = self.model_admin
+        end = self.page_num * self.list_per_page
+        start = end - self.list_per_page
+        # One row more than the page tells whether there is another page.
+        rows = model_admin.narrow(request, self.queryset, end + 1)
+        ids = list(rows.values_list("pk", flat=True)[start : end + 1])
+        self.result_list = model_admin.listed(ids[: self.list_per_page])
+        self.result_count = len(self.result_list)
+        self.first_row, self.last_row = start + 1, start + self.result_count
+        more = len(ids) > self.list_per_page
+        self.next_url = more and self.get_query_string({PAGE_VAR: self.page_num + 1})
+        self.previous_url = start and self.get_query_string({PAGE_VAR: self.page_num - 1})
+
+
+class ListAdmin(admin.ModelAdmin[M]):
+    heading = intro = empty_text = ""
+    # What a listed row is loaded with.
+    list_prefetch: tuple[str, ...] = ()
+    list_counts: dict[str, Subquery] = {}
+
+    list_select_related = ()
+    list_per_page = 50
+    sortable_by = ()
+    preserve_filters = False
+    show_facets = admin.ShowFacets.NEVER
+    change_list_template = "dashboard/list.html"
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[Listing]:
+        return Listing
+
+    def lookup_allowed(self, lookup: str, value: Any, request: HttpRequest | None = None) -> bool:
+        """Only the list's own filters. Django would take any field, and so let one probe it."""
+        return any(lookup == getattr(each, "parameter_name", None) for each in self.list_filter)
+
+    def narrow(self, request: HttpRequest, rows: QuerySet[M], count: int) -> QuerySet[M]:
+        """Any part of `rows` that holds its first `count`."""
+        return rows
+
+    def listed(self, ids: list[Any]) -> list[M]:
+        rows = self.model._default_manager.prefetch_related(*self.list_prefetch)
+        found = rows.annotate(**self.list_counts).in_bulk(ids)
+        return [found[pk] for pk in ids if pk in found]
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        title = self.heading or str(self.opts.verbose_name_plural).capitalize()
+        context = {"title": title, "subject": self, **(extra_context or {})}
+        return super().changelist_view(request, context)
+
+
+class Filter(admin.SimpleListFilter):
+    """A drop-down. A value that it does not offer matches nothing."""
+
+    def has_output(self) -> bool:
+        # Django ignores a filter without output, and a bulk delete would then take every row.
+        return True
+
+    def matching(self, value: str) -> Q:
+        raise NotImplementedError
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        if not (value := self.value()):
+            return queryset
+        offered = {str(key) for key, _ in self.lookup_choices}
+        return queryset.filter(self.matching(value)) if value in offered else queryset.none()
+
+
+def choice_filter(
+    name: str, options: Callable[[HttpRequest], Options], match: Callable[[str], Q]
+) -> type[Filter]:
+    class ChoiceFilter(Filter):
+        title, parameter_name = name, name.lower()
+
+        def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[Any, str]]:
+            return list(options(request))
+
+        def matching(self, value: str) -> Q:
+            return match(value)
+
+    return ChoiceFilter
+
+
+def field_filter(name: str, path: str, options: Callable[[HttpRequest], Options]) -> type[Filter]:
+    return choice_filter(name, options, lambda value: Q(**{path: value}))
+
+
+def named_filter(name: str, options: dict[str, tuple[str, Q]]) -> type[Filter]:
+    labels = [(value, label) for value, (label, _) in options.items()]
+    return choice_filter(name, lambda request: labels, lambda value: options[value][1])
+
+
+def project_filter(path: str = "project") -> type[Filter]:
+    return field_filter("project", path, lambda request: project_names(request).items())
+
+
+def one_row(name: str, pattern: str = NUMBER) -> Callable[[HttpRequest], Options]:
+    """For a filter that a link from one row's page sets. It offers only that row."""
+
+    def options(request: HttpRequest) -> Options:
+        value = request.GET.get(name, "")
+        return [(value, f"One {name}")] if re.fullmatch(pattern, value) else []
+
+    return options
+
+
+def row_filter(name: str, path: str, pattern: str = NUMBER) -> type[Filter]:
+    return field_filter(name, path, one_row(name, pattern))
+
+
+_DAYS = {
+    "1": "Last 24 hours",
+    "7": "Last 7 days",
+    "30": "Last 30 days",
+    "-30": "Over 30 days ago",
+    "-365": "Over a year ago",
+}
+
+
+def age_filter(name: str, field: str) -> type[Filter]:
+    def match(value: str) -> Q:
+        days = int(value)
+        edge = timezone.now() - timedelta(days=abs(days))
+        return Q(**{f"{field}__{'gte' if days > 0 else 'lt'}": edge})
+
+    return choice_filter(name, lambda request: _DAYS.items(), match)
+
+
+def _labelled(request: HttpRequest, rows: Iterable[Any]) -> Options:
+    """Schemas or PALs to choose from, named so that two projects' can be told apart."""
+    names = project_names(request)
+    for row in rows:
+        where = f"{names[row.project_id]} / " if len(names) > 1 else ""
+        yield row.pk, f"{where}{row}{'' if row.is_active else ' (deleted)'}"
+
+
+def schema_options(request: HttpRequest) -> Options:
+    schemas = Schema.objects.filter(project__in=list(project_names(request)))
+    return _labelled(request, schemas.order_by("project", "-is_active", "slug"))
+
+
+def pal_options(request: HttpRequest) -> Options:
+    pals = Pal.objects.filter(project__in=list(project_names(request)))
+    return _labelled(request, pals.order_by("project", "-is_active", "name"))
+
+
+ACTIVE_FILTER = named_filter(
+    "state", {"active": ("Active", Q(is_active=True)), "deleted": ("Deleted", Q(is_active=False))}
+)

@@ -1,0 +1,193 @@
+"""People: everything about one person on one page, with Export and Erase."""
+
+import time
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import Count, Model, Q, QuerySet, Sum
+from django.http import Http404, HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import redirect
+from django.urls import URLPattern, path
+from django.views.decorators.http import require_POST
+
+from memory.models import ConversationThread
+from pals.models import Conversation, MemoryStore, MemoryTag, Party
+from reliant.dashboard import access, lists
+from reliant.dashboard.base import (
+    ProjectAdmin,
+    confirmation,
+    confirmed,
+    list_url,
+    row_page,
+    site,
+    url_of,
+    visible,
+)
+from reliant.dashboard.forms import CallerId, Form
+from reliant.dashboard.receipts import labelled
+from reliant.dashboard.tags import tags_of
+from reliant.dashboard.templatetags.dashboard import ago, ident
+from reliant.lib.ids import digest
+from reliant.privacy import erasure
+from reliant.privacy.downloads import person_download
+from reliant.privacy.export import export_person
+from reliant.privacy.preview import preview_erasure
+from reliant.privacy.receipts import Actor
+from reliant.projects.models import EndUser
+from schemas.models import Execution
+
+LISTED = 8
+_WARNING = (
+    "Everything of theirs in the project is deleted, and a receipt is kept. This cannot be undone."
+)
+
+
+class NamedPerson(Form):
+    identifier = CallerId()
+
+
+def _actor(request: HttpRequest) -> Actor:
+    return Actor.staff(access.staff_member(request).username)
+
+
+def _export(request: HttpRequest, project_id: int, identifier: str) -> HttpResponseBase:
+    access.require(request, *access.VIEW_MEMORY)
+    return person_download(export_person(project_id, identifier, _actor(request)))
+
+
+def _erase(request: HttpRequest, project_id: int, identifier: str, back: str) -> HttpResponse:
+    access.require(request, access.ERASE_PEOPLE)
+    if not confirmed(request):
+        preview = preview_erasure(project_id, identifier)
+        return confirmation(
+            request,
+            template="erase",
+            title="Erase a person",
+            identifier=identifier,
+            project=access.project_names(request)[project_id],
+            preview=preview,
+            counts=labelled(preview.counts),
+            warning=_WARNING,
+            button="Erase this person",
+            back=back,
+        )
+    receipt = erasure.erase_person(project_id, identifier, _actor(request))
+    unfinished = "They can no longer be reached, and the rest is being deleted in the background."
+    messages.success(request, "Erased." if receipt.completed_at else unfinished)
+    sees_receipts = access.may(request, "privacy.view_receipt")
+    return redirect(url_of(receipt) if sees_receipts else list_url(EndUser))
+
+
+@admin.register(EndUser)
+class PersonAdmin(ProjectAdmin[EndUser]):
+    verbs = ("delete",)
+    intro = "Everyone whom a call or a conversation has named, the newest first."
+    empty_text = "Someone appears here with the first call that has their end_user_id."
+    delete_label = "Erase"
+    delete_warning = _WARNING
+    bulk_limit = 1000
+    change_list_template = "dashboard/people.html"
+    list_display = ("person", "project", "thread_total", "store_total", "first_seen")
+    list_prefetch = ("project",)
+    list_counts = {
+        "threads_n": lists.count_of(ConversationThread, "end_user"),
+        "stores_n": lists.count_of(MemoryStore, "end_user"),
+    }
+    list_filter = (lists.project_filter(), lists.age_filter("arrival", "created_at"))
+    ordering = ("-pk",)
+
+    def stored(self) -> QuerySet[EndUser]:
+        return EndUser.objects.filter(erased_at=None)
+
+    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
+        return queryset.filter(digest=digest(search_term)) if search_term else queryset, False
+
+    def person(self, person: EndUser) -> str:
+        return ident(person.identifier)
+
+    @admin.display(description="Threads")
+    def thread_total(self, person: Any) -> str:
+        return f"{person.threads_n or 0:,}"
+
+    @admin.display(description="Stores")
+    def store_total(self, person: Any) -> str:
+        return f"{person.stores_n or 0:,}"
+
+    def first_seen(self, person: EndUser) -> str:
+        return ago(person.created_at)
+
+    def show(self, request: HttpRequest, row: EndUser) -> HttpResponse:
+        theirs: dict[str, tuple[type[Model], Q]] = {
+            "threads": (ConversationThread, Q(end_user=row)),
+            "stores": (MemoryStore, Q(end_user=row)),
+            "tags": (MemoryTag, tags_of(row.pk)),
+            "conversations": (Conversation, Q(pk__in=row.parties.values("conversation"))),
+            "executions": (Execution, Q(end_user=row)),
+        }
+        sections = {}
+        for name, (model, match) in theirs.items():
+            subject: Any = site.get_model_admin(model)
+            found = visible(request, model).filter(match).order_by(*subject.ordering)
+            ids = list(found.values_list("pk", flat=True)[: LISTED + 1])
+            more = len(ids) > LISTED and f"{list_url(model)}?person={row.pk}"
+            sections[name] = {"rows": subject.listed(ids[:LISTED]), "more": more}
+        return self.render(
+            request,
+            "person",
+            title="Person",
+            row=row,
+            can_export=access.may(request, *access.VIEW_MEMORY),
+            nothing=not any(section["rows"] for section in sections.values()),
+            **sections,
+        )
+
+    @row_page("export", post_only=True)
+    def export(self, request: HttpRequest, row: EndUser) -> Any:
+        return _export(request, row.project_id, row.identifier)
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
+        row = self.row(request, object_id, "delete")
+        return _erase(request, row.project_id, row.identifier, back=url_of(row))
+
+    def get_urls(self) -> list[URLPattern]:
+        view = site.admin_view(require_POST(self.by_id))
+        by_id = path("by-id/<int:project_id>/", view, name="projects_enduser_by_id")
+        return [by_id, *super().get_urls()]
+
+    def by_id(self, request: HttpRequest, project_id: int) -> HttpResponseBase:
+        """For someone who has no row, and is known only by the names of their legacy tags."""
+        access.require(request, "projects.view_enduser")
+        form = NamedPerson(request.POST)
+        if project_id not in access.project_names(request) or not form.is_valid():
+            raise Http404
+        identifier = form.cleaned_data["identifier"]
+        if "export" in request.POST:
+            return _export(request, project_id, identifier)
+        return _erase(request, project_id, identifier, back=list_url(EndUser))
+
+    def deletion_counts(self, rows: QuerySet[EndUser]) -> dict[str, int]:
+        ids = list(rows.values_list("pk", flat=True))
+        threads = ConversationThread.objects.filter(end_user__in=ids)
+        return labelled(
+            {
+                **threads.aggregate(threads=Count("*"), turns=Sum("turn_count")),
+                "executions": Execution.objects.filter(end_user__in=ids).count(),
+                "conversations": Party.objects.filter(end_user__in=ids).count(),
+                "stores": MemoryStore.objects.filter(end_user__in=ids).count(),
+                "tags": MemoryTag.objects.filter(owner__in=ids).count(),
+            }
+        )
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[EndUser]) -> None:
+        """All become unreachable first. What is not deleted in time is left to the background."""
+        people = list(queryset.values_list("project_id", "identifier"))
+        receipts = [erasure.begin_erasure(*person, _actor(request)) for person in people]
+        deadline = time.monotonic() + erasure.PATIENCE_SECONDS
+        unfinished = 0
+        for receipt in receipts:
+            patience = deadline - time.monotonic()
+            if patience <= 0 or not erasure.finish_erasure(receipt, patience=patience).completed_at:
+                unfinished += 1
+        if unfinished:
+            messages.warning(request, f"{unfinished:,} of these erasures go on in the background.")

@@ -1,0 +1,84 @@
+"""Projects: their name, members and retention."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.contrib.auth.models import User
+from django.http import HttpRequest, HttpResponse
+
+from reliant.dashboard.access import ERASE_PEOPLE, may, staff_member
+from reliant.dashboard.base import ProjectAdmin, counted
+from reliant.dashboard.forms import Form, posted, refusals_shown
+from reliant.dashboard.keys import show_new_key
+from reliant.dashboard.templatetags.dashboard import ago
+from reliant.projects import keys
+from reliant.projects.models import Project
+
+RETENTION = ("memory_retention_days", "execution_retention_days")
+
+
+class NewProjectForm(Form):
+    name = forms.CharField(max_length=100, help_text="Commands name the project by this.")
+
+
+class ProjectForm(forms.ModelForm[Project]):
+    class Meta:
+        model = Project
+        fields = ("name", *RETENTION, "members")
+        widgets = {"members": forms.CheckboxSelectMultiple}
+        labels = {
+            "memory_retention_days": "Keep memory for (days)",
+            "execution_retention_days": "Keep execution content for (days)",
+        }
+
+
+@admin.register(Project)
+class ProjectsAdmin(ProjectAdmin[Project]):
+    project_path = "pk"
+    verbs = ("add", "change")
+    intro = "Each project has its own keys, schemas, PALs and people."
+    empty_text = "You are in no project yet. A superuser can make one, or add you to one."
+    list_display = ("name", "memory_kept", "execution_content_kept", "created")
+    ordering = ("name",)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return staff_member(request).is_superuser
+
+    def memory_kept(self, project: Project) -> str:
+        days = project.memory_retention_days
+        return counted(days, "day") if days else "Until deleted"
+
+    def execution_content_kept(self, project: Project) -> str:
+        days = project.execution_retention_days
+        return counted(days, "day") if days else "Never stored"
+
+    def created(self, project: Project) -> str:
+        return ago(project.created_at)
+
+    def create(self, request: HttpRequest) -> HttpResponse:
+        form = NewProjectForm(posted(request))
+        if form.is_valid():
+            with refusals_shown(form):
+                project, secret = keys.create_project(form.cleaned_data["name"])
+                self.log_addition(request, project, "Created.")
+                return show_new_key(request, project, secret)
+        return self.form_page(request, form, title="New project", button="Create project")
+
+    def show(self, request: HttpRequest, row: Project) -> HttpResponse:
+        title = row.name
+        form = ProjectForm(posted(request), instance=row)
+        if staff_member(request).is_superuser:
+            members: Any = form.fields["members"]
+            members.queryset = User.objects.filter(is_staff=True).order_by("username")
+        else:
+            del form.fields["members"]
+        can_change = self.has_change_permission(request)
+        for name, field in form.fields.items():
+            # Shortening retention erases memory.
+            erases = name in RETENTION and not may(request, ERASE_PEOPLE)
+            field.disabled = erases or not can_change
+        if form.is_valid():
+            form.save()
+            return self.done(request, row, "Saved the project.")
+        return self.form_page(request, form, title=title, row=row, button=can_change and "Save")

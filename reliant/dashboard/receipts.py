@@ -1,0 +1,102 @@
+"""Receipts of erasures and exports."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404
+from django.urls import URLPattern, path
+
+from reliant.dashboard import access, lists
+from reliant.dashboard.base import ProjectAdmin, site, visible
+from reliant.dashboard.forms import searched_text
+from reliant.dashboard.templatetags.dashboard import badge, ident, when
+from reliant.privacy import receipts, unattributed
+from reliant.privacy.downloads import receipts_download
+from reliant.privacy.holdings import LABELS
+from reliant.privacy.models import Action, Receipt
+
+MAX_FOUND = 100
+
+
+def labelled(counts: Mapping[str, int]) -> dict[str, int]:
+    return {label: counts[name] for name, label in LABELS.items() if counts.get(name)}
+
+
+def receipts_about(request: HttpRequest, identifier: str) -> list[Receipt]:
+    hashes = [receipts.subject_hash(each, identifier) for each in access.projects_of(request)]
+    found = visible(request, Receipt).filter(subject_hash__in=hashes).prefetch_related("project")
+    return sorted(found[:MAX_FOUND], key=lambda receipt: receipt.created_at, reverse=True)
+
+
+@admin.register(Receipt)
+class ReceiptAdmin(ProjectAdmin[Receipt]):
+    newest_by = "created_at"
+    intro = "Proof of each erasure and export. A receipt holds a keyed hash, never the person's id."
+    empty_text = "Erasing or exporting a person leaves one."
+    change_list_template = "dashboard/receipts.html"
+    list_display = ("made", "what", "state", "project", "actor_name", "records", "subject")
+    list_prefetch = ("project",)
+    list_filter = (
+        lists.project_filter(),
+        lists.field_filter("action", "action", lambda request: Action.choices),
+        lists.named_filter("state", {"unfinished": ("Unfinished", Q(completed_at=None))}),
+        lists.age_filter("time", "created_at"),
+    )
+    ordering = ("-created_at", "-id")
+
+    @admin.display(description="Time")
+    def made(self, receipt: Receipt) -> str:
+        return when(receipt.created_at)
+
+    @admin.display(description="Action")
+    def what(self, receipt: Receipt) -> str:
+        return badge(receipt.action)
+
+    def state(self, receipt: Receipt) -> str:
+        return badge(receipt.status)
+
+    @admin.display(description="By")
+    def actor_name(self, receipt: Receipt) -> str:
+        return receipt.actor
+
+    def records(self, receipt: Receipt) -> str:
+        return f"{sum(receipt.counts.values()):,}"
+
+    @admin.display(description="Person's hash")
+    def subject(self, receipt: Receipt) -> str:
+        return ident(receipt.subject_hash, 13)
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return super().changelist_view(request, {"projects": access.project_names(request)})
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            path("lookup/", site.admin_view(self.lookup), name="privacy_receipt_lookup"),
+            path("export/<int:pk>/", site.admin_view(self.export), name="privacy_receipt_export"),
+            *super().get_urls(),
+        ]
+
+    def lookup(self, request: HttpRequest) -> HttpResponse:
+        access.require(request, "privacy.view_receipt")
+        text = searched_text(request)
+        found = receipts_about(request, text) + list(visible(request, Receipt).filter(pk=text))
+        return self.render(request, "receipts_found", title="Receipts", text=text, receipts=found)
+
+    def export(self, request: HttpRequest, pk: int) -> HttpResponseBase:
+        access.require(request, "privacy.view_receipt")
+        project = get_object_or_404(access.projects_of(request), pk=pk)
+        return receipts_download(receipts.receipts_of(project.pk))
+
+    def show(self, request: HttpRequest, row: Receipt) -> HttpResponse:
+        return self.render(
+            request,
+            "receipt",
+            title=f"Receipt of an {'erasure' if row.action == Action.ERASE else 'export'}",
+            row=row,
+            counts=labelled(row.counts),
+            leftovers=unattributed.named(row.project_id, row.unattributed),
+        )

@@ -1,0 +1,68 @@
+"""The admin site. Django imports it before the models, so the pages are imported late."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, URLResolver, path
+
+from reliant.projects.errors import Refusal
+
+# Stock views that no page here uses, and that would answer without looking at the project.
+_UNUSED = ("autocomplete", "view_on_site")
+
+
+class Dashboard(admin.AdminSite):
+    site_title = site_header = "Reliant"
+    enable_nav_sidebar = False
+
+    def each_context(self, request: HttpRequest) -> dict[str, Any]:
+        from reliant.dashboard.navigation import menu
+
+        signed_in = self.has_permission(request)
+        return {"has_permission": signed_in, **(menu(request) if signed_in else {})}
+
+    def render(
+        self, request: HttpRequest, template: str, *, status: int = 200, **context: Any
+    ) -> TemplateResponse:
+        context = {**self.each_context(request), **context}
+        return TemplateResponse(request, f"dashboard/{template}.html", context, status=status)
+
+    def admin_view(self, view: Callable[..., Any], cacheable: bool = False) -> Any:
+        """Nothing is cached, and a refusal is a page of the dashboard's own."""
+
+        @wraps(view)
+        def answer(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+            try:
+                return view(request, *args, **kwargs)
+            except Http404:
+                status, title = 404, "Not found"
+                text = "This was deleted or erased, or it is not in a project of yours."
+            except PermissionDenied:
+                status, title = 403, "Not allowed"
+                text = "Your account lacks the permission for this. A superuser can grant it."
+            except Refusal as refusal:
+                status, title, text = refusal.status, refusal.error, refusal.message
+            return self.render(request, "problem", status=status, title=title, text=text)
+
+        return super().admin_view(answer)
+
+    def get_urls(self) -> list[URLResolver | URLPattern]:
+        from reliant.dashboard.finder import find
+
+        stock = [url for url in super().get_urls() if getattr(url, "name", None) not in _UNUSED]
+        return [path("find/", self.admin_view(find), name="find"), *stock]
+
+    def index(self, request: HttpRequest, extra_context: Any = None) -> TemplateResponse:
+        from reliant.dashboard.home import home
+
+        return home(request)
+
+    def app_index(self, request: HttpRequest, app_label: str, extra_context: Any = None) -> Any:
+        response: HttpResponse = redirect("admin:index")
+        return response

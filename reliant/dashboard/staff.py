@@ -1,0 +1,116 @@
+"""Staff accounts and groups. Only superusers reach them, so nobody can raise their own rights."""
+
+from typing import Any
+
+from axes.utils import reset
+from django import forms
+from django.contrib import admin, messages
+from django.contrib.auth import admin as auth_admin
+from django.contrib.auth.forms import UserChangeForm
+from django.contrib.auth.models import Group, Permission, User
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from reliant.dashboard.access import GROUPS, permissions_named, staff_member
+from reliant.dashboard.lists import ListAdmin
+from reliant.dashboard.templatetags.dashboard import ago, badge
+from reliant.projects.models import Project
+
+admin.site.unregister([User, Group])
+
+
+class PermissionsField(forms.ModelMultipleChoiceField[Permission]):
+    widget = forms.CheckboxSelectMultiple
+
+    def label_from_instance(self, obj: Permission) -> str:
+        return obj.name
+
+
+class SuperusersOnly(ListAdmin[Any]):
+    filter_horizontal = ()
+    list_filter = ()
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return staff_member(request).is_superuser
+
+    has_add_permission = has_change_permission = has_view_permission
+    has_delete_permission = has_view_permission
+
+    def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.related_model is Group:
+            return forms.ModelMultipleChoiceField(
+                Group.objects.order_by("pk"), widget=forms.CheckboxSelectMultiple, required=False
+            )
+        in_use = [each.pk for each in permissions_named(GROUPS["Manager"])]
+        return PermissionsField(Permission.objects.filter(pk__in=in_use), required=False)
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        # Without Django's wrapper, whose "add another" links open pop-ups.
+        if db_field.many_to_many:
+            return self.formfield_for_manytomany(db_field, request)
+        return super().formfield_for_dbfield(db_field, request, **kwargs)
+
+
+class StaffForm(UserChangeForm[User]):
+    projects = forms.ModelMultipleChoiceField(
+        Project.objects.order_by("name"),
+        widget=forms.CheckboxSelectMultiple,
+        required=False,
+        help_text="They see nothing of any other project, unless they are a superuser.",
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.initial["projects"] = self.instance.projects.all()
+
+
+@admin.register(User)
+class StaffAdmin(SuperusersOnly, auth_admin.UserAdmin[User]):
+    heading = "Staff"
+    intro = "Who can sign in. A group says what they may do, and their projects say where."
+    form = StaffForm
+    actions = ["unlock"]
+    list_display = ("username", "email", "role", "project_list", "last_seen")
+    list_prefetch = ("groups", "projects")
+    fieldsets = (
+        ("Account", {"fields": ("username", "password", "email", "is_active", "is_staff")}),
+        ("Access", {"fields": ("projects", "groups", "is_superuser")}),
+        ("Further permissions", {"fields": ("user_permissions",), "classes": ["collapse"]}),
+    )
+    add_fieldsets = ((None, {"fields": ("username", "password1", "password2")}),)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """An account is deactivated instead, so that the history keeps who did what."""
+        return False
+
+    def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
+        obj.is_staff = obj.is_staff or not change
+        super().save_model(request, obj, form, change)
+        if change:
+            obj.projects.set(form.cleaned_data["projects"])
+
+    def role(self, user: User) -> str:
+        if not (user.is_active and user.is_staff):
+            return badge("no access")
+        return "Superuser" if user.is_superuser else ", ".join(map(str, user.groups.all()))
+
+    @admin.display(description="Projects")
+    def project_list(self, user: User) -> str:
+        return "All" if user.is_superuser else ", ".join(map(str, user.projects.all()))
+
+    def last_seen(self, user: User) -> str:
+        return ago(user.last_login) if user.last_login else "Never"
+
+    @admin.action(description="Unlock login")
+    def unlock(self, request: HttpRequest, users: QuerySet[User]) -> None:
+        for user in users:
+            reset(username=user.username)
+        messages.success(request, "Their failed logins are forgotten.")
+
+
+@admin.register(Group)
+class GroupAdmin(SuperusersOnly):
+    heading = "Groups"
+    intro = "Sets of permissions. Editing or deleting a thing also needs permission to view it."
+    actions = None
+    ordering = ("pk",)

@@ -1,0 +1,111 @@
+"""Memory Stores: their pins, learned facts and timeline."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+
+from pals import shelf, stores
+from pals.models import MAX_PIN_CHARS, MAX_PINS, MemoryStore, PinnedMemory, StoreFact
+from reliant.dashboard import lists
+from reliant.dashboard.base import confirmation, confirmed, row_page, url_of
+from reliant.dashboard.facts import BucketAdmin, TextForm
+from reliant.dashboard.forms import posted, refusals_shown
+from reliant.dashboard.templatetags.dashboard import ago, ident
+
+SUMMARIES = 5
+
+
+@admin.register(MemoryStore)
+class StoreAdmin(BucketAdmin[MemoryStore]):
+    person_path = "end_user"
+    heading = "Memory Stores"
+    intro = "What one PAL remembers of one person."
+    empty_text = "A store is made by the first conversation that has a participant tag."
+    delete_warning = "Its conversations stay, and are never learned again. This cannot be undone."
+    list_display = ("person", "pal", "project", "pinned", "learned", "changed")
+    list_prefetch = ("project", "pal", "end_user")
+    list_counts = {
+        "pins_n": lists.count_of(PinnedMemory, "store"),
+        "facts_n": lists.count_of(StoreFact, "bucket", retired_at=None),
+    }
+    list_filter = (
+        lists.project_filter(),
+        lists.field_filter("PAL", "pal", lists.pal_options),
+        lists.row_filter("person", "end_user"),
+    )
+
+    def person(self, store: MemoryStore) -> str:
+        return ident(store.end_user.identifier)
+
+    def pinned(self, store: Any) -> str:
+        return f"{store.pins_n or 0:,}"
+
+    def learned(self, store: Any) -> str:
+        return f"{store.facts_n or 0:,}"
+
+    def changed(self, store: MemoryStore) -> str:
+        return ago(store.updated_at)
+
+    def page(self, request: HttpRequest, row: MemoryStore, **context: Any) -> HttpResponse:
+        return self.render(
+            request,
+            "store",
+            title="Memory Store",
+            row=row,
+            is_store=True,
+            pins=row.pins.all(),
+            limits={"pins": MAX_PINS, "chars": MAX_PIN_CHARS},
+            timeline=shelf.timeline(row)[:SUMMARIES],
+            **context,
+        )
+
+    @row_page("pins", "change")
+    def add_pin(self, request: HttpRequest, row: MemoryStore) -> HttpResponse:
+        form = TextForm(posted(request))
+        if form.is_valid():
+            with refusals_shown(form):
+                stores.add_pin(row, form.cleaned_data["memory"])
+                return self.done(request, row, "Pinned a memory.")
+        return self.form_page(request, form, title="New pin", button="Pin", back=url_of(row))
+
+    @row_page("pins/<slug:pk>", "change")
+    def edit_pin(self, request: HttpRequest, row: MemoryStore, pk: str) -> HttpResponse:
+        pin = get_object_or_404(row.pins, pk=pk)
+        form = TextForm(posted(request), initial={"memory": pin.text})
+        if form.is_valid():
+            with refusals_shown(form):
+                stores.change_pin(pin, form.cleaned_data["memory"])
+                return self.done(request, row, "Changed a pin.")
+        return self.form_page(request, form, title="Edit a pin", button="Save", back=url_of(row))
+
+    @row_page("pins/<slug:pk>/delete", "change")
+    def remove_pin(self, request: HttpRequest, row: MemoryStore, pk: str) -> HttpResponse:
+        pin = get_object_or_404(row.pins, pk=pk)
+        if not confirmed(request):
+            return confirmation(
+                request,
+                title="Remove this pin?",
+                quoted=pin.text,
+                warning="The PAL is no longer told this.",
+                button="Remove the pin",
+                back=url_of(row),
+            )
+        stores.delete_pin(pin)
+        return self.done(request, row, "Removed a pin.")
+
+    @row_page("facts/<int:pk>/pin", "change", post_only=True)
+    def pin_fact(self, request: HttpRequest, row: MemoryStore, pk: int) -> HttpResponse:
+        stores.pin_fact(get_object_or_404(row.facts, pk=pk))
+        return self.done(request, row, "Pinned a learned fact.")
+
+    def deletion_counts(self, rows: QuerySet[MemoryStore]) -> dict[str, int]:
+        return {
+            "Pinned memories": PinnedMemory.objects.filter(store__in=rows).count(),
+            "Learned facts": StoreFact.objects.filter(bucket__in=rows).count(),
+        }
+
+    def delete_model(self, request: HttpRequest, obj: MemoryStore) -> None:
+        stores.delete_store(obj)

@@ -1,0 +1,155 @@
+"""Threads, read as a chat, and their turns."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Q, QuerySet, Sum
+from django.http import HttpRequest, HttpResponse
+
+from memory import recall, threads
+from memory.models import ConversationThread, Turn
+from reliant.dashboard import lists
+from reliant.dashboard.access import READ_THREADS, may, project_names
+from reliant.dashboard.base import ProjectAdmin, list_url, page_of, row_page, url_of
+from reliant.dashboard.forms import searched_text
+from reliant.dashboard.templatetags.dashboard import ago, excerpt, ident
+from reliant.lib.ids import digest
+
+TURNS_A_PAGE = 25
+_CONTENT_GOES = "The logged prompts and outputs of their calls go too. This cannot be undone."
+
+
+@admin.register(ConversationThread)
+class ThreadAdmin(ProjectAdmin[ConversationThread]):
+    person_path = "end_user"
+    newest_by = "last_active_at"
+    verbs = ("delete",)
+    intro = "One memory for each person, schema and external id."
+    empty_text = "A thread starts with the first call that has an end_user_id and memory on."
+    delete_warning = _CONTENT_GOES
+    list_display = ("person", "schema", "external", "project", "turn_total", "last_active")
+    list_prefetch = ("project", "schema", "end_user")
+    list_filter = (
+        lists.project_filter(),
+        lists.field_filter("schema", "schema", lists.schema_options),
+        lists.age_filter("activity", "last_active_at"),
+        lists.row_filter("person", "end_user"),
+    )
+    ordering = ("-last_active_at", "-id")
+
+    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
+        if search_term:
+            projects = list(project_names(request))
+            person = Q(end_user__project__in=projects, end_user__digest=digest(search_term))
+            queryset = queryset.filter(person)
+        return queryset, False
+
+    def person(self, thread: ConversationThread) -> str:
+        return ident(thread.end_user.identifier)
+
+    @admin.display(description="External id")
+    def external(self, thread: ConversationThread) -> str | None:
+        return ident(thread.external_id, 32) if thread.external_id else None
+
+    @admin.display(description="Turns")
+    def turn_total(self, thread: ConversationThread) -> str:
+        return f"{thread.turn_count:,}"
+
+    def last_active(self, thread: ConversationThread) -> str:
+        return ago(thread.last_active_at)
+
+    def show(self, request: HttpRequest, row: ConversationThread) -> HttpResponse:
+        turns = row.turns.order_by("created_at", "id")
+        page = page_of(request, turns.values_list("pk", flat=True), TURNS_A_PAGE, default=-1)
+        shown = Turn.objects.filter(pk__in=list(page)).order_by("created_at", "id")
+        return self.render(request, "thread", title="Thread", row=row, page=page, turns=shown)
+
+    @row_page("search")
+    def search(self, request: HttpRequest, row: ConversationThread) -> HttpResponse:
+        if not (query := searched_text(request)):
+            return self.show(request, row)
+        found = [match.turn for match in recall.search(row, query, TURNS_A_PAGE)]
+        return self.render(request, "thread", title="Thread", row=row, query=query, turns=found)
+
+    def deletion_counts(self, rows: QuerySet[ConversationThread]) -> dict[str, int]:
+        return rows.aggregate(Turns=Sum("turn_count", default=0))
+
+    def delete_model(self, request: HttpRequest, obj: ConversationThread) -> None:
+        threads.delete_thread(obj)
+
+    def after_deleting(self, request: HttpRequest, row: ConversationThread) -> str:
+        sees_people = may(request, "projects.view_enduser")
+        return url_of(row.end_user) if sees_people else list_url(ConversationThread)
+
+
+@admin.register(Turn)
+class TurnAdmin(ProjectAdmin[Turn]):
+    project_path = "thread__project"
+    person_path = "thread__end_user"
+    verbs = ("delete",)
+    intro = "Each validated exchange, thread by thread, the most recently active first."
+    empty_text = "A turn is stored for each successful call with memory on."
+    delete_warning = _CONTENT_GOES
+    list_display = ("said", "answer", "person", "schema", "kept")
+    list_prefetch = ("thread__schema", "thread__end_user")
+    list_filter = (
+        lists.project_filter("thread__project"),
+        lists.field_filter("schema", "thread__schema", lists.schema_options),
+        lists.row_filter("thread", "thread", lists.TOKEN),
+    )
+    ordering = ("-thread__last_active_at", "-thread_id", "-created_at", "-id")
+
+    def narrow(self, request: HttpRequest, rows: QuerySet[Turn], count: int) -> QuerySet[Turn]:
+        """Only the threads that the page can reach, which their own counts of turns tell."""
+        wanted = {name: request.GET.get(name) for name in ("project", "schema", "thread")}
+        if rows.query.is_empty() or wanted.pop("thread"):
+            return rows
+        holders = threads.visible_threads().filter(
+            project__in=list(project_names(request)),
+            turn_count__gt=0,
+            **{name: value for name, value in wanted.items() if value},
+        )
+        latest = lists.newest(request, holders, "last_active_at", count)
+        reached, total = [], 0
+        for pk, turns in latest.order_by("-last_active_at", "-id").values_list("pk", "turn_count")[
+            :count
+        ]:
+            if total < count:
+                reached.append(pk)
+                total += turns
+        return Turn.objects.filter(thread__in=reached).order_by(*self.ordering)
+
+    def said(self, turn: Turn) -> str:
+        return excerpt(turn.input, 70)
+
+    def answer(self, turn: Turn) -> str:
+        return ident(turn.output, 44)
+
+    def person(self, turn: Turn) -> str:
+        return ident(turn.thread.end_user.identifier, 24)
+
+    def schema(self, turn: Turn) -> str:
+        return turn.thread.schema.slug
+
+    @admin.display(description="Time")
+    def kept(self, turn: Turn) -> str:
+        return ago(turn.created_at)
+
+    def show(self, request: HttpRequest, row: Turn) -> HttpResponse:
+        earlier = Q(created_at__lt=row.created_at) | Q(created_at=row.created_at, pk__lt=row.pk)
+        page = row.thread.turns.filter(earlier).count() // TURNS_A_PAGE + 1
+        in_thread = f"{url_of(row.thread)}?page={page}#turn-{row.pk}"
+        return self.render(request, "turn", title="Turn", row=row, in_thread=in_thread)
+
+    def deletion_counts(self, rows: QuerySet[Turn]) -> dict[str, int]:
+        return {"Threads that they are in": rows.values("thread").distinct().count()}
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Turn]) -> None:
+        by_thread: dict[str, list[int]] = {}
+        for pk, thread_id in queryset.values_list("pk", "thread_id"):
+            by_thread.setdefault(thread_id, []).append(pk)
+        for thread in ConversationThread.objects.filter(pk__in=by_thread):
+            threads.delete_turns(thread, Turn.objects.filter(pk__in=by_thread[thread.pk]))
+
+    def after_deleting(self, request: HttpRequest, row: Turn) -> str:
+        return url_of(row.thread) if may(request, READ_THREADS) else list_url(Turn)

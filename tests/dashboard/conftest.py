@@ -1,0 +1,37 @@
+import pytest
+
+from tests.support.dashboard import Staff
+
+
+@pytest.fixture
+def root():
+    return Staff("root", superuser=True)
+
+
+@pytest.fixture
+def viewer(api):
+    return Staff("vera", group="Viewer", projects=[api.project])
+
+
+@pytest.fixture
+def support(api):
+    return Staff("sam", group="Support", projects=[api.project])
+
+
+@pytest.fixture
+def developer(api):
+    return Staff("dev", group="Developer", projects=[api.project])
+
+
+@pytest.fixture
+def say(api, provider):
+    """Stores a turn in the memory schema `contact`, and returns the call's reply."""
+    api.create_schema(memory_enabled=True)
+
+    def say(prompt, person="cliente-123", name="João Silva", **fields):
+        provider.reply({"name": name, "email": None, "phone": None})
+        response = api.execute(prompt, end_user_id=person, **fields)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    return say
