@@ -8,7 +8,8 @@ from django.http import HttpRequest, HttpResponse
 
 from pals import tags
 from pals.models import Conversation, MemoryTag, TagMemory
-from reliant.dashboard import lists
+from reliant.dashboard import access, lists, tag_migration
+from reliant.dashboard.base import row_page
 from reliant.dashboard.facts import BucketAdmin
 from reliant.dashboard.templatetags.dashboard import ago, badge, ident
 
@@ -56,7 +57,17 @@ class TagAdmin(BucketAdmin[MemoryTag]):
         return ago(tag.updated_at)
 
     def page(self, request: HttpRequest, row: MemoryTag, **context: Any) -> HttpResponse:
+        context["can_migrate"] = access.may(request, *tag_migration.TO_MIGRATE)
         return self.render(request, "tag", title="Legacy tag", row=row, **context)
+
+    @row_page("migrate", "change")
+    def migrate(self, request: HttpRequest, row: MemoryTag) -> HttpResponse:
+        access.require(request, *tag_migration.TO_MIGRATE)
+        context = tag_migration.run(request, row)
+        if migrated := context.get("migrated"):
+            self.log_change(request, migrated.store, "Migrated a legacy tag into it.")
+            return self.render(request, "tag_migrated", title="Migrated", **context)
+        return self.render(request, "tag_migration", title="Migrate a tag", row=row, **context)
 
     def deletion_counts(self, rows: QuerySet[MemoryTag]) -> dict[str, int]:
         return {
