@@ -23,6 +23,7 @@ from reliant.dashboard.lists import ListAdmin, newest
 from reliant.dashboard.site import Dashboard
 from reliant.lib.text import storable
 from reliant.projects.errors import Refusal
+from reliant.projects.models import EndUser
 
 M = TypeVar("M", bound=Model)
 View = TypeVar("View", bound=Callable[..., HttpResponse])
@@ -107,7 +108,8 @@ class ProjectAdmin(ListAdmin[M]):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[M]:
         rows = self.stored().filter(**{f"{self.project_path}__in": list(project_names(request))})
-        return rows.filter(**{f"{self.person_path}__erased_at": None}) if self.person_path else rows
+        erased = EndUser.objects.filter(erased_at__isnull=False)
+        return rows.exclude(**{f"{self.person_path}__in": erased}) if self.person_path else rows
 
     def row(self, request: HttpRequest, object_id: str, verb: str = "view") -> M:
         self.require(request, verb)

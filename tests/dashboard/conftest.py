@@ -1,6 +1,10 @@
+from ipaddress import ip_network
+
 import pytest
 
+from tests.pals.stage import Stage
 from tests.support.dashboard import Staff
+from tests.support.receiver import receiving
 
 
 @pytest.fixture
@@ -35,3 +39,19 @@ def say(api, provider):
         return response.json()
 
     return say
+
+
+@pytest.fixture
+def stage(api, provider):
+    stage = Stage(api, provider)
+    stage.extracts("I live in Ghent", "Lives in Ghent")
+    stage.extracts("I moved to Tartu", "Lives in Tartu", replaces="Lives in Ghent")
+    stage.extracts("I'm a nurse", "Is a nurse", topic="work")
+    return stage
+
+
+@pytest.fixture
+def receiver(settings):
+    settings.WEBHOOK_ALLOWED_NETWORKS = [ip_network("127.0.0.1/32")]
+    with receiving() as receiver:
+        yield receiver

@@ -125,3 +125,13 @@ def test_an_execution_shows_no_turns_to_someone_who_may_not_read_threads(api, sa
     page = reader.get(url_of(execution))
     assert "And lunch?" in page
     assert "walnuts" not in page
+
+
+def test_a_thread_is_searched_and_an_execution_marks_what_was_recalled(viewer, api, say):
+    api.put("/schemas/contact", json={"memory_window": 1, "memory_recall": True})
+    for line in ("Moro em São Gonçalo", "The weather is fine", "So is the sea"):
+        thread = thread_of(say(line))
+    page = viewer.post(url_of(thread, "search"), q="sao goncalo")
+    assert page.response.context["turns"][0].input == "Moro em São Gonçalo"
+    execution = Execution.objects.get(pk=say("Gonçalo?")["metadata"]["execution_id"])
+    assert "Recalled" in viewer.get(url_of(execution))
