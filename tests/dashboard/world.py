@@ -17,7 +17,7 @@ def furnish(api, provider, word, hook_url):
     stage = Stage(api, provider)
     api.project.pals.update(name=text, context=text)
     stage.extracts("I live in Ghent", f"Lives in Ghent {text}")
-    stage.extracts("I moved", f"Lives in Tartu {text}")
+    stage.extracts("I moved to Tartu", f"Lives in Tartu {text}")
     hook = {"name": text, "url": f"{hook_url}/{word}", "events": ["execution.success"]}
     assert api.post("/webhooks", json=hook).is_success
     fields = {"name": text, "memory_enabled": True, "system_prompt": text}
@@ -34,7 +34,7 @@ def furnish(api, provider, word, hook_url):
         failed = stage.talk(who, f"I live in Ghent {text}", conversation_name=text)
         Learning.objects.filter(conversation=failed).update(state=LearningState.FAILED, error=text)
         stage.pin(who, text)
-        stage.talk(who, f"I moved {text}", tags=[f"class {text}", f"{who}-{CHARLIE}"])
+        stage.talk(who, f"I moved to Tartu. {text}", tags=[f"class {text}", f"{who}-{CHARLIE}"])
         deliveries.send_callback(
             api.project.pk,
             f"{hook_url}/{word}",

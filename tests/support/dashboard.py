@@ -27,7 +27,7 @@ class Page(HTMLParser):
     def handle_starttag(self, tag, attributes):
         attributes = dict(attributes)
         self.tags.append((tag, attributes))
-        if tag not in ("span", "bdi", "a", "time", "strong"):
+        if tag not in ("span", "bdi", "a", "time"):
             self._texts.append(" ")
         name = None if "disabled" in attributes else attributes.get("name")
         if tag == "a":
@@ -72,20 +72,20 @@ class Staff:
         self.client = Client(headers={"host": "localhost"})
         self.client.force_login(self.user)
 
-    def get(self, url, **query):
+    def get(self, url, /, **query):
         return Page(self.client.get(url, query or None, follow=True))
 
-    def post(self, url, **fields):
+    def post(self, url, /, **fields):
         return Page(self.client.post(url, fields, follow=True))
 
-    def submit(self, page, **changes):
+    def submit(self, page, /, **changes):
         """Send a page's last form. None unticks a box."""
         attributes, fields = page.forms[-1]
         fields = {name: value for name, value in (fields | changes).items() if value is not None}
         url = attributes.get("action") or f"{page.path}?{page.query}"
         return Page(self.client.post(url, fields, follow=True))
 
-    def fill(self, url, **changes):
+    def fill(self, url, /, **changes):
         return self.submit(self.get(url), **changes)
 
     def select(self, url, rows, **fields):
