@@ -56,7 +56,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_response(307 if self.path == "/redirect" else server.status)
             self.send_header("Location", f"{server.url}/moved")
             self.end_headers()
-            self.wfile.write(b"thanks")
+            self.wfile.write(b"" if server.status == 204 else b"thanks")
             while self.path == "/endless":
                 self.wfile.write(b"x" * 65536)
             while self.path == "/drip" and not server.let_go.wait(0.05):
