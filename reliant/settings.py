@@ -70,8 +70,6 @@ elif _database.get("ENGINE") == "django.db.backends.postgresql":
     _database["ENGINE"] = "reliant.lib.postgresql"
     _database["OPTIONS"] = {
         "connect_timeout": 5,
-        # Only the hand-written statements are prepared: the ORM binds on the client.
-        "prepare_threshold": 0,
         "pool": {
             "min_size": 1,
             "max_size": env.int("RELIANT_DATABASE_CONNECTIONS", 10),
@@ -196,7 +194,7 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"json": {"()": "reliant.lib.logs.JsonFormatter"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+    "handlers": {"stderr": {"class": "reliant.lib.logs.BatchingHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "reliant": {"level": env.str("RELIANT_LOG_LEVEL", "INFO").upper()},

@@ -9,7 +9,7 @@ from django.core.handlers.exception import convert_exception_to_response
 from django.core.handlers.wsgi import WSGIHandler
 from django.core.signals import got_request_exception
 from django.dispatch import receiver
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.urls import ResolverMatch, get_resolver
 
 from reliant import llm
@@ -49,7 +49,12 @@ _browser, _api = BrowserHandler(), ApiHandler()
 
 def _dispatch(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
     handler = _browser if environ["PATH_INFO"].startswith(BROWSER_PATHS) else _api
-    return handler(environ, start_response)
+    response = handler(environ, start_response)
+    if not isinstance(response, HttpResponse):
+        return response
+    # Granian streams anything but a list, chunk by chunk, at several times the cost.
+    response.close()
+    return [response.content]
 
 
 application = Gateway(_dispatch)

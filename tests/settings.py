@@ -25,3 +25,4 @@ PASSWORD_HASHERS = [
     "django.contrib.auth.hashers.MD5PasswordHasher",
     "django.contrib.auth.hashers.PBKDF2PasswordHasher",
 ]
+LOGGING["loggers"]["reliant"]["level"] = "WARNING"  # noqa: F405

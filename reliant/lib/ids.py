@@ -1,11 +1,20 @@
 import hashlib
-import secrets
+import os
+import random
 import time
+
+# Ids are not secrets, and the system's randomness costs a call that lets go of the GIL.
+_random = random.Random()
+os.register_at_fork(after_in_child=_random.seed)
+
+
+def random_hex() -> str:
+    return f"{_random.getrandbits(64):016x}"
 
 
 def new_id(prefix: str = "c") -> str:
-    """An unguessable id that sorts by time, so that new rows go to the end of an index."""
-    return f"{prefix}{time.time_ns() // 1_000_000:011x}{secrets.token_hex(8)}"
+    """An id that sorts by time, so that new rows go to the end of an index."""
+    return f"{prefix}{time.time_ns() // 1_000_000:011x}{random_hex()}"
 
 
 def digest(text: str) -> str:

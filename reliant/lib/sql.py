@@ -14,6 +14,7 @@ import psycopg
 from django.conf import settings
 from django.db import connections, transaction
 
+from reliant.lib import prepared
 from reliant.lib.postgresql.base import is_alive
 
 Row = tuple[Any, ...]
@@ -48,11 +49,11 @@ def fetch(statement: str, params: Mapping[str, Any]) -> list[Row]:
             return rows
     with database.wrap_database_errors:
         if database.connection is not None:
-            return psycopg.Cursor(database.connection).execute(statement, params).fetchall()
+            return prepared.execute(database.connection, statement, params)
         while not is_alive(borrowed := _pool().getconn()):
             _pool().putconn(borrowed)
         try:
-            return psycopg.Cursor(borrowed).execute(statement, params).fetchall()
+            return prepared.execute(borrowed, statement, params)
         finally:
             _pool().putconn(borrowed)
 

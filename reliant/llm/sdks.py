@@ -15,6 +15,17 @@ if TYPE_CHECKING:
     import anthropic
     import openai
 
+# On every call the SDKs deep-copy the default of each option that is left out, and draw a key for
+# retries that they are told not to make.
+_SPELLED_OUT: Any = {
+    "params": {},
+    "headers": {},
+    "max_retries": 0,
+    "timeout": None,
+    "security": {"bearer_auth": True},
+    "idempotency_key": "unused",
+}
+
 
 @dataclass(frozen=True)
 class Client:
@@ -26,7 +37,9 @@ class Client:
 
     async def post(self, body: bytes) -> httpx2.Response:
         try:
-            return await self.sdk.post(self.url, content=body, cast_to=httpx2.Response)
+            return await self.sdk.post(
+                self.url, content=body, cast_to=httpx2.Response, options=_SPELLED_OUT
+            )
         except self.status_error as error:
             return error.response
         except self.connection_error as error:

@@ -52,13 +52,14 @@ class HttpClient(httpx2.AsyncClient):
         return self._sessions[process]
 
     def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
-        return httpx2.Request(method, url, headers=parts["headers"], content=parts["content"])
+        body = httpx2.ByteStream(parts["content"])
+        return httpx2.Request(method, url, headers=parts["headers"], stream=body)
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        headers = request.headers.multi_items()
+        headers, content = request.headers.multi_items(), await request.aread()
         try:
             async with self._session().post(
-                str(request.url), data=request.content, headers=headers, allow_redirects=False
+                str(request.url), data=content, headers=headers, allow_redirects=False
             ) as reply:
                 body = await _read(reply)
         except aiohttp.ClientError as error:

@@ -3,7 +3,6 @@
 import io
 import json
 import logging
-import secrets
 import threading
 import time
 from collections.abc import Iterable
@@ -13,6 +12,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from django.conf import settings
 
 from reliant.lib import logs
+from reliant.lib.ids import random_hex
 from reliant.operations.meters import Meters
 
 logger = logging.getLogger("reliant.request")
@@ -42,7 +42,7 @@ class Gateway:
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         started = time.monotonic()
-        request_id = secrets.token_hex(8)
+        request_id = random_hex()
         logs.request_id.set(request_id)
 
         def start(status: str, headers: list[tuple[str, str]], *exc_info: Any) -> Any:

@@ -1,9 +1,11 @@
 """Serves the application on granian's threads."""
 
+import gc
 import multiprocessing
 import os
 import resource
 import socket
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -33,7 +35,13 @@ def _exit_with_parent() -> None:
 def _load_application() -> Any:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "reliant.settings")
-    return import_string("reliant.wsgi.application")
+    application = import_string("reliant.wsgi.application")
+    # What is loaded by now stays for good, and a request leaves little cyclic garbage.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    # Each thread that waits for the GIL wakes this often: at 5 ms, a thousand do little else.
+    sys.setswitchinterval(0.02)
+    return application
 
 
 def check_port_is_free(host: str, port: int) -> None:

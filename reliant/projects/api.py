@@ -116,8 +116,11 @@ class ProjectView(PublicView):
     def project_id(self) -> int:
         return self.caller.project_id
 
+    def perform_authentication(self, request: Request) -> None:
+        # Directly, because DRF's lazy `request.user` works by raising and catching exceptions.
+        _, self.caller = request.authenticators[0].authenticate(request)  # type: ignore[index,misc]
+
     def check_permissions(self, request: Request) -> None:
-        self.caller = request.auth  # type: ignore[assignment]
         if self.caller.rate_limit:
             keys.count_against_rate_limit(self.caller)
         if not self.caller.can_manage and request.method not in self.any_key:

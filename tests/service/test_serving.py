@@ -53,9 +53,10 @@ def test_bodies_and_logs(api, provider, start_server):
     chunked = client.post("/execute", content=iter([body[:20], body[20:]]))
     too_big = client.post("/execute", content=iter([b" " * 1024 * 1024] * 2 + [body]))
     client.get("/memory/threads/someone?end_user_id=someone")
-    client.get("/no/route/for/someone")
+    last = client.get("/no/route/for/someone")
 
     assert (chunked.status_code, too_big.status_code) == (200, 413)
+    wait_for(lambda: last.headers["X-Request-Id"] in server.log)
     lines = [json.loads(line) for line in server.log.splitlines() if line.startswith("{")]
     [line] = [line for line in lines if line["request_id"] == chunked.headers["X-Request-Id"]]
     assert (line["method"], line["route"], line["status"]) == ("POST", "execute", 200)

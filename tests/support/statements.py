@@ -6,7 +6,7 @@ from unittest.mock import patch
 import psycopg
 from django.db import connection
 
-from reliant.lib import sql
+from reliant.lib import prepared, sql
 
 
 @contextmanager
@@ -19,7 +19,14 @@ def statements():
             seen.append(str(query))
             return execute(cursor, query, *args, **kwargs)
 
-        with patch.object(psycopg.Cursor, "execute", recording):
+        def recording_prepared(connection, statement, params, execute=prepared.execute):
+            seen.append(statement)
+            return execute(connection, statement, params)
+
+        with (
+            patch.object(psycopg.Cursor, "execute", recording),
+            patch.object(prepared, "execute", recording_prepared),
+        ):
             yield seen
         return
     connection.ensure_connection()
