@@ -135,6 +135,7 @@ AXES_SENSITIVE_PARAMETERS = ["username", "ip_address", "next"]
 INSTALLED_APPS = [
     "reliant.operations",
     "reliant.dashboard.apps.DashboardConfig",
+    "reliant.reference",
     "reliant.privacy",
     "pals",
     "memory",
@@ -150,6 +151,7 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django.contrib.humanize",
     "axes",
+    "drf_spectacular_sidecar",
 ]
 # For pages in a browser. The API runs without middleware: see reliant.wsgi.
 MIDDLEWARE = [

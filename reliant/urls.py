@@ -5,6 +5,7 @@ from django.views.generic import RedirectView
 import memory.urls
 import pals.urls
 import reliant.privacy.urls
+import reliant.reference.urls
 import reliant.webhooks.urls
 import schemas.urls
 from reliant.operations import prometheus, views
@@ -15,6 +16,7 @@ urlpatterns = [
     *schemas.urls.urlpatterns,
     *reliant.webhooks.urls.urlpatterns,
     *reliant.privacy.urls.urlpatterns,
+    *reliant.reference.urls.urlpatterns,
     path("health", views.HealthView.as_view()),
     path("ready", views.ReadyView.as_view()),
     path("prometheus", prometheus.scrape),

@@ -1,5 +1,6 @@
 """Real server and command processes, on the test's database."""
 
+import json
 import os
 import signal
 import socket
@@ -8,6 +9,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 
@@ -60,6 +62,11 @@ class Server:
     @property
     def log(self):
         return self.log_path.read_text()
+
+    def answered(self):
+        """The `method`, `route` and `status` of each request so far."""
+        lines = [json.loads(line) for line in self.log.splitlines() if '"route"' in line]
+        return [SimpleNamespace(**line) for line in lines]
 
     def is_listening(self):
         with socket.socket() as client:

@@ -1,0 +1,1 @@
+"""The API reference. It describes the views from outside, so it adds nothing to a request."""

@@ -1,0 +1,167 @@
+"""Tells drf-spectacular about one route, and about our own fields."""
+
+import inspect
+import re
+from http import HTTPStatus
+from typing import Any
+
+from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.utils import OpenApiExample, OpenApiParameter, OpenApiRequest, OpenApiResponse
+from rest_framework import serializers
+
+from pals.api.base import V2View
+from reliant.privacy import export_shapes
+from reliant.privacy.serializers import NamedLeftoverSerializer
+from reliant.projects.api import ProjectView
+from reliant.projects.fields import AnyJSON, Identifier
+from reliant.reference import samples
+from reliant.reference.refusals import needs_can_manage, refusals
+from reliant.reference.route import Reply, Route
+
+SECURITY_SCHEMES = {
+    "ReliantKey": {
+        "type": "apiKey",
+        "in": "header",
+        "name": "X-Reliant-Key",
+        "description": "A project's key, for every route outside `/v2`.",
+    },
+    "V2Key": {
+        "type": "apiKey",
+        "in": "header",
+        "name": "x-api-key",
+        "description": "The same key, for the routes under `/v2`.",
+    },
+    "OperatorToken": {
+        "type": "http",
+        "scheme": "bearer",
+        "description": "`RELIANT_PROMETHEUS_TOKEN`, for `/prometheus` alone.",
+    },
+}
+
+_PATH_PARAMETERS = {
+    "schema_id": "A version's id, or the slug for the latest version.",
+    "tag": "The tag's name, percent-encoded. It may hold slashes.",
+}
+_IDEMPOTENCY_KEY = OpenApiParameter(
+    "Idempotency-Key",
+    {"type": "string", "minLength": 1, "maxLength": 255},
+    OpenApiParameter.HEADER,
+    description="A random value. A repeat with it gets the first reply, and calls no model.",
+)
+
+
+def _reply_header(name: str, description: str, statuses: Any) -> OpenApiParameter:
+    where = OpenApiParameter.HEADER
+    return OpenApiParameter(name, str, where, description=description, response=statuses)
+
+
+def _examples(values: dict[str, Any]) -> list[OpenApiExample]:
+    return [OpenApiExample(title, value) for title, value in values.items() if value is not None]
+
+
+class RouteInspector(AutoSchema):
+    def __init__(self, route: Route, subject: str) -> None:
+        super().__init__()
+        self.route, self.subject = route, subject
+
+    def _sentences(self) -> list[str]:
+        handler = getattr(self.view, self.method.lower(), None)
+        text = self.route.summary or handler.__doc__ or type(self.view).__mro__[1].__doc__ or ""
+        return inspect.cleandoc(text).split(". ", 1)
+
+    def get_operation_id(self) -> str:
+        return self.route.name
+
+    def get_tags(self) -> list[str]:
+        return [self.subject]
+
+    def get_summary(self) -> str:
+        return self._sentences()[0].removesuffix(".")
+
+    def get_description(self) -> str:
+        parts = [*self._sentences()[1:], self.route.note]
+        if isinstance(self.view, ProjectView):
+            manages = needs_can_manage(self.route, self.view)
+            parts.append("Needs a key with `can_manage`." if manages else "Any key may do this.")
+        return "\n\n".join(filter(None, parts))
+
+    def get_auth(self) -> Any:
+        if isinstance(self.view, ProjectView):
+            return [{"V2Key" if isinstance(self.view, V2View) else "ReliantKey": []}]
+        return [{"OperatorToken": []}] if 401 in self.route.replies else [{}]
+
+    def get_override_parameters(self) -> Any:
+        parameters: list[Any] = [
+            OpenApiParameter(
+                name,
+                {"type": "string", "minLength": 1},
+                OpenApiParameter.PATH,
+                description=_PATH_PARAMETERS.get(name, ""),
+                examples=_examples({name: samples.BY_NAME[name]}),
+            )
+            for name in re.findall(r"{(\w+)}", self.route.path)
+        ]
+        if self.route.query:
+            parameters.append(self.route.query)
+        if self.route.idempotent:
+            replayed = _reply_header("Idempotent-Replayed", "`true` on a repeat.", [200, 207])
+            parameters += [_IDEMPOTENCY_KEY, replayed]
+        return [
+            *parameters,
+            _reply_header("Retry-After", "Seconds to wait, where that is known.", [409, 429, 503]),
+        ]
+
+    def get_request_serializer(self) -> Any:
+        body, examples = self.route.body, _examples(dict(self.route.examples))
+        return body and OpenApiRequest(body, examples=examples)
+
+    def get_response_serializers(self) -> Any:
+        responses = {}
+        for status, reply in sorted(
+            {**self.route.replies, **refusals(self.route, self.view)}.items()
+        ):
+            if not isinstance(reply, Reply):
+                reply = Reply(f"{HTTPStatus(status).phrase}.", reply)
+            examples = _examples({"Example": reply.example})
+            responses[status, reply.media_type] = OpenApiResponse(
+                reply.body, reply.description, examples
+            )
+        return responses
+
+    def get_serializer_name(self, serializer: Any, direction: Any) -> str:
+        name = type(serializer).__name__.removesuffix("Request")
+        return f"Exported{name}" if type(serializer).__module__ == export_shapes.__name__ else name
+
+    def _is_list_view(self, serializer: Any = None) -> bool:
+        """Every list is wrapped in an object, whatever its path suggests."""
+        return False
+
+    def _map_basic_serializer(self, serializer: Any, direction: Any) -> Any:
+        schema = super()._map_basic_serializer(serializer, direction)  # type: ignore[no-untyped-call]
+        # A base class's docstring describes only a part.
+        if not type(serializer).__doc__:
+            schema.pop("description", None)
+        return schema
+
+    def _map_serializer_field(
+        self, field: Any, direction: Any, bypass_extensions: bool = False
+    ) -> Any:
+        schema: dict[str, Any]
+        if isinstance(field, AnyJSON):
+            schema = {"description": field.help_text or "Any JSON value."}
+        elif isinstance(field, serializers.SlugRelatedField):
+            return {"type": "string"}
+        elif getattr(field, "method_name", None) == "get_unattributed":
+            item = self.resolve_serializer(NamedLeftoverSerializer(), direction)
+            return {"type": "array", "items": item.ref}
+        else:
+            schema = super()._map_serializer_field(field, direction, bypass_extensions)  # type: ignore[no-untyped-call]
+        # A query string has only text, and an example there would be sent by "Try it out".
+        if self.route.query and isinstance(field.root, self.route.query):
+            return schema
+        if isinstance(field, Identifier):
+            schema["type"] = ["string", "integer", *(["null"] if field.allow_null else [])]
+        is_value = not isinstance(field, serializers.BaseSerializer | serializers.BooleanField)
+        if is_value and direction == "response" and field.field_name in samples.BY_NAME:
+            schema["examples"] = [samples.BY_NAME[field.field_name]]
+        return schema

@@ -1,0 +1,28 @@
+"""Every route, by subject, in the order in which a newcomer needs them."""
+
+from reliant.reference.routes import (
+    conversations,
+    execute,
+    figures,
+    memory,
+    pals,
+    privacy,
+    schemas,
+    service,
+    stores,
+    webhooks,
+)
+
+SUBJECTS = [
+    schemas.SCHEMAS,
+    execute.EXECUTE,
+    memory.MEMORY,
+    pals.PALS,
+    conversations.CONVERSATIONS,
+    stores.STORES,
+    stores.TAGS,
+    privacy.PRIVACY,
+    figures.FIGURES,
+    webhooks.WEBHOOKS,
+    service.SERVICE,
+]

@@ -1,0 +1,38 @@
+from memory.api.importing import ImportResult
+from memory.api.search import SearchRequest, SearchResults
+from memory.api.threads import ThreadList, ThreadQuery, ThreadSerializer, TurnList
+from memory.serializers import ImportRequest
+from reliant.projects.paging import PageQuery
+from reliant.reference.route import DELETED, Route, Subject
+from reliant.reference.samples import END_USER, JOAO, PROMPT
+
+_ONE = "/memory/threads/{conversation_id}"
+_WHOSE = {"schema_id": "contact", "end_user_id": END_USER}
+_TURN = {"input": PROMPT, "output": JOAO, "created_at": "2026-03-02T14:05:00Z"}
+_NO_SCHEMA = {404: "There is no such schema."}
+
+MEMORY = Subject(
+    "Memory",
+    "What execute remembers: a thread of turns for each schema, `end_user_id` and `external_id`.",
+    [
+        Route("GET /memory/threads", "list_threads", {200: ThreadList}, query=ThreadQuery),
+        Route(f"GET {_ONE}", "get_thread", {200: ThreadSerializer}),
+        Route(f"DELETE {_ONE}", "delete_thread", DELETED),
+        Route(f"GET {_ONE}/turns", "list_turns", {200: TurnList}, query=PageQuery),
+        Route(f"DELETE {_ONE}/turns/{{turn_id}}", "delete_turn", DELETED),
+        Route(
+            "POST /memory/search",
+            "search_turns",
+            {200: SearchResults, **_NO_SCHEMA},
+            body=SearchRequest,
+            examples={"Search": {**_WHOSE, "query": "email", "limit": 5}},
+        ),
+        Route(
+            "POST /memory/import",
+            "import_turns",
+            {200: ImportResult, 409: "The person was erased meanwhile.", **_NO_SCHEMA},
+            body=ImportRequest,
+            examples={"One turn": {**_WHOSE, "turns": [_TURN]}},
+        ),
+    ],
+)

@@ -1,0 +1,69 @@
+"""A project that has one of everything, so that any route can be called with real ids."""
+
+import secrets
+from copy import deepcopy
+
+from pals.models import Learning, LearningState
+from reliant.reference.routes import SUBJECTS
+from tests.pals.stage import CHARLIE, Stage, is_extraction, ok
+from tests.support.api import JOAO, Api
+
+ROUTES = [route for subject in SUBJECTS for route in subject.routes]
+PERSON = "wen"
+
+
+def closed(document):
+    """The document, changed so that a reply may have no key that it does not list."""
+    document = deepcopy(document)
+    for name, schema in document["components"]["schemas"].items():
+        if "properties" in schema and not name.endswith("Request"):
+            schema["additionalProperties"] = False
+    return document
+
+
+class World:
+    def __init__(self, provider, receiver):
+        self.api = api = Api.for_new_project(secrets.token_hex(8))
+        stage = Stage(api, provider)
+        stage.extracts("I live in Ghent", "Lives in Ghent")
+        provider.respond_with(lambda asked: stage.model(asked) if is_extraction(asked) else JOAO)
+
+        api.create_schema(memory_enabled=True, memory_recall=True)
+        once = {"Idempotency-Key": "first"}
+        call = {"schema_id": "contact", "provider": "openai", "model": "test-model"}
+        call |= {"prompt": "My email is joao@empresa.com", "end_user_id": PERSON}
+        executed = ok(api.post("/execute", json=call, headers=once))
+        thread = executed["conversation_id"]
+
+        stage.talk(PERSON, "I live in Ghent", callback_url=receiver.url)
+        stage.talk(PERSON, "I live in Ghent", tags=["class/7b", f"{PERSON}-{CHARLIE}"])
+        unlearned = stage.talk("ines", "Hello")
+        Learning.objects.filter(conversation=unlearned).update(state=LearningState.FAILED)
+        webhook = api.post("/webhooks", json={"name": "Alerts", "url": receiver.url}).json()
+        ok(api.post("/privacy/export", json={"end_user_id": PERSON}))
+
+        self._ids = {
+            "schema_id": "contact",
+            "execution_id": executed["metadata"]["execution_id"],
+            "turn_id": api.turns(thread)[0]["turn_id"],
+            "pal_id": CHARLIE,
+            "conversation_id": stage.start(PERSON),
+            "memory_store_id": stage.store(PERSON).rpartition("/")[2],
+            "tag": "class/7b",
+            "webhook_id": webhook["id"],
+            "receipt_id": ok(api.get("/privacy/receipts"))["receipts"][0]["receipt_id"],
+        }
+        self._by_part_of_path = {
+            "/memory/threads": {"conversation_id": thread},
+            "/retry-learning": {"conversation_id": unlearned},
+            "/pinned": {"memory_id": stage.pin(PERSON, "Is vegan")["memory_id"]},
+            "/facts": {"memory_id": stage.facts(PERSON)[0]["memory_id"]},
+            "/memories": {"memory_id": stage.memories("class/7b")[0]["memory_id"]},
+        }
+
+    def ids(self, route):
+        ids = dict(self._ids)
+        for part, own in self._by_part_of_path.items():
+            if part in route.path:
+                ids |= own
+        return ids
