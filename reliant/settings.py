@@ -56,6 +56,9 @@ except ValueError as error:
 
 # Database
 
+# There, nothing may outlive a transaction: no prepared statement, and no server-side cursor.
+BEHIND_PGBOUNCER = env.bool("RELIANT_BEHIND_PGBOUNCER", False)
+
 _database = env.db_url_config(env.str("DATABASE_URL", "") or "sqlite://")
 if _database.get("ENGINE") == "django.db.backends.sqlite3":
     if _database["NAME"] == ":memory:":
@@ -79,10 +82,7 @@ elif _database.get("ENGINE") == "django.db.backends.postgresql":
         },
         **_database.get("OPTIONS", {}),
     }
-    if env.bool("RELIANT_BEHIND_PGBOUNCER", False):
-        # Both would outlive a transaction, after which the session is someone else's.
-        _database["OPTIONS"]["prepare_threshold"] = None
-        _database["DISABLE_SERVER_SIDE_CURSORS"] = True
+    _database["DISABLE_SERVER_SIDE_CURSORS"] = BEHIND_PGBOUNCER
 else:
     raise ImproperlyConfigured("DATABASE_URL must start with postgres:// or sqlite://.")
 DATABASES = {"default": _database}

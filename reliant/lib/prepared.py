@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any
 
 import psycopg
+from django.conf import settings
 from psycopg import errors, pq
 from psycopg.adapt import PyFormat, Transformer
 
@@ -43,13 +44,16 @@ def execute(
     if not connection.autocommit and libpq.transaction_status == pq.TransactionStatus.IDLE:
         # psycopg leaves this to the transaction's first statement.
         _checked(libpq, libpq.exec_(b"BEGIN"))
-    key = statement, transformer.types
-    if key not in session.names:
-        name = b"reliant_%d" % len(session.names)
-        _checked(libpq, libpq.prepare(name, query, transformer.types))
-        session.names[key] = name
-    result = _checked(libpq, libpq.exec_prepared(session.names[key], values, transformer.formats))
-    transformer.set_pgresult(result)
+    if settings.BEHIND_PGBOUNCER:
+        result = libpq.exec_params(query, values, transformer.types, transformer.formats)
+    else:
+        key = statement, transformer.types
+        if key not in session.names:
+            name = b"reliant_%d" % len(session.names)
+            _checked(libpq, libpq.prepare(name, query, transformer.types))
+            session.names[key] = name
+        result = libpq.exec_prepared(session.names[key], values, transformer.formats)
+    transformer.set_pgresult(_checked(libpq, result))
     return transformer.load_rows(0, result.ntuples, tuple)
 
 

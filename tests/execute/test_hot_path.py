@@ -1,7 +1,9 @@
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 
 from reliant.lib import sql
+from reliant.projects.models import EndUser
+from reliant.projects.people import ensure_person
 from tests.support.api import JOAO
 from tests.support.statements import statements
 
@@ -35,3 +37,21 @@ def test_no_connection_is_held_while_the_model_thinks(api, provider):
         api.execute(end_user_id="ana")
 
     assert held == [0, 0]
+
+
+@pytest.mark.skipif(not sql.POSTGRESQL, reason="only PostgreSQL prepares statements")
+@pytest.mark.parametrize("pgbouncer", [False, True])
+def test_statements_are_prepared_except_behind_pgbouncer(settings, pgbouncer):
+    settings.BEHIND_PGBOUNCER = pgbouncer
+    statement = (
+        f"SELECT count(*) FROM pg_prepared_statements WHERE statement LIKE %(own)s -- {pgbouncer}"
+    )
+
+    assert sql.fetch(statement, {"own": f"%-- {pgbouncer}"}) == [(0 if pgbouncer else 1,)]
+
+
+def test_a_hand_written_statement_joins_the_transaction_that_it_opens(api):
+    with pytest.raises(ZeroDivisionError), transaction.atomic():
+        ensure_person(api.project.pk, "ana") / 0
+
+    assert not EndUser.objects.exists()
