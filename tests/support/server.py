@@ -46,13 +46,13 @@ def wait_for(condition, seconds=60):
 
 
 class Server:
-    def __init__(self, log_path, arguments, environ, command="serve"):
+    def __init__(self, log_path, arguments, environ, command="serve", program=MANAGE):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log_path = log_path
         with log_path.open("w") as log:
             self.process = subprocess.Popen(
-                [*MANAGE, command, "--port", str(self.port), *arguments],
+                [*program, command, "--port", str(self.port), *arguments],
                 env=environment(**environ),
                 stdout=log,
                 stderr=log,

@@ -1,0 +1,23 @@
+"""A scripted model that knows only what it is sent, so it remembers only what is injected."""
+
+import re
+
+from tests.pals.stage import claim, is_extraction, numbered
+
+_DETAILS = {
+    "name": r"[Mm]y name is ([^,.<]+)",
+    "email": r"([\w.]+@[\w.]+\w)",
+    "phone": r"phone is ([\d() -]+\d)",
+}
+
+
+def answer(request):
+    if is_extraction(request):
+        said = numbered("participant", request)
+        facts = [claim(line, line, number) for number, line in said.items()]
+        return {"facts": facts, "summary": "They introduced themselves."}
+    if '"email"' not in request.text:
+        return "I see."
+    found = {name: re.findall(pattern, request.prompt) for name, pattern in _DETAILS.items()}
+    contact = {name: values[-1] if values else None for name, values in found.items()}
+    return {**contact, "name": contact["name"] or "Unknown"}
