@@ -113,17 +113,18 @@ def test_a_deleted_fact_is_not_learned_again_unless_it_is_said_again(stage):
     assert [len(fact["sources"]) for fact in stage.facts("anna")] == [1]
 
 
-def test_a_fact_deleted_while_its_conversation_is_being_learned_stays_deleted(stage, provider):
+@pytest.mark.parametrize("during", ["blah", "badge"])
+def test_a_fact_deleted_while_its_conversation_is_learned_stays_deleted(stage, provider, during):
     stage.extracts("Nursing is my job", "Nursing is their job", repeats="Is a nurse")
-    said = ["I'm a nurse", "blah " * 2390, "Nursing is my job", "I'm a nurse", "My badge is 5521"]
+    said = ["I'm a nurse", "blah " * 2397, "Nursing is my job", "I'm a nurse", "My badge is 5521"]
     stage.talk("anna", *said, learn=False)
 
-    def delete_before_the_last_passage(request):
-        if "badge" in request.prompt:
+    def delete_during_a_later_passage(request):
+        if during in request.prompt:
             delete_fact(stage, "Is a nurse")
         return stage.model(request)
 
-    provider.respond_with(delete_before_the_last_passage)
+    provider.respond_with(delete_during_a_later_passage)
     run_jobs()
     assert stage.known("anna") == ["Has badge 5521"] and Conversation.objects.get().summary == ""
 
