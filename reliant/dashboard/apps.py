@@ -1,4 +1,4 @@
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 from django.contrib.admin import apps as admin_apps
 from django.db.models.signals import post_migrate
 
@@ -9,7 +9,7 @@ class DashboardConfig(AppConfig):
     def ready(self) -> None:
         from reliant.dashboard.access import create_groups
 
-        post_migrate.connect(create_groups, sender=self.apps.get_app_config("auth"))
+        post_migrate.connect(create_groups, sender=apps.get_app_config("auth"))
 
 
 class DashboardAdminConfig(admin_apps.AdminConfig):

@@ -12,7 +12,7 @@ from django.contrib.admin.models import DELETION, LogEntry
 from django.contrib.admin.options import get_content_type_for_model
 from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
-from django.db.models import Model, QuerySet
+from django.db.models import F, Model, QuerySet
 from django.forms import BaseForm
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed
 from django.shortcuts import redirect
@@ -27,6 +27,8 @@ from reliant.projects.models import EndUser
 
 M = TypeVar("M", bound=Model)
 View = TypeVar("View", bound=Callable[..., HttpResponse])
+
+NAMED_ROWS = 5
 
 site = cast(Dashboard, admin.site)
 
@@ -78,10 +80,10 @@ def confirmation(
     return site.render(request, template, repeated=repeated, **context)
 
 
-def visible(request: HttpRequest, model: type[M]) -> QuerySet[M]:
+def visible(request: HttpRequest, model: type[M], *, picked: bool = False) -> QuerySet[M]:
     """The rows that the user may see on the model's own pages: none without the permission."""
-    subject = site.get_model_admin(model)
-    rows: QuerySet[M] = subject.get_queryset(request)
+    subject = cast("ProjectAdmin[M]", site.get_model_admin(model))
+    rows = subject.in_projects(request, picked=picked)
     return rows if subject.has_view_permission(request) else rows.none()
 
 
@@ -93,6 +95,8 @@ class ProjectAdmin(ListAdmin[M]):
     person_path: str | None = None
     # The list's first ordering, where an index has it right after the project.
     newest_by: str | None = None
+    # Filters that leave only the rows of one person, thread or the like.
+    picking_filters: tuple[str, ...] = ("person", "thread", "store", "tag", "webhook")
     # Which of "add", "change" and "delete" there are pages for.
     verbs: tuple[str, ...] = ()
     delete_label = "Delete"
@@ -106,8 +110,19 @@ class ProjectAdmin(ListAdmin[M]):
     def stored(self) -> QuerySet[M]:
         return self.model._default_manager.all()
 
+    def _picked(self, request: HttpRequest) -> bool:
+        return any(request.GET.get(name) for name in self.picking_filters)
+
     def get_queryset(self, request: HttpRequest) -> QuerySet[M]:
-        rows = self.stored().filter(**{f"{self.project_path}__in": list(project_names(request))})
+        return self.in_projects(request, picked=self._picked(request))
+
+    def in_projects(self, request: HttpRequest, *, picked: bool = False) -> QuerySet[M]:
+        """`picked` says that another filter finds the few rows wanted, by a better index."""
+        # SQLite cannot tell which index is better. Adding 0 keeps it off the project's.
+        rows, column = self.stored(), self.project_path
+        if picked:
+            rows, column = rows.alias(unindexed=F(column) + 0), "unindexed"
+        rows = rows.filter(**{f"{column}__in": list(project_names(request))})
         erased = EndUser.objects.filter(erased_at__isnull=False)
         return rows.exclude(**{f"{self.person_path}__in": erased}) if self.person_path else rows
 
@@ -158,7 +173,9 @@ class ProjectAdmin(ListAdmin[M]):
         return [column for column in self.list_display if several or column != "project"]
 
     def narrow(self, request: HttpRequest, rows: QuerySet[M], count: int) -> QuerySet[M]:
-        return newest(request, rows, self.newest_by, count) if self.newest_by else rows
+        if self.newest_by and not self._picked(request):
+            return newest(request, rows, self.newest_by, count)
+        return rows
 
     # One row
 
@@ -218,6 +235,10 @@ class ProjectAdmin(ListAdmin[M]):
 
     # Deleting
 
+    def describe(self, row: M) -> str:
+        """Names a row in the question. Unlike `str`, it is never stored, so it may be personal."""
+        return str(row)
+
     def deletion_counts(self, rows: QuerySet[M]) -> dict[str, int]:
         """What else goes with these rows."""
         return {}
@@ -243,7 +264,9 @@ class ProjectAdmin(ListAdmin[M]):
         here = request.get_full_path()
         return self._delete(request, rows.order_by(), here, here)
 
-    def _delete(self, request: HttpRequest, rows: QuerySet[M], back: str, then: str) -> Any:
+    def _delete(
+        self, request: HttpRequest, rows: QuerySet[M], back: str, then: str
+    ) -> HttpResponse:
         names = self.opts.verbose_name, self.opts.verbose_name_plural
         number = rows[: self.bulk_limit + 1].count()
         if number > self.bulk_limit:
@@ -255,9 +278,12 @@ class ProjectAdmin(ListAdmin[M]):
         what = counted(number, *names)
         # More rows may match than when the question was asked. Then it is asked again.
         if not confirmed(request) or request.POST.get("shown", str(number)) != str(number):
+            first = self.listed(list(rows.values_list("pk", flat=True)[:NAMED_ROWS]))
             return confirmation(
                 request,
                 title=f"{self.delete_label} {what}?",
+                named=[self.describe(row) for row in first],
+                unnamed=number - len(first),
                 counts=self.deletion_counts(rows),
                 warning=self.delete_warning,
                 button=f"{self.delete_label} {what}",

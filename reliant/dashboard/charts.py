@@ -35,7 +35,7 @@ class Chart:
     title: str
     series: Sequence[Series]
     columns: list[Column]
-    gridlines: list[tuple[float, str]]
+    gridlines: list[tuple[int, str]]
     slot: float
 
 

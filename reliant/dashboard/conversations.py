@@ -95,6 +95,9 @@ class ConversationAdmin(ProjectAdmin[Conversation]):
         conversations.end_conversation(row)
         return self.done(request, row, "Ended the conversation.")
 
+    def describe(self, row: Conversation) -> str:
+        return f"With {row.pal}, {row.created_at:%Y-%m-%d %H:%M} UTC"
+
     def deletion_counts(self, rows: QuerySet[Conversation]) -> dict[str, int]:
         return rows.aggregate(Messages=Sum("message_count", default=0))
 

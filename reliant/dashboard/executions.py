@@ -21,11 +21,12 @@ def _of_schema(schema_id: str) -> Q:
 
 
 def turns_shown(execution: Execution) -> dict[str, Any]:
-    """The injected turns that still exist. The log has their ids, never their text."""
+    """The injected and recalled turns that still exist. The log has their ids, never their text."""
     shown: log.MemoryShown = execution.memory
-    turns = Turn.objects.filter(thread=execution.conversation_id, pk__in=shown["injected"])
+    ids = {*shown["injected"], *shown["recalled"]}
+    turns = Turn.objects.filter(thread=execution.conversation_id, pk__in=ids)
     kept = list(turns.order_by("created_at", "id"))
-    return {"turns": kept, "gone": len(shown["injected"]) - len(kept)}
+    return {"turns": kept, "gone": len(ids) - len(kept)}
 
 
 @admin.register(Execution)

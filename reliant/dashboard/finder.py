@@ -53,7 +53,11 @@ def find(request: HttpRequest) -> HttpResponse:
     ]
     if len(found) == 1:
         return redirect(url_of(found[0]))
-    context = {"people": people, "tags": tags, "receipts": receipts_about(request, text)}
+    context: dict[str, Any] = {
+        "people": people,
+        "tags": tags,
+        "receipts": receipts_about(request, text),
+    }
     if not found and access.may(request, "projects.view_enduser"):
         context |= _instead(request, text)
     can_export = access.may(request, *access.VIEW_MEMORY)

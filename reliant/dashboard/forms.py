@@ -102,9 +102,9 @@ class JSONText(forms.Field):
         except jsontext.InvalidJSON as error:
             raise forms.ValidationError(f"Not valid JSON: {error}") from None
 
-    def has_changed(self, initial: Any, data: Any) -> bool:
+    def has_changed(self, initial: str | None, data: Any) -> bool:
         try:
             # As text, because key order matters to a model.
-            return self.show(self.to_python(data)) != initial
+            return self.show(self.to_python(data)) != (initial or "")
         except forms.ValidationError:
             return True

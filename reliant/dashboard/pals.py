@@ -3,9 +3,9 @@
 from django import forms
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
-from pals.api.pal_document import NewPal
 
 from pals import definitions
+from pals.api.pal_document import NewPal
 from pals.models import Pal
 from reliant.dashboard import lists
 from reliant.dashboard.base import ProjectAdmin

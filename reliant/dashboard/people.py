@@ -81,6 +81,7 @@ def _erase(request: HttpRequest, project_id: int, identifier: str, back: str) ->
 
 @admin.register(EndUser)
 class PersonAdmin(ProjectAdmin[EndUser]):
+    newest_by = "created_at"
     verbs = ("delete",)
     intro = "Everyone whom a call or a conversation has named, the newest first."
     empty_text = "Someone appears here with the first call that has their end_user_id."
@@ -94,14 +95,19 @@ class PersonAdmin(ProjectAdmin[EndUser]):
         "threads_n": lists.count_of(ConversationThread, "end_user"),
         "stores_n": lists.count_of(MemoryStore, "end_user"),
     }
-    list_filter = (lists.project_filter(), lists.age_filter("arrival", "created_at"))
-    ordering = ("-pk",)
+    list_filter = (lists.project_filter(), lists.age_filter("added", "created_at"))
+    ordering = ("-created_at", "-id")
 
     def stored(self) -> QuerySet[EndUser]:
         return EndUser.objects.filter(erased_at=None)
 
     def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
         return queryset.filter(digest=digest(search_term)) if search_term else queryset, False
+
+    def narrow(self, request: HttpRequest, rows: Any, count: int) -> Any:
+        if request.GET.get("q"):
+            return rows.order_by("project")
+        return super().narrow(request, rows, count)
 
     def person(self, person: EndUser) -> str:
         return ident(person.identifier)
@@ -128,7 +134,7 @@ class PersonAdmin(ProjectAdmin[EndUser]):
         sections = {}
         for name, (model, match) in theirs.items():
             subject: Any = site.get_model_admin(model)
-            found = visible(request, model).filter(match).order_by(*subject.ordering)
+            found = visible(request, model, picked=True).filter(match).order_by(*subject.ordering)
             ids = list(found.values_list("pk", flat=True)[: LISTED + 1])
             more = len(ids) > LISTED and f"{list_url(model)}?person={row.pk}"
             sections[name] = {"rows": subject.listed(ids[:LISTED]), "more": more}
@@ -165,6 +171,9 @@ class PersonAdmin(ProjectAdmin[EndUser]):
         if "export" in request.POST:
             return _export(request, project_id, identifier)
         return _erase(request, project_id, identifier, back=list_url(EndUser))
+
+    def describe(self, row: EndUser) -> str:
+        return f"{row.identifier} in {row.project}"
 
     def deletion_counts(self, rows: QuerySet[EndUser]) -> dict[str, int]:
         ids = list(rows.values_list("pk", flat=True))

@@ -19,9 +19,9 @@ _MEMORY = {"": None, "on": True, "off": False}
 
 
 class PlaygroundForm(Form):
-    prompt = LongText(rows=5, required=True)
+    prompt = LongText(rows=3, required=True)
     end_user_id = CallerId(
-        required=False, help_text="With memory on, the run reads and adds to this person's memory."
+        required=False, help_text="With memory on, the run reads and adds to their thread."
     )
     external_id = CallerId(required=False, help_text="Empty is their default thread.")
     memory = forms.ChoiceField(

@@ -101,6 +101,9 @@ class StoreAdmin(BucketAdmin[MemoryStore]):
         stores.pin_fact(get_object_or_404(row.facts, pk=pk))
         return self.done(request, row, "Pinned a learned fact.")
 
+    def describe(self, row: MemoryStore) -> str:
+        return f"{row.end_user.identifier} with {row.pal}"
+
     def deletion_counts(self, rows: QuerySet[MemoryStore]) -> dict[str, int]:
         return {
             "Pinned memories": PinnedMemory.objects.filter(store__in=rows).count(),

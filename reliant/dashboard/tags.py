@@ -69,6 +69,9 @@ class TagAdmin(BucketAdmin[MemoryTag]):
             return self.render(request, "tag_migrated", title="Migrated", **context)
         return self.render(request, "tag_migration", title="Migrate a tag", row=row, **context)
 
+    def describe(self, row: MemoryTag) -> str:
+        return row.name
+
     def deletion_counts(self, rows: QuerySet[MemoryTag]) -> dict[str, int]:
         return {
             "Memories": TagMemory.objects.filter(bucket__in=rows).count(),

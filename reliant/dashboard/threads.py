@@ -14,6 +14,7 @@ from reliant.dashboard.base import ProjectAdmin, list_url, page_of, row_page, ur
 from reliant.dashboard.forms import searched_text
 from reliant.dashboard.templatetags.dashboard import ago, excerpt, ident
 from reliant.lib.ids import digest
+from reliant.projects.models import EndUser
 
 TURNS_A_PAGE = 25
 _CONTENT_GOES = "The logged prompts and outputs of their calls go too. This cannot be undone."
@@ -23,6 +24,7 @@ _CONTENT_GOES = "The logged prompts and outputs of their calls go too. This cann
 class ThreadAdmin(ProjectAdmin[ConversationThread]):
     person_path = "end_user"
     newest_by = "last_active_at"
+    picking_filters = ("person", "q")
     verbs = ("delete",)
     intro = "One memory for each person, schema and external id."
     empty_text = "A thread starts with the first call that has an end_user_id and memory on."
@@ -39,9 +41,8 @@ class ThreadAdmin(ProjectAdmin[ConversationThread]):
 
     def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
         if search_term:
-            projects = list(project_names(request))
-            person = Q(end_user__project__in=projects, end_user__digest=digest(search_term))
-            queryset = queryset.filter(person)
+            people = EndUser.objects.filter(project__in=list(project_names(request)))
+            queryset = queryset.filter(end_user__in=people.filter(digest=digest(search_term)))
         return queryset, False
 
     def person(self, thread: ConversationThread) -> str:
@@ -70,6 +71,9 @@ class ThreadAdmin(ProjectAdmin[ConversationThread]):
             return self.show(request, row)
         found = [match.turn for match in recall.search(row, query, TURNS_A_PAGE)]
         return self.render(request, "thread", title="Thread", row=row, query=query, turns=found)
+
+    def describe(self, row: ConversationThread) -> str:
+        return f"{row.end_user.identifier} in {row.schema}: {row.external_id or 'default thread'}"
 
     def deletion_counts(self, rows: QuerySet[ConversationThread]) -> dict[str, int]:
         return rows.aggregate(Turns=Sum("turn_count", default=0))
@@ -123,7 +127,7 @@ class TurnAdmin(ProjectAdmin[Turn]):
         return excerpt(turn.input, 70)
 
     def answer(self, turn: Turn) -> str:
-        return ident(turn.output, 44)
+        return ident(turn.output, 36)
 
     def person(self, turn: Turn) -> str:
         return ident(turn.thread.end_user.identifier, 24)
@@ -140,6 +144,9 @@ class TurnAdmin(ProjectAdmin[Turn]):
         page = row.thread.turns.filter(earlier).count() // TURNS_A_PAGE + 1
         in_thread = f"{url_of(row.thread)}?page={page}#turn-{row.pk}"
         return self.render(request, "turn", title="Turn", row=row, in_thread=in_thread)
+
+    def describe(self, row: Turn) -> str:
+        return row.input
 
     def deletion_counts(self, rows: QuerySet[Turn]) -> dict[str, int]:
         return {"Threads that they are in": rows.values("thread").distinct().count()}

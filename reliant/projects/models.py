@@ -97,7 +97,8 @@ class EndUser(models.Model):
                 fields=["id"],
                 condition=models.Q(erased_at__isnull=False),
                 name="people_being_erased",
-            )
+            ),
+            models.Index(fields=["project", "created_at", "id"], name="people_by_arrival"),
         ]
 
     def __str__(self) -> str:

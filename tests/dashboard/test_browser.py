@@ -1,0 +1,173 @@
+"""Two people's jobs, done in Chromium against a real server."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from memory.models import Turn
+from reliant.dashboard.base import url_of
+from tests.dashboard.world import MARKUP
+from tests.support.api import CONTACT, JOAO
+from tests.support.dashboard import PASSWORD
+
+pytestmark = pytest.mark.browser
+
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+REPORT_VIOLATIONS = """
+document.addEventListener("securitypolicyviolation", (event) => console.error(event.blockedURI))
+"""
+
+
+@pytest.fixture
+def signed_in(start_server, settings):
+    """Signs someone in. Any console error, policy violation or outside request fails the test."""
+    # The server has only the real hasher.
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.PBKDF2PasswordHasher"]
+    chromium = shutil.which("chromium")
+    assert chromium, "These tests need chromium on PATH."
+    server, faults = start_server(), []
+
+    def keep_local(route):
+        if route.request.url.startswith(f"{server.url}/"):
+            route.continue_()
+        else:
+            faults.append(route.request.url)
+            route.abort()
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        page = browser.new_page(base_url=server.url)
+        page.route("**/*", keep_local)
+        page.add_init_script(REPORT_VIOLATIONS)
+        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: faults.append(dialog.message))
+        expect.set_options(timeout=30_000)
+
+        def sign_in(staff):
+            staff.user.set_password(PASSWORD)
+            staff.user.save()
+            page.goto("/admin/")
+            page.get_by_label("Username").fill(staff.user.username)
+            page.get_by_label("Password").fill(PASSWORD)
+            press(page, "Sign in")
+            expect(page.get_by_role("heading", name="Home")).to_be_visible()
+            return page
+
+        yield sign_in
+        browser.close()
+    assert faults == []
+    assert "cliente-123" not in server.log
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name, exact=True).first.click()
+
+
+def find(page, text):
+    box = page.get_by_label("Find a person by id")
+    box.fill(text)
+    box.press("Enter")
+
+
+def test_support_finds_reads_exports_and_erases_a_person(signed_in, support, say):
+    say(f"My locker is 4417 {MARKUP}")
+    say("A slip of the tongue")
+    say("Someone else's words", "ben")
+    page = signed_in(support)
+    main = page.get_by_role("main")
+
+    find(page, "Cliente 123")
+    follow(page, "cliente-123")
+    follow(page, "contact")
+    expect(main).to_contain_text(f"My locker is 4417 {MARKUP}")
+    expect(main).to_contain_text('"name": "João Silva"')
+    page.get_by_label("Select this turn").last.check()
+    expect(main).to_contain_text("1 selected")
+    press(page, "Delete selected")
+    press(page, "Delete 1 turn")
+    expect(main).to_contain_text("Deleted 1 turn")
+    expect(main).not_to_contain_text("A slip of the tongue")
+
+    find(page, "cliente-123")
+    with page.expect_download() as download:
+        press(page, "Export")
+    exported = json.dumps(json.loads(Path(download.value.path()).read_text()))
+    assert "4417" in exported
+    assert "Someone else" not in exported
+
+    follow(page, "Erase")
+    expect(page.get_by_role("heading", name="Erase cliente-123?")).to_be_visible()
+    press(page, "Erase this person")
+    expect(page.get_by_role("heading", name="Receipt of an erasure")).to_be_visible()
+    assert [turn.input for turn in Turn.objects.all()] == ["Someone else's words"]
+    follow(page, "Privacy")
+    page.get_by_label("A person's id").fill("cliente-123")
+    press(page, "Look up")
+    expect(page.locator(".rows li")).to_contain_text(["Erase", "Export"])
+
+
+def test_a_developer_edits_a_schema_turns_memory_on_and_tries_it(
+    signed_in, developer, api, provider
+):
+    api.create_schema()
+    page = signed_in(developer)
+    follow(page, "Schemas")
+    follow(page, "Contact")
+    definition, errors = page.get_by_label("Definition"), page.locator("#id_definition_error")
+
+    definition.fill('{\n  "type": "object",\n}')
+    expect(errors).to_contain_text("line 3")
+    expect(page.locator(".gutter .faulty")).to_have_text("3")
+    definition.fill('{"type": "objekt"}')
+    expect(errors).to_contain_text("/type")
+    # A number that JavaScript would round, and punctuation inside a string.
+    edited = {**CONTACT, "title": 'A {"b": [1]}', "maxProperties": 9007199254740993, "$defs": {}}
+    definition.fill(json.dumps(edited))
+    press(page, "Format")
+    expect(definition).to_have_value(json.dumps(edited, indent=2))
+    expect(errors).to_be_empty()
+    page.get_by_label("Memory enabled").check()
+    page.get_by_label("Memory window").fill("4")
+    press(page, "Save")
+    expect(page.get_by_role("status")).to_have_text("Saved as version 2.")
+    saved = api.get("/schemas/contact").json()
+    assert saved["definition"] == edited
+    assert (saved["memory_enabled"], saved["memory_window"]) == (True, 4)
+
+    follow(page, "Playground")
+    page.get_by_label("End user id").fill("cliente-123")
+    for prompt, phone in (("My name is João Silva", None), ("My phone is 555-0100", "555-0100")):
+        provider.reply({**JOAO, "phone": phone})
+        page.get_by_label("Prompt").fill(prompt)
+        press(page, "Run")
+        expect(page.locator("#result")).to_contain_text(f'"phone": {json.dumps(phone)}')
+    expect(page.locator(".bubble.user")).to_have_text("My name is João Silva")
+    assert "My name is João Silva" in provider.requests[-1].prompt
+
+
+def test_pages_follow_the_theme_and_fit_a_phone(signed_in, viewer, say):
+    say("x" * 500, "y" * 300)
+    page, turn = signed_in(viewer), Turn.objects.get()
+    for scheme, colour in (("dark", "rgb(15, 17, 22)"), ("light", "rgb(246, 247, 249)")):
+        page.emulate_media(color_scheme=scheme)
+        expect(page.locator("body")).to_have_css("background-color", colour)
+    page.set_viewport_size({"width": 375, "height": 700})
+    rows = (turn.thread, turn.thread.end_user, turn.thread.schema)
+    for url in ("/admin/", "/admin/schemas/execution/", *map(url_of, rows)):
+        page.goto(url)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375, url
