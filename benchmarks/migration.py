@@ -20,6 +20,7 @@ from benchmarks.harness.processes import (
 )
 from benchmarks.harness.product import MANAGE
 from benchmarks.harness.report import machine, print_table, progress
+from benchmarks.harness.usage import cpu_seconds
 
 PAL = "p123456789ab"
 LEARNED, ADDED = 3, 2
@@ -37,8 +38,8 @@ def write_export(path: Path, tags: int) -> None:
             print(json.dumps({"tag": f"user{person}-{PAL}", "memories": memories}), file=file)
 
 
-def timed(env: dict[str, str], expected: str, *arguments: str | Path) -> list[str]:
-    started = time.perf_counter()
+def timed(env: dict[str, str], server: int, expected: str, *arguments: str | Path) -> list[str]:
+    started, database_cpu = time.perf_counter(), cpu_seconds(server)
     command = [*MANAGE, *arguments, "--verbosity=0"]
     with subprocess.Popen(command, env=env, cwd=CHECKOUT, stdout=subprocess.PIPE) as process:
         assert process.stdout
@@ -49,13 +50,14 @@ def timed(env: dict[str, str], expected: str, *arguments: str | Path) -> list[st
     figures = [
         f"{time.perf_counter() - started:.1f}",
         f"{usage.ru_utime + usage.ru_stime:.1f}",
+        f"{cpu_seconds(server) - database_cpu:.1f}" if env["DATABASE_URL"] else "",
         f"{usage.ru_maxrss * MAX_RSS_UNIT / 1e6:.0f}",
     ]
     progress(f"{arguments[0]}: {figures}")
     return figures
 
 
-def measure(database_url: str, tags: int) -> list[list[str]]:
+def measure(database_url: str, server: int, tags: int) -> list[list[str]]:
     with scratch_folder() as folder:
         env = clean_environment(
             RELIANT_DATA_DIR=str(folder), RELIANT_ENV_FILE=os.devnull, DATABASE_URL=database_url
@@ -69,14 +71,16 @@ def measure(database_url: str, tags: int) -> list[list[str]]:
         write_export(export, tags)
         run([*MANAGE, "create_project", "benchmark"], env=env, cwd=CHECKOUT)
         seed(f"add_pal({PAL!r})")
-        rows = [["Import", *timed(env, f"memories: {total:,}", "import_legacy_tags", export)]]
+        rows = [
+            ["Import", *timed(env, server, f"memories: {total:,}", "import_legacy_tags", export)]
+        ]
         seed("add_conversations()")
         for step, flag, expected in [
             ("Write the plan", "--plan", f"Wrote {total:,}"),
             ("Apply it", "--apply", f"Pinned: {tags * ADDED:,}\nLearned: {tags * LEARNED:,}"),
             ("Apply it again", "--apply", f"Already there: {total:,}"),
         ]:
-            rows.append([step, *timed(env, expected, "migrate_legacy_tags", flag, plan)])
+            rows.append([step, *timed(env, server, expected, "migrate_legacy_tags", flag, plan)])
         return rows
 
 
@@ -89,8 +93,12 @@ def main() -> None:
     with start_postgres() as postgres:
         for name, url in {"SQLite": "", "PostgreSQL": postgres.create_database("tags")}.items():
             if options.only in (None, name):
-                header = ["Step", "Seconds", "CPU seconds", "Peak MB"]
-                print_table(f"{options.tags:,} tags, {name}", header, measure(url, options.tags))
+                header = ["Step", "Seconds", "Command CPU", "Database CPU", "Peak MB"]
+                print_table(
+                    f"{options.tags:,} tags, {name}",
+                    header,
+                    measure(url, postgres.pid, options.tags),
+                )
 
 
 if __name__ == "__main__":

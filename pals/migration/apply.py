@@ -14,10 +14,11 @@ from pals.migration.cells import printable
 from pals.migration.copying import Choice, copy_to_contexts, copy_to_stores
 from pals.migration.proposals import Action
 from pals.migration.report import MigrationRefused, Report
-from pals.migration.survey import Survey, survey_tags
+from pals.migration.survey import Survey, batches, survey_tags
 from pals.models import Learning, LearningState, MemoryTag, Party
+from reliant.projects.errors import Conflict
 from reliant.projects.models import Project
-from reliant.projects.people import ensure_person
+from reliant.projects.people import ensure_people
 
 
 @contextmanager
@@ -31,6 +32,17 @@ def migrating(project_id: int, *, dry_run: bool = False) -> Iterator[Report]:
             raise MigrationRefused(report.problems)
         if dry_run:
             transaction.set_rollback(True)
+
+
+def lock_participants(project_id: int, participants: Collection[str]) -> dict[str, int]:
+    """Their row ids, made if need be."""
+    people: dict[str, int] = {}
+    for batch in batches(participants):
+        people |= ensure_people(project_id, batch)
+    in_order = batches(sorted(people.values()))
+    if len(people) < len(participants) or not all(map(locks.lock_people, in_order)):
+        raise Conflict("A participant was erased just now, so nothing was changed.")
+    return people
 
 
 def lock_and_survey(project_id: int, tag_ids: Collection[str]) -> dict[str, Survey]:
@@ -52,8 +64,7 @@ def apply_choices(
 ) -> dict[str, str]:
     """Call inside `migrating`. Returns why each tag that was to be deleted is kept, by its id."""
     copies = [each for _, choices in decided for each in choices if each.action != Action.SKIP]
-    participants = sorted({each.participant for each in copies} - {""})
-    people = {who: ensure_person(project_id, who) for who in participants}
+    people = lock_participants(project_id, {each.participant for each in copies} - {""})
     _settle_owners(decided, people, report, keep_shared)
     copy_to_stores(project_id, [each for each in copies if each.participant], people, report)
     copy_to_contexts([each for each in copies if not each.participant], report)

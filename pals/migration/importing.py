@@ -10,7 +10,7 @@ from rest_framework import serializers
 
 from pals import locks, ownership, tags
 from pals.facts import MAX_FACT_CHARS
-from pals.migration.apply import migrating
+from pals.migration.apply import lock_participants, migrating
 from pals.migration.proposals import named_in
 from pals.migration.survey import batches
 from pals.models import MemoryTag, Origin, Pal, TagMemory
@@ -20,16 +20,22 @@ from reliant.lib import jsonlines
 from reliant.lib.ids import digest
 from reliant.projects import fields
 from reliant.projects.errors import Invalid
-from reliant.projects.people import ensure_person
 
 ORIGINS = [Origin.LEARNED.value, Origin.ADDED.value]
+
+
+class _Origin(serializers.ChoiceField):
+    def to_internal_value(self, data: Any) -> str:
+        return super().to_internal_value(str(data).strip().lower())
 
 
 class _Memory(serializers.Serializer[Any]):
     memory = fields.Text(max_length=MAX_FACT_CHARS)
     memory_id = fields.OwnId(required=False)
     created_at = fields.AnyJSON(required=False)
-    origin = serializers.ChoiceField(ORIGINS, required=False)
+    origin = _Origin(
+        ORIGINS, required=False, error_messages={"invalid_choice": "Must be learned or added."}
+    )
     end_user_id = fields.Identifier(required=False)
 
 
@@ -83,6 +89,7 @@ def _memories(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _entries(file: BinaryIO) -> Iterator[_Entry]:
+    line = 0
     for line, record in jsonlines.records(file):
         try:
             record = _given(record)
@@ -91,6 +98,8 @@ def _entries(file: BinaryIO) -> Iterator[_Entry]:
         except Invalid as error:
             raise jsonlines.BadLine(line, error.message) from None
         yield from [_Entry(line, name, memory) for memory in memories] or [_Entry(line, name, None)]
+    if not line:
+        raise jsonlines.BadLine(1, "The file is empty.")
 
 
 def import_tags(
@@ -107,7 +116,7 @@ def import_tags(
         pals = {pal.public_id: pal for pal in Pal.objects.filter(project_id=project_id)}
         for batch in batches(_entries(file)):
             named = {(entry.memory or {}).get("end_user_id", "") for entry in batch} - {""}
-            speakers = {who: ensure_person(project_id, who) for who in sorted(named)}
+            speakers = lock_participants(project_id, named)
             held = _ensure_tags(project_id, {entry.tag for entry in batch}, pals, imported)
             rows = [
                 (entry.line, _row(held[entry.tag], entry.memory, origin, speakers))
@@ -129,13 +138,15 @@ def _ensure_tags(
     locks.lock_people(wanted.values_list("owner_id", flat=True))
     for name in wanted.filter(owner__erased_at__isnull=False).values_list("name", flat=True):
         tags.ensure_tag(project_id, name)
-    made = []
+    made, owners = [], {}
     for name in sorted(names.difference(wanted.values_list("name", flat=True))):
-        tag = MemoryTag(project_id=project_id, name=name, digest=digest(name))
+        made.append(tag := MemoryTag(project_id=project_id, name=name, digest=digest(name)))
         # Nobody has used it yet, so its name alone decides.
         if len(named := named_in(tag, pals)) == 1:
-            tag.owner_id = ensure_person(project_id, *named)
-        made.append(tag)
+            [owners[name]] = named
+    people = lock_participants(project_id, set(owners.values()))
+    for tag in made:
+        tag.owner_id = people.get(owners.get(tag.name, ""))
     MemoryTag.objects.bulk_create(made, ignore_conflicts=True)
     imported.tags += len(made)
     return {tag.name: tag for tag in locks.locked(wanted).order_by("digest")}

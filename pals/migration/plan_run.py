@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from itertools import groupby
 from pathlib import Path
 
-from pals.migration.apply import apply_choices, lock_and_survey, migrating
+from pals.migration.apply import apply_choices, lock_and_survey, lock_participants, migrating
 from pals.migration.cells import still_shows, write_id
 from pals.migration.copying import Choice
 from pals.migration.plan import NEEDED_COLUMNS, Row, read_row
@@ -17,7 +17,6 @@ from pals.migration.survey import Survey, active_pals, batches
 from pals.models import Pal
 from reliant.lib.jsonlines import BadLine
 from reliant.projects.errors import Invalid
-from reliant.projects.people import ensure_person
 
 _WRITE_AGAIN = "Write the plan again, or remove this row."
 
@@ -78,8 +77,8 @@ def apply_plan(
 ) -> Report:
     with migrating(project_id, dry_run=dry_run) as report:
         # Every person before any tag, which is the order that conversations lock in.
-        for participant in plan.participants():
-            ensure_person(project_id, participant)
+        for participants in batches(plan.participants()):
+            lock_participants(project_id, participants)
         pals = active_pals(project_id)
         for batch in batches(plan.by_tag()):
             surveys = lock_and_survey(project_id, [tag_id for tag_id, _ in batch])

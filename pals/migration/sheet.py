@@ -5,6 +5,7 @@ import csv
 import re
 from collections.abc import Collection, Iterator
 from itertools import islice
+from operator import eq
 from pathlib import Path
 from typing import TextIO
 
@@ -12,6 +13,10 @@ from reliant.lib.jsonlines import BadLine
 
 SEPARATORS = ",;\t|"
 MAX_LINES_ABOVE_HEADER = 50
+_ONE_COLUMN = (
+    "The whole row is in one cell. Have the spreadsheet split it into columns, "
+    "or write the plan again with another --separator."
+)
 
 
 def _encoding(path: Path) -> str:
@@ -71,8 +76,10 @@ class Sheet:
                     if any(cells[len(columns) :]):
                         problem = f"More cells than columns. Quote a cell that holds {separator!r}."
                         raise BadLine(line, problem)
+                    if any(cells) and not any(cells[1:]) and separator in cells[0]:
+                        raise BadLine(line, _ONE_COLUMN)
                     # Plans that were joined together have a header in the middle.
-                    if any(cells) and list(map(_column, cells)) != columns:
+                    if any(cells) and not all(map(eq, map(_column, cells), columns)):
                         cells += [""] * (len(columns) - len(cells))
                         yield line, dict(zip(columns, cells, strict=False))
                     line = header_line + reader.line_num + 1

@@ -14,7 +14,7 @@ EXPORT = [
         "tag": ANNAS,
         "memories": [
             {"memory_id": "m1", "memory": "Lives in Tartu", "created_at": "2025-04-01T09:30:00Z"},
-            {"memory": "Allergic to nuts", "origin": "added"},
+            {"memory": "Allergic to nuts", "origin": "Added "},
         ],
     },
     {"tag": "classroom-1", "memory": "Plays go", "end_user_id": "ben"},
@@ -62,6 +62,11 @@ def test_the_origin_can_be_given_for_the_whole_file_which_can_come_from_a_pipe(w
 def test_someone_elses_memory_makes_a_named_tag_shared(world, bring):
     bring([{"tag": ANNAS, "memory": "Plays go", "end_user_id": "ben"}])
     assert world.owner(ANNAS) is None
+
+
+def test_an_empty_file_is_refused(bring):
+    with pytest.raises(CommandError, match="empty"):
+        bring([])
 
 
 def test_a_dry_run_adds_nothing(bring):

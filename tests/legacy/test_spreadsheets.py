@@ -71,6 +71,7 @@ def test_a_typed_id_with_accents_needs_a_unicode_file(world):
         (lambda plan: b"", "no header row"),
         (lambda plan: plan.replace(b"participant", b"person"), "with the columns participant\\."),
         (lambda plan: plan.replace(b'"note"', b'"action"'), "Two columns are named action"),
+        (lambda plan: plan + b'"a,b,c"', "Line 3: The whole row is in one cell"),
         (lambda plan: plan[:-9], "Line 2: Not valid CSV"),
         (lambda plan: plan.rstrip() + b",more", "Line 2: More cells than columns"),
     ],
