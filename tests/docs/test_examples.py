@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 from schemas.models import Execution
 from tests.docs import model
 from tests.docs.pages import PAGES, examples
-from tests.support.api import JOAO
+from tests.support.api import JOAO, Api
 
 pytestmark = pytest.mark.examples
 
@@ -36,49 +36,62 @@ def server(start_server, provider):
     return start_server(RELIANT_WEBHOOK_ALLOWED_NETWORKS="127.0.0.1")
 
 
-@pytest.fixture
-def run(api, server, tsx, tmp_path):
-    """Runs code as a reader would, and returns what it printed."""
-    variables = {**os.environ, "RELIANT_URL": server.url, "RELIANT_KEY": api.key}
-    programs = {"sh": ("bash", "sh"), "python": (sys.executable, "py"), "ts": (tsx, "mts")}
+class Reader:
+    """Someone with a new project and a terminal."""
 
-    def run(language, code, **more):
-        program, extension = programs[language]
-        file = tmp_path / f"example.{extension}"
+    def __init__(self, name, server, tsx, tmp_path):
+        self.api = Api.for_new_project(name)
+        self.folder = tmp_path / name
+        self.folder.mkdir()
+        self.variables = {**os.environ, "RELIANT_URL": server.url, "RELIANT_KEY": self.api.key}
+        self.programs = {"sh": ("bash", "sh"), "python": (sys.executable, "py"), "ts": (tsx, "mts")}
+
+    def run(self, language, code):
+        """Returns what the code printed."""
+        program, extension = self.programs[language]
+        file = self.folder / f"example.{extension}"
         file.write_text(SHELL.format(code=code) if language == "sh" else code)
         done = subprocess.run(
-            [program, file], cwd=tmp_path, env=variables | more, capture_output=True, text=True
+            [program, file], cwd=self.folder, env=self.variables, capture_output=True, text=True
         )
         assert done.returncode == 0, f"{code}\n{done.stdout}\n{done.stderr}"
         if language == "sh":
-            pairs = (tmp_path / "variables").read_text().split("\0")[:-1]
-            variables.update(pair.split("=", 1) for pair in pairs)
+            pairs = (self.folder / "variables").read_text().split("\0")[:-1]
+            self.variables.update(pair.split("=", 1) for pair in pairs)
         return done.stdout
 
-    return run
 
-
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.stem)
-def test_a_pages_examples_work_in_order(page, api, server, receiver, run):
-    # The other pages build on the first two turns, as their reader has.
+def follow(page, reader, server, receiver):
+    # The other pages build on a first call, as their reader has.
     if "$RELIANT_URL/schemas" not in page.read_text():
-        api.create_schema(memory_enabled=True)
-        api.execute("My name is João Silva", end_user_id="cliente-123").raise_for_status()
+        reader.api.create_schema(memory_enabled=True)
+        reader.api.execute("My name is João Silva", end_user_id="cliente-123").raise_for_status()
+    start = len(server.answered())
 
     for language, code in examples(page):
         code = re.sub(r"https://(\w+\.)?example\.com", receiver.url, code)
         assert not re.search(r"://|localhost", code.replace(receiver.url, "")), "Use $RELIANT_URL"
-        printed = run(language, code)
-        assert [each for each in server.answered() if each.status >= 400] == [], code + printed
+        printed = reader.run(language, code)
+        assert all(each.status < 400 for each in server.answered()[start:]), code + printed
 
-    assert server.answered()
-    assert not Execution.objects.exclude(status="SUCCESS").exists()
+    assert server.answered()[start:]
+    executions = Execution.objects.filter(project=reader.api.project)
+    assert not executions.exclude(status="SUCCESS").exists()
 
 
-def test_a_typescript_client_of_the_hosted_service_is_remembered(api, provider, run):
-    program = Path(__file__).with_name("two_turns.ts").read_text()
+def test_each_pages_examples_work_in_order(server, receiver, tsx, tmp_path, subtests):
+    pages = list(filter(examples, PAGES))
+    assert pages
+    for page in pages:
+        with subtests.test(page.name):
+            follow(page, Reader(page.stem, server, tsx, tmp_path), server, receiver)
 
-    printed = run("ts", program, SCHEMA_ID=api.create_schema()["id"])
+
+def test_a_typescript_client_of_the_hosted_service_is_remembered(server, provider, tsx, tmp_path):
+    reader = Reader("shop", server, tsx, tmp_path)
+    reader.variables["SCHEMA_ID"] = reader.api.create_schema()["id"]
+
+    printed = reader.run("ts", Path(__file__).with_name("two_turns.ts").read_text())
 
     first, second = map(json.loads, printed.splitlines())
     assert first["output"] == JOAO

@@ -82,10 +82,11 @@ def test_every_route_accepts_its_examples_and_replies_as_described(
     document, provider, receiver, settings
 ):
     settings.PROMETHEUS_TOKEN = "token"
-    lasting = World(provider, receiver)
+    world = World(provider, receiver)
+    # Backwards, so that a part goes before its whole.
+    deletions = [route for route in reversed(ROUTES) if route.method == "DELETE"]
 
-    for route in ROUTES:
-        world = World(provider, receiver) if route.method == "DELETE" else lasting
+    for route in [*(route for route in ROUTES if route not in deletions), *deletions]:
         for body in route.examples.values() or [None]:
             response = world.api.request(
                 route.method,

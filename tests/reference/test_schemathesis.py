@@ -23,8 +23,13 @@ FIELDS = {
 }
 
 
-def spoils_its_project(route):
-    return route.method == "DELETE" or route.name in ("end_conversation", "erase_person")
+def harm_done_by(route):
+    """Each kind gets its own project, so that no route removes what another needs."""
+    if route.name == "erase_person":
+        return "erases"
+    if route.method == "DELETE":
+        return "deletes a whole" if route.path.count("{") == 1 else "ends a part"
+    return "ends a part" if route.name == "end_conversation" else "none"
 
 
 @pytest.mark.schemathesis
@@ -32,9 +37,10 @@ def test_generated_requests_get_no_server_error_and_no_reply_outside_the_referen
     provider, receiver, start_server, tmp_path
 ):
     programs = cached_venv(HERE / "schemathesis.txt")
-    lasting, worlds = World(provider, receiver), {}
+    by_harm = {harm: World(provider, receiver) for harm in set(map(harm_done_by, ROUTES))}
+    worlds = {}
     for route in ROUTES:
-        world = World(provider, receiver) if spoils_its_project(route) else lasting
+        world = by_harm[harm_done_by(route)]
         worlds[route.line] = {"key": world.api.key, "ids": world.ids(route), "fields": FIELDS}
     setup, document = tmp_path / "setup.json", tmp_path / "openapi.json"
     setup.write_text(json.dumps({"worlds": worlds, "receiver": receiver.url, "token": "token"}))

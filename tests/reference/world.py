@@ -5,7 +5,7 @@ from copy import deepcopy
 
 from pals.models import Learning, LearningState
 from reliant.reference.routes import SUBJECTS
-from tests.pals.stage import CHARLIE, Stage, is_extraction, ok
+from tests.pals.stage import CHARLIE, GLORIA, Stage, is_extraction, ok
 from tests.support.api import JOAO, Api
 
 ROUTES = [route for subject in SUBJECTS for route in subject.routes]
@@ -55,6 +55,7 @@ class World:
         }
         self._by_part_of_path = {
             "/memory/threads": {"conversation_id": thread},
+            "/personas": {"pal_id": GLORIA},
             "/retry-learning": {"conversation_id": unlearned},
             "/pinned": {"memory_id": stage.pin(PERSON, "Is vegan")["memory_id"]},
             "/facts": {"memory_id": stage.facts(PERSON)[0]["memory_id"]},
