@@ -76,7 +76,7 @@ class DeleteQuery(serializers.Serializer[Any]):
 
 
 class LearningSerializer(serializers.Serializer[Any]):
-    state = serializers.CharField(source="learning_state")
+    state = serializers.CharField(source="learning_state", allow_null=True)
     error = serializers.SerializerMethodField()
 
     def get_error(self, conversation: Conversation) -> str | None:

@@ -79,7 +79,7 @@ def test_every_example_satisfies_its_schema(document):
 
 
 def test_every_route_accepts_its_examples_and_replies_as_described(
-    document, provider, receiver, settings
+    document, provider, receiver, settings, subtests
 ):
     settings.PROMETHEUS_TOKEN = "token"
     world = World(provider, receiver)
@@ -94,8 +94,9 @@ def test_every_route_accepts_its_examples_and_replies_as_described(
                 json=aimed_at(receiver.url, body),
                 headers={"Authorization": "Bearer token"},
             )
-            assert response.status_code in (200, 201, 202, 204, 304), (route.line, response.text)
-            check_reply(document, route, response)
+            with subtests.test(route.line):
+                assert response.status_code in (200, 201, 202, 204, 304), response.text
+                check_reply(document, route, response)
 
 
 def test_an_export_with_something_in_every_part_is_as_described(document, provider, receiver):
