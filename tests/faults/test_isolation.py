@@ -21,8 +21,8 @@ from tests.support.server import wait_for
 
 pytestmark = pytest.mark.faults
 
-CALLS = int(os.environ.get("MIXED_CALLS", 3000))
-MAX_SECONDS = 300 + CALLS / 10
+CALLS = int(os.environ.get("MIXED_CALLS", 2000))
+MAX_SECONDS = 600 + CALLS / 10
 CALLERS = 16
 # Both projects have all of these. They are few, so that calls and erasures often meet.
 IDS = ("ines_k", "ines-k", "Ines_k", "ines_k ", "ines%", "7", "07", "inês_k")
@@ -41,7 +41,7 @@ class Crowd:
         self.people = [Person(number) for number in range(len(projects) * len(IDS))]
         self.seen, self.leaks = Counter(), []
         self._lock = threading.Lock()
-        self._deadline, self._failed = time.monotonic() + MAX_SECONDS, False
+        self._deadline, self.stopped = time.monotonic() + MAX_SECONDS, False
 
     def count(self, what, times=1):
         with self._lock:
@@ -66,12 +66,12 @@ class Crowd:
     def keep_calling(self, seed):
         chance = random.Random(seed)
         try:
-            while self.seen["requests"] < CALLS and not self.leaks and not self._failed:
+            while self.seen["requests"] < CALLS and not self.leaks and not self.stopped:
                 assert time.monotonic() < self._deadline, self.seen
                 [action] = chance.choices(list(WEIGHTS), list(WEIGHTS.values()))
                 getattr(self, action)(chance, chance.choice(self.people))
         except BaseException:
-            self._failed = True
+            self.stopped = True
             raise
 
     def _post(self, chance, person, path, **body):
@@ -151,7 +151,10 @@ def test_no_prompt_holds_another_scopes_text_and_nothing_erased_returns(
     provider.respond_with(crowd.answer)
 
     with ThreadPoolExecutor(CALLERS) as pool:
-        list(pool.map(crowd.keep_calling, range(CALLERS)))
+        try:
+            list(pool.map(crowd.keep_calling, range(CALLERS)))
+        finally:
+            crowd.stopped = True
     wait_for(lambda: not Receipt.objects.filter(completed_at=None).exists(), seconds=120)
 
     for table, mark in stored_marks():

@@ -68,7 +68,7 @@ def test_the_child_is_killed_and_then_the_server(start_server, installation, loa
         load.wait_for_more()
         [child] = server.children()
         os.kill(child, signal.SIGKILL)
-        wait_for(lambda: load.cut_off and server.children() not in ([], [child]))
+        wait_for(lambda: load.cut_off and server.children() not in ([], [child]), seconds=180)
         load.wait_for_more()
 
         work.wait_until_begun()

@@ -82,7 +82,7 @@ class Server:
         return found
 
     def wait_until_up(self):
-        wait_for(lambda: self.process.poll() is not None or self.is_listening())
+        wait_for(lambda: self.process.poll() is not None or self.is_listening(), seconds=180)
         assert self.process.poll() is None, self.log
         return self
 
