@@ -62,7 +62,7 @@ def test_only_the_token_opens_it_and_no_label_comes_from_a_caller(api, monitored
     assert {key[1:]: value for key, value in samples.items() if key[0] == REQUESTS} == {
         ("GET", "/prometheus", "401"): 5,
         ("GET", "/memory/threads/<str:conversation_id>", "404"): 5,
-        ("GET", "/v2/memories/<tag>", "200"): 5,
+        ("GET", "/v2/memories/<tag>", "404"): 5,
         ("GET", "other", "404"): 5,
         ("other", "/health", "405"): 5,
     }
