@@ -49,6 +49,16 @@ def _used_by_others(tag: MemoryTag, reading: Reading) -> bool:
     )
 
 
+def _undisputed(tag: MemoryTag, named: list[Reading]) -> list[Reading]:
+    return [reading for reading in named if not _used_by_others(tag, reading)]
+
+
+def participant_by_name(tag: MemoryTag) -> str | None:
+    """Whose the rule makes a tag that has no owner on record."""
+    sole = [] if tag.seen_shared else _undisputed(tag, readings(tag.project_id, tag.name))
+    return sole[0].participant if len(sole) == 1 else None
+
+
 def settle_owner(tag: MemoryTag, *, used_by: int | None = None) -> None:
     """Apply the rule to a tag that this transaction has locked, after any new use of it.
 
@@ -61,7 +71,7 @@ def settle_owner(tag: MemoryTag, *, used_by: int | None = None) -> None:
             tag.owner_id, tag.migrated_whole, tag.seen_shared = None, False, True
     elif not tag.seen_shared:
         named = readings(tag.project_id, tag.name)
-        sole = [reading for reading in named if not _used_by_others(tag, reading)]
+        sole = _undisputed(tag, named)
         tag.seen_shared = bool(named) and not sole
         owner = ensure_person(tag.project_id, sole[0].participant) if len(sole) == 1 else None
         tag.owner_id = owner

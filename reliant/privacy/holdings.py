@@ -1,6 +1,6 @@
 """Everything that can be a person's, in the order it is erased. Dry runs count the same queries.
 
-A new table belongs here and in the export, or in `tables.IMPERSONAL`; a test holds that.
+A new table belongs here and in the export, or is declared impersonal: see test_registry.py.
 """
 
 from collections import Counter
@@ -17,7 +17,6 @@ from pals.models import (
     MemoryStore,
     MemoryTag,
     Message,
-    Origin,
     PinnedMemory,
     StoreFact,
     StoreSource,
@@ -138,9 +137,9 @@ def _learned_only_from_them(subject: Subject) -> QuerySet[TagMemory]:
     return (
         TagMemory.objects.filter(
             ~Exists(from_others),
+            stands_alone=False,
             pk__in=TagSource.objects.filter(conversation__in=theirs).values("fact"),
         )
-        .exclude(origin=Origin.ADDED)
         .exclude(speaker=subject.person_id)
         .exclude(bucket__in=subject.tag_ids())
     )

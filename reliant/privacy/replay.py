@@ -11,14 +11,15 @@ from django.db.models import QuerySet
 from django.utils import timezone
 from rest_framework import serializers
 
-from pals.models import MemoryTag
+from pals.models import MemoryTag, Pal
+from pals.ownership import splits
 from reliant.lib import jsonlines, jsontext, sql
 from reliant.privacy.batches import ROWS, read_in_pages
 from reliant.privacy.erasure import erase_person, finish_erasure
 from reliant.privacy.models import Action, ActorKind, Receipt
 from reliant.privacy.receipts import Actor, key_id, subject_hash
 from reliant.privacy.serializers import Counts, LeftoverSerializer
-from reliant.privacy.subjects import find_subject, pal_suffixes
+from reliant.privacy.subjects import find_subject
 from reliant.projects.errors import Invalid, NotFound, Refusal
 from reliant.projects.fields import Text, Timestamp, present, validated
 from reliant.projects.models import EndUser, Project
@@ -142,12 +143,12 @@ def _known_ids(project: Project) -> Iterable[tuple[str, datetime]]:
     """Every id that may stand for someone, with a time at which it already did."""
     people = EndUser.objects.filter(project=project, erased_at=None)
     yield from people.values_list("identifier", "created_at").iterator()
-    suffixes = list(pal_suffixes(project.pk))
+    pal_ids = set(Pal.objects.filter(project=project).values_list("public_id", flat=True))
     unowned = MemoryTag.objects.filter(project=project, owner=None, seen_shared=False)
     for name, created_at in unowned.values_list("name", "created_at").iterator():
-        for suffix in suffixes:
-            if name.endswith(suffix):
-                yield name.removesuffix(suffix), created_at
+        for ending, participant in splits(name).items():
+            if ending in pal_ids:
+                yield participant, created_at
 
 
 def _brought_back(project: Project, receipts: list[Receipt], result: Replayed) -> Iterator[str]:
