@@ -1,0 +1,91 @@
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from pals.models import MemoryTag
+from pals.ownership import give_whole_tag
+from reliant.projects.people import ensure_person
+from reliant.privacy import export
+from reliant.privacy.models import Receipt
+from reliant.privacy.receipts import Actor
+from reliant.projects.errors import Conflict
+from tests.privacy.scene import PLACES, files_holding
+
+SAM = Actor.staff("sam")
+
+
+def test_it_holds_everything_of_theirs_and_nothing_of_anyone_elses(scene, word, receiver):
+    other = scene.plant("someoneelse", receiver)
+    person = scene.plant(word, receiver)
+
+    response = scene.api.post("/privacy/export", json={"end_user_id": person})
+
+    document = response.json()
+    assert [place for place in PLACES if f"{word}{place}" not in response.text] == []
+    assert "someoneelse" not in response.text
+    assert word not in json.dumps(scene.export(other))
+    assert (document["end_user_id"], document["project"]) == (person, "shop")
+    assert word not in str(response.headers)
+    assert response.headers["Cache-Control"] == "no-store"
+    fact = document["stores"][0]["facts"][0]
+    assert fact["sources"][0]["quote"] == fact["memory"] == f"My fact is {word}fact"
+
+
+def test_it_leaves_a_receipt_and_lists_earlier_ones(scene):
+    scene.call(7)
+    first = scene.export(7)["receipt_id"]
+
+    [earlier] = scene.export("7")["earlier_receipts"]
+
+    assert (earlier["receipt_id"], earlier["action"]) == (first, "export")
+    assert (earlier["status"], earlier["counts"]["turns"]) == ("complete", 1)
+
+
+def test_an_unknown_id_is_not_found(scene, other_api):
+    scene.call("anna")
+
+    assert other_api.post("/privacy/export", json={"end_user_id": "anna"}).status_code == 404
+    assert not Receipt.objects.exists()
+
+
+def test_turns_come_once_each_and_in_order_across_pages_and_equal_dates(scene):
+    dates = [datetime(2024, 1, 1 + n // 130, tzinfo=UTC) for n in range(300)]
+    scene.import_turns("anna", *dates)
+
+    [thread] = scene.export("anna")["threads"]
+
+    assert [turn["input"] for turn in thread["turns"]] == [f"Long ago {n}" for n in range(300)]
+
+
+def test_awkward_text_survives(scene):
+    text = 'He said "olá" \\ \u2028 我 😀 </history>'
+    scene.call(text, text)
+
+    document = scene.export(text)
+
+    assert document["end_user_id"] == document["threads"][0]["turns"][0]["input"] == text
+
+
+def test_words_that_someone_else_said_in_their_tag_are_not_quoted(scene):
+    scene.converse("We sing on Fridays", memory_stores=["notes"], end_user_id="bo")
+    give_whole_tag(MemoryTag.objects.get(), ensure_person(scene.project.pk, "anna"))
+
+    document = scene.export("anna")
+
+    assert document["conversations"] == []
+    assert document["tags"][0]["memories"][0]["sources"] == []
+
+
+def test_a_stalled_download_holds_up_no_erasure_and_then_breaks_off(scene, word, monkeypatch):
+    monkeypatch.setattr(export, "_CHUNK_CHARS", 1000)
+    scene.import_turns("anna", *[None] * 250, text=word)
+    download = export.export_person(scene.project.pk, "anna", SAM)
+    assert word.encode() in next(download.chunks)
+
+    assert scene.erase("anna")["status"] == "complete"
+
+    assert files_holding(word) == []
+    with pytest.raises(Conflict):
+        next(download.chunks)
+    assert Receipt.objects.get(pk=download.receipt.pk).status == "incomplete"

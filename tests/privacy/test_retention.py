@@ -1,0 +1,162 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from memory.models import ConversationThread, Turn
+from pals.models import Conversation, Message, StoreFact, StoreSource, TagMemory, TagSource
+from reliant.privacy.retention import apply_retention
+from reliant.projects.models import Project
+from schemas.models import Execution
+from tests.privacy.scene import Scene, database_rows, files_holding, ok
+from tests.support.jobs import run_sweeps
+from tests.support.statements import statements
+
+
+@pytest.fixture
+def later(monkeypatch):
+    now = timezone.now
+
+    def move(**time):
+        monkeypatch.setattr(timezone, "now", lambda: now() + timedelta(**time))
+
+    return move
+
+
+def ago(days):
+    return timezone.now() - timedelta(days=days)
+
+
+def keep(scene, **days):
+    fields = {f"{kind}_retention_days": value for kind, value in days.items()}
+    Project.objects.filter(pk=scene.project.pk).update(**fields)
+
+
+def with_content():
+    return Execution.objects.filter(content__isnull=False).count()
+
+
+def test_by_default_executions_lose_their_content_after_30_days_and_memory_stays(scene, later):
+    scene.call("anna"), scene.call(None)
+    later(days=29)
+    scene.call("anna")
+    run_sweeps()
+    assert with_content() == 3
+
+    later(days=31)
+    run_sweeps()
+
+    logged = ok(scene.api.get("/executions"))["executions"]
+    assert [each["input_prompt"] for each in logged] == ["Hello", None, None]
+    assert [each["tokens_used"] for each in logged] == [15] * 3
+    assert Turn.objects.count() == 2
+
+
+def test_setting_0_clears_the_log_and_a_call_that_was_in_flight_then(scene):
+    scene.call("anna")
+    keep(scene, execution=0)
+    run_sweeps()
+    assert with_content() == 0
+
+    late = Execution.objects.get()
+    late.pk, late.content = "late", {"prompt": "Hello"}
+    late.created_at -= timedelta(seconds=100)
+    late.save()
+    run_sweeps()
+
+    assert with_content() == 0
+
+
+def test_old_turns_go_and_their_thread_stays_right(scene, word, small_batches):
+    keep(scene, memory=10)
+    thread = scene.import_turns("anna", *[ago(20)] * 5, text=word)["conversation_id"]
+    scene.import_turns("anna", ago(5))
+    search = {"schema_id": "contact", "end_user_id": "anna", "query": word}
+    assert scene.post("/memory/search", **search)["results"]
+    revision = ConversationThread.objects.get().revision
+
+    run_sweeps()
+
+    assert [turn["input"] for turn in scene.api.turns(thread)] == ["Long ago 0"]
+    after = ConversationThread.objects.get()
+    assert after.turn_count == 1 and after.revision > revision
+    assert scene.post("/memory/search", **search)["results"] == []
+    assert files_holding(word) == []
+
+
+def test_transcripts_and_quotes_go_and_facts_and_counts_stay(scene, later, small_batches):
+    keep(scene, memory=10)
+    scene.converse("I sing", "I swim", "I ski", participant_tags=["anna"])
+    scene.converse("I row", memory_stores=["class"])
+    later(days=9)
+    run_sweeps()
+    assert Message.objects.count() == 8
+
+    later(days=11)
+    run_sweeps()
+
+    assert not Message.objects.exists()
+    for source in (StoreSource, TagSource):
+        assert set(source.objects.values_list("quote", flat=True)) == {""}
+    assert (StoreFact.objects.count(), TagMemory.objects.count()) == (3, 1)
+    assert sorted(Conversation.objects.values_list("message_count", flat=True)) == [2, 6]
+
+
+def test_a_back_dated_import_and_a_shorter_setting_are_acted_on_at_once(scene):
+    keep(scene, memory=100)
+    scene.import_turns("anna", ago(50), ago(5))
+    run_sweeps()
+
+    scene.import_turns("bo", ago(500))
+    run_sweeps()
+    assert Turn.objects.count() == 2
+
+    keep(scene, memory=10)
+    run_sweeps()
+    assert Turn.objects.count() == 1
+
+
+def test_each_project_has_its_own_settings(scene, other_api, later):
+    rival = Scene(other_api, scene.provider)
+    keep(scene, memory=1, execution=1)
+    for where in (scene, rival):
+        where.call("anna"), where.converse("I sing", participant_tags=["anna"])
+
+    later(days=2)
+    run_sweeps()
+
+    assert Turn.objects.get().thread.project == rival.project
+    assert {each.conversation.project for each in Message.objects.all()} == {rival.project}
+    assert Execution.objects.get(content__isnull=False).project == rival.project
+
+
+def test_with_no_time_to_spare_each_run_does_a_bounded_part(scene, later, small_batches):
+    keep(scene, memory=1, execution=1)
+    for person in "abcde":
+        scene.import_turns(person, None, None, None)
+        scene.call(person, options={"memory": False})
+    later(days=2)
+
+    left = [(Turn.objects.count(), with_content())]
+    while left[-1] != (0, 0) and len(left) < 50:
+        apply_retention(seconds=0)
+        left.append((Turn.objects.count(), with_content()))
+
+    assert left[:2] == [(15, 5), (13, 3)]
+    assert left[-1] == (0, 0)
+    assert set(ConversationThread.objects.values_list("turn_count", flat=True)) == {0}
+
+
+def test_with_nothing_due_a_sweep_writes_nothing_and_visits_no_thread(scene, later):
+    keep(scene, memory=100)
+    scene.call("anna")
+    later(days=40)
+    apply_retention(seconds=60)
+    before = database_rows()
+
+    with statements() as seen:
+        apply_retention(seconds=60)
+
+    assert len(seen) <= 5, seen
+    assert not any("last_active_at" in statement for statement in seen)
+    assert database_rows() == before

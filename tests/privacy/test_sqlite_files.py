@@ -1,0 +1,77 @@
+import sqlite3
+from contextlib import closing, contextmanager
+from datetime import timedelta
+
+import pytest
+from django.conf import settings
+from django.db.models import F
+
+from reliant.privacy import sqlite_files
+from reliant.privacy.models import Receipt
+from tests.privacy.scene import files_holding, tables_holding
+from tests.support.jobs import run_sweeps
+from tests.support.statements import statements
+
+pytestmark = pytest.mark.usefixtures("sqlite_only")
+
+
+@pytest.fixture(autouse=True)
+def _impatient(monkeypatch):
+    monkeypatch.setattr(sqlite_files.checkpoint, "__defaults__", (0,))
+
+
+@contextmanager
+def long_reader():
+    with closing(sqlite3.connect(settings.DATABASES["default"]["NAME"])) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT count(*) FROM memory_turn").fetchall()
+        yield
+
+
+def let_time_pass():
+    Receipt.objects.update(created_at=F("created_at") - timedelta(hours=1))
+
+
+def vacuums_in_a_sweep():
+    with statements() as seen:
+        run_sweeps()
+    return seen.count("VACUUM")
+
+
+def test_an_erasure_is_not_complete_while_a_reader_keeps_the_old_pages(scene, word):
+    scene.call("anna", word)
+
+    with long_reader():
+        response = scene.api.post("/privacy/erase", json={"end_user_id": "anna"})
+        run_sweeps()
+        assert (response.status_code, Receipt.objects.get().status) == (202, "in_progress")
+        assert tables_holding(word) == set()
+        assert files_holding(word)
+        scene.call("bo")
+    run_sweeps()
+
+    assert Receipt.objects.get().status == "complete"
+    assert files_holding(word) == []
+
+
+def test_nearby_erasures_share_one_vacuum(scene, monkeypatch):
+    monkeypatch.setattr(sqlite_files, "_MIN_VACUUM_DELAY_SECONDS", 600)
+    for person in ("anna", "bo", "cy"):
+        scene.call(person)
+        assert scene.erase(person)["vacuum_owed"] is True
+
+    assert vacuums_in_a_sweep() == 0
+    let_time_pass()
+    assert vacuums_in_a_sweep() == 1
+    assert not Receipt.objects.filter(vacuum_owed=True).exists()
+    assert vacuums_in_a_sweep() == 0
+
+
+def test_a_vacuum_stays_owed_until_it_could_be_done(scene):
+    scene.call("anna"), scene.erase("anna")
+
+    with long_reader():
+        let_time_pass()
+        assert vacuums_in_a_sweep() == 0
+        assert Receipt.objects.get().vacuum_owed
+    assert vacuums_in_a_sweep() == 1

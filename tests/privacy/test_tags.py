@@ -1,0 +1,133 @@
+"""Owned tags go whole, shared ones lose the person's part, and the rest is listed."""
+
+import pytest
+
+from pals.models import Conversation, MemoryStore, MemoryTag, MigratedMemory, Pal, TagMemory
+from pals.ownership import give_whole_tag
+from reliant.lib.ids import digest
+from reliant.privacy.models import Receipt
+from reliant.projects.models import EndUser
+from tests.privacy.scene import PAL, counted, tables_holding
+
+
+def leftovers(reply):
+    return [(each["kind"], each["name"], each["memories"]) for each in reply["unattributed"]]
+
+
+def tag_without_owner(scene, name, *texts):
+    tag = MemoryTag.objects.create(project=scene.project, name=name, digest=digest(name))
+    for text in texts:
+        tag.facts.create(text=text, origin="added")
+    return tag
+
+
+@pytest.mark.parametrize("joint", "-_")
+def test_an_owned_tag_goes_whole_with_its_conversations(scene, joint):
+    tag = f"anna{joint}{PAL}"
+    scene.post(f"/v2/memories/{tag}", memory="Allergic to nuts")
+    scene.converse("I live in Ghent", memory_stores=[tag])
+
+    receipt = scene.erase("anna")
+
+    assert counted(receipt["counts"]) == {
+        "tags": 1,
+        "tag_memories": 2,
+        "conversations": 1,
+        "messages": 2,
+    }
+    assert receipt["unattributed"] == []
+    assert not MemoryTag.objects.exists()
+
+
+def test_a_shared_tag_loses_only_their_part_and_lists_what_names_nobody(scene):
+    scene.post("/v2/memories/class", memory="Anna needs a front seat")
+    scene.converse("I live in Ghent", memory_stores=["class"], end_user_id="anna")
+    scene.converse("I play chess", memory_stores=["class", f"anna-{PAL}"])
+    scene.converse("I live in Ghent", "I ski", memory_stores=["class"], end_user_id="bo")
+    scene.converse("I am new", memory_stores=["class"])
+    scene.post("/v2/memories/choir", memory="We meet on Fridays")
+
+    preview, receipt = scene.erase("anna", dry_run=True), scene.erase("anna")
+
+    assert scene.memories("class") == {
+        "Anna needs a front seat",
+        "I live in Ghent",
+        "I ski",
+        "I am new",
+    }
+    assert TagMemory.objects.get(text="I live in Ghent").speaker.identifier == "bo"
+    assert tables_holding("chess") == set()
+    assert receipt["counts"]["shared_tag_memories"] == 2
+    assert leftovers(preview) == leftovers(receipt) == [("shared_tag", "class", 2)]
+
+
+def test_a_tag_with_their_name_that_someone_else_used_stays_and_is_listed(scene):
+    tag = f"anna-{PAL}"
+    scene.post(f"/v2/memories/{tag}", memory="The door code is 12")
+    scene.converse("I live in Ghent", "The door code is 12", memory_stores=[tag])
+    scene.converse("I live in Tartu", memory_stores=[tag], end_user_id="bo")
+    scene.post("/v2/memories/notes.anna", memory="Likes tea")
+    scene.post("/v2/memories/hannah", memory="Likes coffee")
+    scene.post(f"/v2/memories/anna-lena-{PAL}", memory="Likes milk")
+
+    receipt = scene.erase("anna")
+
+    assert scene.memories(tag) == {"The door code is 12", "I live in Tartu"}
+    assert leftovers(receipt) == [("tag_name", tag, 1), ("tag_name", "notes.anna", 1)]
+    assert "anna" not in repr(list(Receipt.objects.values()))
+    assert scene.memories(f"anna-lena-{PAL}") == {"Likes milk"}
+
+
+def test_a_person_known_only_by_a_tags_name_can_be_counted_exported_and_erased(scene, word):
+    tag = tag_without_owner(scene, f"{word}-{PAL}", f"Badge {word}")
+    conversation = Conversation.objects.create(project=scene.project, pal=Pal.objects.get())
+    conversation.tags.add(tag)
+    conversation.messages.create(role="user", content=word, created_at=tag.created_at)
+    expected = {"tags": 1, "tag_memories": 1, "conversations": 1, "messages": 1}
+
+    assert counted(scene.erase(word, dry_run=True)["counts"]) == expected
+    exported = scene.export(word)
+    assert exported["tags"][0]["memories"][0]["memory"] == f"Badge {word}"
+    assert exported["conversations"][0]["messages"][0]["content"] == word
+    assert not EndUser.objects.exists()
+    assert counted(scene.erase(word)["counts"]) == expected
+    assert tables_holding(word) == set()
+
+
+def test_a_name_that_reads_as_two_peoples_or_names_no_pal_is_nobodys(scene):
+    scene.create_pal(f"lena-{PAL}")
+    tag_without_owner(scene, f"anna-lena-{PAL}", "Likes tea")
+    tag_without_owner(scene, "anna-gloria", "Likes milk")
+
+    for person in ("anna", "anna-lena"):
+        assert scene.api.post("/privacy/erase", json={"end_user_id": person}).status_code == 404
+    assert TagMemory.objects.count() == 2
+
+
+def test_a_tag_that_was_migrated_whole_goes_with_its_owner(scene):
+    scene.call("anna")
+    scene.post("/v2/memories/old-notes", memory="Likes tea")
+    give_whole_tag(MemoryTag.objects.get(), EndUser.objects.get().pk)
+
+    assert scene.erase("anna")["counts"]["tags"] == 1
+    assert tables_holding("Likes tea") == set()
+
+
+def test_copies_that_a_migration_put_elsewhere_are_listed(scene):
+    scene.converse("I live in Ghent", memory_stores=["class"], end_user_id="anna")
+    scene.post("/v2/memories/club", memory="Anna has the key")
+    for person in ("anna", "bo"):
+        scene.post("/v2/memory-stores", pal_id=PAL, participant_tag=person)
+    hers, his = MemoryStore.objects.order_by("end_user__identifier")
+    said, added = TagMemory.objects.order_by("pk")
+    for memory, store in [(said, None), (said, his), (said, hers), (added, hers)]:
+        MigratedMemory.objects.create(memory=memory, pal=hers.pal, store=store)
+
+    receipt = scene.erase("anna")
+
+    assert leftovers(receipt) == [
+        ("shared_tag", "club", 1),
+        ("pal_context", "Charlie", 1),
+        ("store", None, 1),
+    ]
+    assert receipt["unattributed"][-1]["id"] == his.pk
