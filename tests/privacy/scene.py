@@ -126,7 +126,18 @@ class Scene:
 
 PLACES = (
     *("prompt", "unremembered", "rejected", "error", "idempotent", "batch", "import", "pin"),
-    *("fact", "name", "context", "greeting", "chat", "hidden", "added", "unnamed", "shared", "open"),
+    *(
+        "fact",
+        "name",
+        "context",
+        "greeting",
+        "chat",
+        "hidden",
+        "added",
+        "unnamed",
+        "shared",
+        "open",
+    ),
 )
 
 

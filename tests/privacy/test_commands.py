@@ -81,7 +81,9 @@ def test_export_user_writes_the_document_to_stdout_or_a_private_file(scene, tmp_
         call_command("export_user", "anna", "--output", tmp_path / "missing" / "anna.json")
 
 
-def test_the_receipts_of_every_project_are_exported_and_restored(scene, other_api, tmp_path, capsys):
+def test_the_receipts_of_every_project_are_exported_and_restored(
+    scene, other_api, tmp_path, capsys
+):
     for where in (scene, Scene(other_api, scene.provider)):
         where.call("anna"), where.erase("anna")
     path = tmp_path / "receipts.jsonl"

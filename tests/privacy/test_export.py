@@ -5,11 +5,11 @@ import pytest
 
 from pals.models import MemoryTag
 from pals.ownership import give_whole_tag
-from reliant.projects.people import ensure_person
 from reliant.privacy import export
 from reliant.privacy.models import Receipt
 from reliant.privacy.receipts import Actor
 from reliant.projects.errors import Conflict
+from reliant.projects.people import ensure_person
 from tests.privacy.scene import PLACES, files_holding
 
 SAM = Actor.staff("sam")

@@ -9,7 +9,6 @@ from memory.models import Turn
 from pals.models import MemoryTag
 from reliant.lib.ids import digest
 from reliant.privacy import erasure
-from reliant.privacy.models import Receipt
 from reliant.privacy.receipts import Actor
 from reliant.privacy.replay import replay_receipts
 from reliant.projects.errors import Refusal
@@ -58,7 +57,9 @@ def restore(backup):
         for table, rows in backup.items():
             cursor.execute(f'DELETE FROM "{table}"')
             for row in rows:
-                cursor.execute(f'INSERT INTO "{table}" VALUES ({", ".join(["%s"] * len(row))})', row)
+                cursor.execute(
+                    f'INSERT INTO "{table}" VALUES ({", ".join(["%s"] * len(row))})', row
+                )
 
 
 def receipts_file(scene):
