@@ -66,7 +66,9 @@ class VersionsView(ProjectView):
 
 
 def _executions(project_id: int) -> QuerySet[Execution]:
-    return Execution.objects.filter(project_id=project_id).prefetch_related("version__schema")
+    """Leaves out those of people whose erasure is under way."""
+    visible = Execution.objects.filter(project_id=project_id, end_user__erased_at=None)
+    return visible.prefetch_related("version__schema")
 
 
 class ExecutionsView(ProjectView):

@@ -6,16 +6,18 @@ receipt is completed only after that, so whoever finds it open can carry on from
 """
 
 import time
+from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 from django.db.models import F
 from django.utils import timezone
 
-from pals.models import Conversation, MemoryTag, Party, TagMemory
+from pals.models import Conversation, MemoryTag, Party
 from reliant.lib import sql
 from reliant.privacy import sqlite_files
 from reliant.privacy.batches import write_in_turns
-from reliant.privacy.holdings import HOLDINGS, all_counts, outdate
+from reliant.privacy.holdings import HOLDINGS, URGENT, all_counts, outdate, rows_of
 from reliant.privacy.models import Action, Receipt
 from reliant.privacy.receipts import Actor, open_receipt
 from reliant.privacy.subjects import Subject, find_subject
@@ -46,20 +48,23 @@ def begin_erasure(project_id: int, identifier: str, actor: Actor) -> Receipt:
     with sql.atomic():
         person_id = _lock(subject, identifier)
         subject = find_subject(project_id, identifier)
-        spoken_in = TagMemory.objects.filter(speaker=person_id).values_list("bucket", flat=True)
-        outdate(MemoryTag.objects.filter(pk__in=[*subject.tag_ids(), *spoken_in.distinct()]))
+        _lock_tags(subject)
         _adopt_named_tags(subject)
         # A tag's name holds the id too, and must be free for whoever brings that id next.
         MemoryTag.objects.filter(owner=person_id).update(name="", digest=F("id"))
         now = timezone.now()
         EndUser.objects.filter(pk=person_id).update(identifier="", digest=None, erased_at=now)
+        counts: Counter[str] = Counter()
+        for holding in URGENT:
+            for name, count in islice(holding.removals(subject), 1):
+                counts[str(name)] += count
         return open_receipt(
             project_id,
             identifier,
             Action.ERASE,
             actor,
             created_at=now,
-            counts=all_counts({}),
+            counts=all_counts(counts),
             unattributed=leftovers,
             erasing_id=person_id,
         )
@@ -71,6 +76,16 @@ def _lock(subject: Subject, identifier: str) -> int:
     if not lock_person(person_id):
         raise NotFound("Person")
     return person_id
+
+
+def _lock_tags(subject: Subject) -> None:
+    """All at once, so that they are locked in order."""
+    shared = [
+        tag
+        for memories in rows_of("shared_tag_memories", subject)
+        for tag in memories.values_list("bucket", flat=True).distinct()
+    ]
+    outdate(MemoryTag.objects.filter(pk__in=[*subject.tag_ids(), *shared]))
 
 
 def _adopt_named_tags(subject: Subject) -> None:

@@ -55,8 +55,8 @@ def all_counts(counts: dict[str, int]) -> dict[str, int]:
     return {name: counts.get(name, 0) for name in LABELS}
 
 
-def _delete(rows: Rows) -> object:
-    return rows.delete()
+def _delete(rows: Rows) -> int:
+    return rows.delete()[0]
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Holding:
     rows: Callable[[Any], Rows]
     # Emptied first, so that deleting a row never cascades to an unbounded number of others.
     parts: tuple["Holding", ...] = ()
-    remove: Callable[[Rows], object] = _delete
+    remove: Callable[[Rows], int | None] = _delete
 
     def count(self, scope: Any) -> Counter[str]:
         rows = self.rows(scope).order_by()
@@ -89,16 +89,17 @@ class Holding:
             yield self.name, found
 
 
-class _Executions(Holding):
+class _Plenty(Holding):
+    """Rows that can be very many: larger steps, whose ids never leave the database.
+
+    Their order must be total, since `remove` may read the batch twice. It returns their number.
+    """
+
     def removals(self, scope: Any) -> Iterator[tuple[str | None, int]]:
-        """In larger steps, since each also has to correct the metrics' rollups."""
-        rows, size = self.rows(scope).order_by("created_at", "pk"), 4 * ROWS
-        while after := rows.values_list("created_at", "pk")[size : size + 1].first():
-            moment, pk = after
-            batch = rows.filter(created_at__lte=moment).exclude(created_at=moment, pk__gte=pk)
-            yield self.name, rollups.delete_executions(batch)
-        if rows.exists():
-            yield self.name, rollups.delete_executions(rows)
+        rows = self.rows(scope)
+        batch = rows.model._default_manager.filter(pk__in=rows.values("pk")[: 4 * ROWS])
+        while removed := self.remove(batch):
+            yield self.name, removed
 
 
 def _delete_threads(threads: Rows) -> None:
@@ -175,9 +176,8 @@ def _traces_of_conversations(fact: Any, source: Any) -> tuple[Holding, ...]:
     )
 
 
-# What could still reach someone else comes first. Where rows are many they are ordered as their
-# index is, or PostgreSQL may look for each batch from the start of the table.
-HOLDINGS = (
+# Not hidden by the person's mark, so their first batch goes in the transaction that sets it.
+URGENT = (
     *(
         Holding("stored_replies", rows, remove=replies.forget)
         for rows in _of_person_or_conversation(IdempotencyKey)
@@ -187,6 +187,12 @@ HOLDINGS = (
         Holding("shared_tag_memories", rows, remove=_delete_from_shared_tags)
         for rows in (_said_in_shared_tags, _learned_only_from_them)
     ),
+)
+
+# Where rows are many they are ordered as their index is, or PostgreSQL may look for each batch from
+# the start of the table.
+HOLDINGS = (
+    *URGENT,
     Holding(
         "stores",
         lambda subject: MemoryStore.objects.filter(end_user=subject.person_id),
@@ -220,18 +226,21 @@ HOLDINGS = (
         "threads",
         lambda subject: ConversationThread.objects.filter(end_user=subject.person_id),
         (
-            Holding(
+            _Plenty(
                 "turns",
                 lambda threads: Turn.objects.filter(thread__in=threads).order_by(
-                    "thread", "created_at"
+                    "thread", "created_at", "pk"
                 ),
             ),
         ),
         _delete_threads,
     ),
-    _Executions(
+    _Plenty(
         "executions",
-        lambda subject: Execution.objects.filter(end_user=subject.person_id).order_by("created_at"),
+        lambda subject: Execution.objects.filter(end_user=subject.person_id).order_by(
+            "created_at", "pk"
+        ),
+        remove=rollups.delete_executions,
     ),
 )
 

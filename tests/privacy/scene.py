@@ -97,7 +97,7 @@ class Scene:
         call = {"schema_id": "contact", "end_user_id": person, "provider": "openai"}
         call["model"] = "test-model"
         self.post("/execute", key=f"{word}-once", prompt=said["idempotent"], **call)
-        self.post("/execute/batch", key=str(uuid4()), prompts=[said["batch"]], **call)
+        self.post("/execute-batch", key=str(uuid4()), prompts=[said["batch"]], **call)
         self.import_turns(person, None, text=said["import"])
         self.post("/memory/search", schema_id="contact", end_user_id=person, query=word)
 

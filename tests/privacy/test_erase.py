@@ -170,16 +170,16 @@ def test_an_erasure_that_outlasts_the_request_is_a_202_until_the_sweep_ends_it(
     scene, small_batches, monkeypatch
 ):
     monkeypatch.setitem(erasure.erase_person.__kwdefaults__, "patience", 0)
-    scene.import_turns("anna", *[None] * 5)
+    scene.import_turns("anna", *[None] * 20)
 
     response = scene.api.post("/privacy/erase", json={"end_user_id": "anna"})
 
     receipt = response.json()
     assert (response.status_code, receipt["status"]) == (202, "in_progress")
-    assert (receipt["completed_at"], receipt["counts"]["turns"]) == (None, 2)
+    assert (receipt["completed_at"], receipt["counts"]["turns"]) == (None, 8)
     run_sweeps()
     receipt = ok(scene.api.get(f"/privacy/receipts/{receipt['receipt_id']}"))
-    assert (receipt["status"], receipt["counts"]["turns"]) == ("complete", 5)
+    assert (receipt["status"], receipt["counts"]["turns"]) == ("complete", 20)
 
 
 def at_once(*functions):

@@ -91,7 +91,7 @@ def test_the_rest_of_a_batch_is_not_stored(scene, word, erase, memory):
     body = {**CALL, "prompts": [word] * 5, "end_user_id": "anna", "options": {"memory": memory}}
 
     def batch():
-        return scene.api.post("/execute/batch", json=body, headers=ONCE)
+        return scene.api.post("/execute-batch", json=body, headers=ONCE)
 
     with model_held(scene.provider, batch) as answer:
         erase("anna")
