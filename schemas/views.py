@@ -65,10 +65,10 @@ class VersionsView(ProjectView):
         return Response(present(serializers.VersionList, {"versions": found}))
 
 
-def _executions(project_id: int) -> QuerySet[Execution]:
-    """Leaves out those of people whose erasure is under way."""
-    visible = Execution.objects.filter(project_id=project_id, end_user__erased_at=None)
-    return visible.prefetch_related("version__schema")
+def _executions(project_id: int) -> QuerySet[Any]:
+    """Those with `erased_at` are about to be deleted, and must not be shown."""
+    found = Execution.objects.filter(project_id=project_id).prefetch_related("version__schema")
+    return found.annotate(erased_at=F("end_user__erased_at"))
 
 
 class ExecutionsView(ProjectView):
@@ -85,14 +85,15 @@ class ExecutionsView(ProjectView):
         page, pagination = paginate(
             _executions(self.project_id), query, total=log.total, ids_between=log.ids
         )
-        listing = {"executions": page, "pagination": pagination}
+        shown = [execution for execution in page if not execution.erased_at]
+        listing = {"executions": shown, "pagination": pagination}
         return Response(present(serializers.ExecutionList, listing))
 
 
 class ExecutionView(ProjectView):
     def get(self, request: Request, execution_id: str) -> Response:
         """One execution, with every attempt, its errors and its tokens."""
-        execution = _executions(self.project_id).filter(pk=execution_id).first()
+        execution = _executions(self.project_id).filter(pk=execution_id, erased_at=None).first()
         if execution is None:
             raise NotFound("Execution")
         return Response(present(serializers.ExecutionSerializer, execution))

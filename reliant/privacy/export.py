@@ -116,7 +116,9 @@ class _Document:
             "first_seen_at": person and person.created_at,
             "receipt": self.receipt,
         }
-        shared = self._held("shared_tag_memories", "bucket", self._their_sources(TagSource))
+        shared = self._held(
+            "shared_tag_memories", "bucket", "migrations__pal", self._their_sources(TagSource)
+        )
         receipts = receipts_for(subject.project_id, self.identifier).exclude(pk=self.receipt.pk)
         return {
             **present(shapes.Heading, heading),
@@ -141,21 +143,19 @@ class _Document:
             messages = _each(shapes.Message, self._read("messages", conversation.messages.all()))
             yield {**present(shapes.Conversation, conversation), "messages": messages}
 
-    def _facts(self, name: str, bucket: Any, source: Any) -> Iterator[dict[str, Any]]:
-        facts = bucket.facts.prefetch_related(self._their_sources(source))
-        return _each(shapes.Fact, self._read(name, facts, "said_at"))
-
     def _stores(self) -> Iterator[dict[str, Any]]:
         for store in self._held("stores", "pal"):
+            facts = store.facts.prefetch_related(self._their_sources(StoreSource))
             yield {
                 **present(shapes.Store, store),
                 "pins": _each(shapes.Pin, self._read("pins", store.pins.all())),
-                "facts": self._facts("facts", store, StoreSource),
+                "facts": _each(shapes.Fact, self._read("facts", facts, "said_at")),
             }
 
     def _tags(self) -> Iterator[dict[str, Any]]:
         for tag in self._held("tags"):
-            memories = self._facts("tag_memories", tag, TagSource)
+            rows = tag.facts.prefetch_related("migrations__pal", self._their_sources(TagSource))
+            memories = _each(shapes.TagMemory, self._read("tag_memories", rows, "said_at"))
             yield {**present(shapes.Tag, tag), "memories": memories}
 
 

@@ -59,7 +59,17 @@ class Fact(serializers.Serializer[Any]):
     sources = Source(many=True)
 
 
-class SharedMemory(Fact):
+class Migration(serializers.Serializer[Any]):
+    pal_id = serializers.CharField(source="pal.public_id")
+    store_id = serializers.CharField(allow_null=True, help_text="Null: into the PAL's context.")
+    created_at = Timestamp()
+
+
+class TagMemory(Fact):
+    migrated_to = Migration(many=True, source="migrations")
+
+
+class SharedMemory(TagMemory):
     tag = serializers.CharField(source="bucket.name")
 
 

@@ -92,8 +92,9 @@ class Scene:
         self.call(person, said["unremembered"], options={"memory": False})
         self.provider.reply(said["rejected"], {"name": 1, f"{word}key": 1})
         self.call(person, "Try again")
-        self.provider.reply(Reply(status=400, error=said["error"]))
-        assert self.api.execute("Fail", end_user_id=person).json()["status"] == "FAILED"
+        self.provider.reply(Reply(status=500, error=said["error"]))
+        failed = self.api.execute("Fail", end_user_id=person, options={"max_retries": 1})
+        assert failed.json()["status"] == "FAILED"
         call = {"schema_id": "contact", "end_user_id": person, "provider": "openai"}
         call["model"] = "test-model"
         self.post("/execute", key=f"{word}-once", prompt=said["idempotent"], **call)
