@@ -136,6 +136,8 @@ def _missing_receipts(file: BinaryIO, result: Replayed) -> dict[Project, list[Re
             result.already_here += 1
         else:
             missing.setdefault(project, {})[line["id"]] = Receipt(project=project, **line)
+    if not (missing or result.already_here or result.unknown_projects):
+        raise Refusal("The file holds no receipts. If there were some, their export failed.")
     return {project: list(receipts.values()) for project, receipts in missing.items()}
 
 

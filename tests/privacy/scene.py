@@ -84,6 +84,11 @@ class Scene:
     def export(self, person):
         return self.post("/privacy/export", end_user_id=person)
 
+    def repeat_planted_call(self, word):
+        body = {"schema_id": "contact", "provider": "openai", "model": "test-model"}
+        body |= {"end_user_id": f"{word}-id", "prompt": f"My idempotent is {word}idempotent"}
+        return self.api.post("/execute", json=body, headers={"Idempotency-Key": f"{word}-once"})
+
     def plant(self, word, receiver, learn=run_jobs):
         """Put a word in every place that a person's text can go. Returns their id."""
         person = f"{word}-id"

@@ -130,8 +130,7 @@ def test_a_person_is_unreachable_as_soon_as_the_erasure_begins(scene, word, rece
         f"/v2/memory-stores/{before['stores'][0]['store_id']}",
     ):
         assert scene.api.get(path).status_code in (400, 404), path
-    replay = scene.api.post("/execute", json={}, headers={"Idempotency-Key": f"{word}-once"})
-    assert replay.status_code == 410
+    assert scene.repeat_planted_call(word).status_code == 410
     scene.provider.requests.clear()
     scene.call(person)
     scene.converse("Hi", memory_stores=["class", f"{person}-{PAL}"], end=False)

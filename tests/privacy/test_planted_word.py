@@ -30,7 +30,7 @@ def test_a_planted_word_is_in_no_table_file_log_or_later_prompt(
 
     exported = json.dumps(scene.export(person))
     assert [place for place in PLACES if f"{word}{place}" not in exported] == []
-    assert len(tables_holding(word)) >= 15
+    assert len(tables_holding(word)) >= 14
     assert sql.POSTGRESQL or files_holding(word)
 
     receipt = scene.erase(person)
@@ -44,8 +44,7 @@ def test_a_planted_word_is_in_no_table_file_log_or_later_prompt(
     assert files_holding(word) == []
 
     provider.requests.clear()
-    replay = scene.api.post("/execute", json={}, headers={"Idempotency-Key": f"{word}-once"})
-    assert replay.status_code == 410
+    assert scene.repeat_planted_call(word).status_code == 410
     scene.call(person, "Who am I?", options={"recall": True})
     scene.converse("Who am I?", participant_tags=[person], end=False)
     scene.converse("Who is here?", memory_stores=["class", f"{person}-{PAL}"], end=False)

@@ -161,6 +161,11 @@ def test_a_faulty_line_is_named_and_nothing_is_changed(lost_receipt, change, cau
     assert Turn.objects.exists()
 
 
+def test_an_empty_file_is_not_taken_for_a_replay_done():
+    with pytest.raises(Refusal, match="no receipts"):
+        replay(b"")
+
+
 def test_a_file_saved_on_windows_replays_into_a_renamed_project(lost_receipt):
     Project.objects.update(name="store")
     elsewhere = lost_receipt | {"project": "newer", "key_id": "0" * 16}
