@@ -59,9 +59,9 @@ def test_generated_requests_get_no_server_error_and_no_reply_outside_the_referen
         env={**os.environ, **hooks, "PYTHONPATH": str(ROOT), "PYTHONHASHSEED": "0"},
     )
 
+    succeeded = {(each.method, each.route) for each in server.answered() if each.status < 300}
     assert run.returncode == 0
     assert not [line for line in server.log.splitlines() if '"ERROR"' in line]
     assert set(Webhook.objects.values_list("url", flat=True)) == {receiver.url}
     assert set(Conversation.objects.values_list("callback_url", flat=True)) == {"", receiver.url}
-    succeeded = {(each.method, each.route) for each in server.answered() if each.status < 300}
     assert succeeded >= {(route.method, resolve(route.path).route) for route in ROUTES}

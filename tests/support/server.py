@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
+import httpx2
 import psutil
 
 ROOT = Path(__file__).parents[2]
@@ -65,8 +66,11 @@ class Server:
 
     def answered(self):
         """The `method`, `route` and `status` of each request so far."""
+        # Lines are written in batches. Once this request's is there, the earlier ones are.
+        last = httpx2.options(f"{self.url}/health", trust_env=False, timeout=60)
+        wait_for(lambda: last.headers["X-Request-Id"] in self.log)
         lines = [json.loads(line) for line in self.log.splitlines() if '"route"' in line]
-        return [SimpleNamespace(**line) for line in lines]
+        return [SimpleNamespace(**line) for line in lines if line["method"] != "OPTIONS"]
 
     def is_listening(self):
         with socket.socket() as client:
