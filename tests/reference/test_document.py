@@ -79,9 +79,11 @@ def test_every_example_satisfies_its_schema(document):
 
 
 def test_every_route_accepts_its_examples_and_replies_as_described(
-    document, provider, receiver, settings, subtests
+    document, provider, receiver, settings, monkeypatch, tmp_path, subtests
 ):
     settings.PROMETHEUS_TOKEN = "token"
+    # A server that starts with the token makes this folder itself.
+    monkeypatch.setenv("PROMETHEUS_MULTIPROC_DIR", str(tmp_path))
     world = World(provider, receiver)
     # Backwards, so that a part goes before its whole.
     deletions = [route for route in reversed(ROUTES) if route.method == "DELETE"]
