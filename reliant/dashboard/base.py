@@ -254,6 +254,9 @@ class ProjectAdmin(ListAdmin[M]):
     def after_deleting(self, request: HttpRequest, row: M) -> str:
         return list_url(self.model)
 
+    def selected_on(self, request: HttpRequest) -> str:
+        return request.get_full_path()
+
     def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
         row = self.row(request, object_id, "delete")
         rows = self.get_queryset(request).filter(pk=row.pk)
@@ -261,7 +264,7 @@ class ProjectAdmin(ListAdmin[M]):
 
     @admin.action(permissions=["delete"])
     def delete_selected(self, request: HttpRequest, rows: QuerySet[M]) -> HttpResponse:
-        here = request.get_full_path()
+        here = self.selected_on(request)
         return self._delete(request, rows.order_by(), here, here)
 
     def _delete(

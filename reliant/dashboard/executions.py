@@ -12,12 +12,12 @@ from reliant.dashboard.access import READ_THREADS, may
 from reliant.dashboard.base import ProjectAdmin
 from reliant.dashboard.templatetags.dashboard import ago, badge, duration, excerpt, ident
 from schemas import log
-from schemas.models import Execution, SchemaVersion, Status
+from schemas.models import Execution, Schema, Status
 
 
 def _of_schema(schema_id: str) -> Q:
-    versions = SchemaVersion.objects.filter(schema=int(schema_id))
-    return Q(version__in=list(versions.values_list("pk", flat=True)))
+    schema = Schema.objects.get(pk=schema_id)
+    return Q(project=schema.project_id, version__in=list(schema.versions.only("schema")))
 
 
 def turns_shown(execution: Execution) -> dict[str, Any]:
@@ -45,6 +45,10 @@ class ExecutionAdmin(ProjectAdmin[Execution]):
         lists.row_filter("person", "end_user"),
     )
     ordering = ("-created_at", "-id")
+
+    def narrow(self, request: HttpRequest, rows: Any, count: int) -> Any:
+        # A schema is in one project, whose index is in order already.
+        return rows if request.GET.get("schema") else super().narrow(request, rows, count)
 
     def time(self, execution: Execution) -> str:
         return ago(execution.created_at)

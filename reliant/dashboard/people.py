@@ -1,6 +1,7 @@
 """People: everything about one person on one page, with Export and Erase."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 from django.contrib import admin, messages
@@ -34,6 +35,7 @@ from reliant.privacy.downloads import person_download
 from reliant.privacy.export import export_person
 from reliant.privacy.preview import preview_erasure
 from reliant.privacy.receipts import Actor
+from reliant.projects.errors import NotFound
 from reliant.projects.models import EndUser
 from schemas.models import Execution
 
@@ -190,8 +192,11 @@ class PersonAdmin(ProjectAdmin[EndUser]):
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[EndUser]) -> None:
         """All become unreachable first. What is not deleted in time is left to the background."""
-        people = list(queryset.values_list("project_id", "identifier"))
-        receipts = [erasure.begin_erasure(*person, _actor(request)) for person in people]
+        receipts = []
+        for project_id, identifier in list(queryset.values_list("project_id", "identifier")):
+            # Someone else has erased them in the meantime.
+            with suppress(NotFound):
+                receipts.append(erasure.begin_erasure(project_id, identifier, _actor(request)))
         deadline = time.monotonic() + erasure.PATIENCE_SECONDS
         unfinished = 0
         for receipt in receipts:

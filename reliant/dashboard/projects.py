@@ -79,6 +79,8 @@ class ProjectsAdmin(ProjectAdmin[Project]):
             erases = name in RETENTION and not may(request, ERASE_PEOPLE)
             field.disabled = erases or not can_change
         if form.is_valid():
-            form.save()
-            return self.done(request, row, "Saved the project.")
+            with refusals_shown(form):
+                changes = {name: form.cleaned_data[name] for name in form.changed_data}
+                keys.update_project(row, changes)
+                return self.done(request, row, "Saved the project.")
         return self.form_page(request, form, title=title, row=row, button=can_change and "Save")

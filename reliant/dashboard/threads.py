@@ -10,10 +10,11 @@ from memory import recall, threads
 from memory.models import ConversationThread, Turn
 from reliant.dashboard import lists
 from reliant.dashboard.access import READ_THREADS, may, project_names
-from reliant.dashboard.base import ProjectAdmin, list_url, page_of, row_page, url_of
+from reliant.dashboard.base import ProjectAdmin, list_url, page_of, row_page, url_of, visible
 from reliant.dashboard.forms import searched_text
 from reliant.dashboard.templatetags.dashboard import ago, excerpt, ident
 from reliant.lib.ids import digest
+from reliant.lib.text import storable
 from reliant.projects.models import EndUser
 
 TURNS_A_PAGE = 25
@@ -160,3 +161,9 @@ class TurnAdmin(ProjectAdmin[Turn]):
 
     def after_deleting(self, request: HttpRequest, row: Turn) -> str:
         return url_of(row.thread) if may(request, READ_THREADS) else list_url(Turn)
+
+    def selected_on(self, request: HttpRequest) -> str:
+        """A thread's page sends its ticked turns to this list."""
+        named = storable(request.GET.get("thread", ""))
+        thread = visible(request, ConversationThread).filter(pk=named).first()
+        return url_of(thread) if thread else super().selected_on(request)

@@ -1,8 +1,9 @@
 """Projects and their API keys. Only a key's digest is stored."""
 
 import secrets
+from collections.abc import Mapping
 from time import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db import transaction
 from django.db.models import Case, F, Q, When
@@ -26,16 +27,32 @@ class Caller(NamedTuple):
     rate_limit: int | None
 
 
-def create_project(name: str) -> tuple[Project, str]:
-    """Returns the project and its first key, which can manage it."""
+def _checked_name(name: str) -> str:
     name = name.strip()
     if not 1 <= len(name) <= 100 or not name.isprintable():
         raise Invalid("name", "Give 1 to 100 printable characters.")
+    return name
+
+
+def create_project(name: str) -> tuple[Project, str]:
+    """Returns the project and its first key, which can manage it."""
+    name = _checked_name(name)
     with transaction.atomic():
         project, created = Project.objects.get_or_create(name=name)
         if not created:
             raise Conflict(f"A project named {name!r} exists. Make more keys in the dashboard.")
         return project, create_key(project, name="First key", can_manage=True)[1]
+
+
+def update_project(project: Project, changes: Mapping[str, Any]) -> None:
+    """Its name, retention or members. Other columns are left to those who keep them."""
+    columns = {name: value for name, value in changes.items() if name != "members"}
+    if "name" in columns:
+        columns["name"] = _checked_name(columns["name"])
+    with transaction.atomic():
+        Project.objects.filter(pk=project.pk).update(**columns)
+        if "members" in changes:
+            project.members.set(changes["members"])
 
 
 def create_key(

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from django.db import connection
 from playwright.sync_api import expect, sync_playwright
 
 from memory.models import Turn
@@ -29,13 +30,15 @@ document.addEventListener("securitypolicyviolation", (event) => console.error(ev
 
 
 @pytest.fixture
-def signed_in(start_server, settings):
+def signed_in(start_server, settings, monkeypatch):
     """Signs someone in. Any console error, policy violation or outside request fails the test."""
     # The server has only the real hasher.
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.PBKDF2PasswordHasher"]
     chromium = shutil.which("chromium")
     assert chromium, "These tests need chromium on PATH."
     server, faults = start_server(), []
+    # Playwright keeps an event loop on this thread, which Django takes for async code.
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
 
     def keep_local(route):
         if route.request.url.startswith(f"{server.url}/"):
@@ -66,6 +69,7 @@ def signed_in(start_server, settings):
 
         yield sign_in
         browser.close()
+        connection.close()
     assert faults == []
     assert "cliente-123" not in server.log
 

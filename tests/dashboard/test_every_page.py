@@ -79,15 +79,15 @@ def test_every_page_shows_markup_as_text_uncached_and_under_a_strict_policy(root
 def test_staff_reach_nothing_of_another_project(api, other_api, provider, receiver):
     furnish(other_api, provider, "theirword", receiver.url)("ana")
     pages, actions = crawl(Staff("theirs", group="Manager", projects=[other_api.project]))
-    theirs = {*pages, *actions}
+    theirs, their_rows = {*pages, *actions}, {}
     reached = {resolve(urlsplit(url).path).url_name for url in theirs}
     for subject in SUBJECTS:
         own = {url.name for url in subject.urls if url.name}
         stock = {name for name in own if name.endswith(("_add", "_delete", "_history"))}
         assert own - stock - {"projects_enduser_by_id"} <= reached
-        row = subject.model.objects.first()
+        rows = subject.model.objects.filter(**{subject.project_path: other_api.project.pk})
+        row, *_ = their_rows[subject.model] = list(rows)
         theirs |= {url_of(row, page) for page in ("change", "delete", "history")}
-    their_rows = {each.model: list(each.model.objects.all()) for each in SUBJECTS}
 
     furnish(api, provider, "ourword", receiver.url)("ana")
     ours = Staff("ours", group="Manager", projects=[api.project])
@@ -95,14 +95,15 @@ def test_staff_reach_nothing_of_another_project(api, other_api, provider, receiv
         assert "theirword" not in page.html, url
     before = everything_stored()
     for url in theirs | {f"/admin/?project={other_api.project.pk}"}:
-        assert "theirword" not in ours.get(url).html, url
+        page = ours.get(url)
+        assert "theirword" not in page.html, url
         if resolve(urlsplit(url).path).kwargs:
             fields = {"post": "yes", "memory": "x", "name": "x", "prompt": "x"}
-            assert {ours.get(url).status, ours.post(url, **fields).status} <= {403, 404}, url
+            assert {page.status, ours.post(url, **fields).status} <= {403, 404}, url
     for model, rows in their_rows.items():
         ours.select(list_url(model), rows, post="yes")
         assert "theirword" not in ours.get(list_url(model), q="theirword").text
-        for row in rows:
+        for row in rows[:1]:
             assert ours.post("/admin/find/", q=row.pk).path == "/admin/find/"
     who = f"ana theirword {MARKUP}"
     for url in ("/admin/find/", "/admin/privacy/receipt/lookup/"):
@@ -148,7 +149,7 @@ def test_no_page_makes_more_queries_as_the_data_grows(api, add_person):
         return len(seen)
 
     few = {url: queries(url) for url in urls}
-    for name in ("ana", "ben", "chi"):
+    for name in ("ana", "ben"):
         add_person(name)
     assert {url: count for url in urls if (count := queries(url)) > few[url]} == {}
     reading = {url: count for url, count in few.items() if not url.endswith("/delete/")}

@@ -6,7 +6,7 @@ from django.test import Client
 
 from reliant.dashboard.access import create_groups
 from reliant.dashboard.base import url_of
-from reliant.projects.models import ApiKey, Project
+from reliant.projects.models import ApiKey, EndUser, Project
 from tests.support.api import Api
 from tests.support.dashboard import PASSWORD, Staff
 
@@ -123,3 +123,11 @@ def test_behind_a_proxy_failures_count_against_the_address_that_it_saw(viewer, s
         sign_in("wrong", **{"x-forwarded-for": f"192.0.2.{claimed}, 198.51.100.1"})
     assert sign_in(PASSWORD, **{"x-forwarded-for": "198.51.100.1"}) == 429
     assert sign_in(PASSWORD, **{"x-forwarded-for": "198.51.100.2"}) == 302
+
+
+def test_a_post_from_another_site_changes_nothing(support, say):
+    say("Hello")
+    support.client.handler.enforce_csrf_checks = True
+    page = support.post(url_of(EndUser.objects.get(), "delete"), post="yes")
+    assert (page.status, EndUser.objects.count()) == (403, 1)
+    assert "Nothing was changed" in page
