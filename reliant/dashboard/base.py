@@ -272,6 +272,8 @@ class ProjectAdmin(ListAdmin[M]):
     ) -> HttpResponse:
         names = self.opts.verbose_name, self.opts.verbose_name_plural
         number = rows[: self.bulk_limit + 1].count()
+        if not number:
+            raise Http404
         if number > self.bulk_limit:
             raise Refusal(
                 f"That is more than {counted(self.bulk_limit, *names)}, the most that one request "
