@@ -26,7 +26,7 @@ class ExportedStore(shapes.Store):
 
 
 class ExportedTag(shapes.Tag):
-    memories = shapes.Fact(many=True)
+    memories = shapes.TagMemory(many=True)
 
 
 class Export(shapes.Heading):
