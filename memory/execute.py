@@ -1,6 +1,7 @@
 """One call: load the history, build the prompt, generate a valid output, record it."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -81,8 +82,11 @@ class Executed:
         return self.result.answer.quality_score if self.result.answer else None
 
 
-def execute(call: Call) -> Executed:
-    """Run a call. When this returns, its execution and any turn are committed."""
+def execute(call: Call, on_record: Callable[[Executed], object] | None = None) -> Executed:
+    """Run a call. When this returns, its execution and any turn are committed.
+
+    What `on_record` writes is committed with them, and if it raises, nothing is.
+    """
     arrived_at, started = timezone.now(), time.monotonic()
     scope, remembers = _load(call)
     recall_on = remembers and bool(scope.memory_recall if call.recall is None else call.recall)
@@ -101,10 +105,14 @@ def execute(call: Call) -> Executed:
         shown=prompt.shown if remembers else None,
         recall_on=recall_on,
     )
-    if scope.webhook_events and executed.event in scope.webhook_events.split():
+    announces = scope.webhook_events and executed.event in scope.webhook_events.split()
+    if announces or on_record:
         with sql.atomic():
             _record(executed, scope)
-            _announce(executed)
+            if announces:
+                _announce(executed)
+            if on_record:
+                on_record(executed)
     else:
         _record(executed, scope)
     return executed

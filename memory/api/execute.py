@@ -121,6 +121,11 @@ def reply(executed: Executed) -> dict[str, Any]:
     return body
 
 
+def _response(executed: Executed) -> Response:
+    body = reply(executed)
+    return Response(body, status=200 if body["success"] else 207)
+
+
 class ExecuteView(ProjectView):
     any_key = ("POST",)
 
@@ -130,7 +135,9 @@ class ExecuteView(ProjectView):
         call = build_call(self.project_id, fields, fields["prompt"])
 
         def answer(claim: Claim | None) -> Response:
-            body = reply(execute(prepare_for(call, claim).call if claim else call))
-            return Response(body, status=200 if body["success"] else 207)
+            if claim is None:
+                return _response(execute(call))
+            pinned = prepare_for(call, claim).call
+            return _response(execute(pinned, lambda executed: claim.answer(_response(executed))))
 
         return once(request, self.project_id, answer)

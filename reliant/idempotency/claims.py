@@ -30,38 +30,56 @@ logger = logging.getLogger(__name__)
 @dataclass
 class Claim:
     id: str
+    project_id: int
+    digest: str
     person: int | None = None
     # False: the key is used up all the same, and a repeat gets a 410.
     keeps_reply: bool = True
+    answered: bool = False
 
     def belongs_to(self, person: int | None, conversation_id: str | None) -> None:
         """Say whose reply this will be, before the model is called, so that deletion finds it."""
         self.person = person
         self._update(end_user=person, conversation_id=conversation_id)
 
-    def _update(self, *, keep: bool = True, **fields: object) -> None:
+    def _update(self, *, keep: bool = True, **fields: object) -> int:
         row = leases.running().filter(pk=self.id)
         with sql.atomic():
             if keep and (self.person is None or lock_person(self.person)):
-                row.update(**fields)
-            else:
-                replies.forget(row)
+                return row.update(**fields)
+            return replies.forget(row)
+
+    def answer(self, response: Response) -> None:
+        """Use the key up. Inside the transaction of the request's work, both hold or neither.
+
+        Raises `Conflict` if the lease lapsed and a repeat has taken the key over.
+        """
+        self.answered = True
+        if self._update(
+            keep=self.keeps_reply,
+            status=response.status_code,
+            reply=response.data,
+            answered_at=timezone.now(),
+            expires_at=replies.expiry(),
+        ):
+            return
+        # Forgotten, or lapsed. A lapsed claim was out of deletion's sight, so it keeps no reply.
+        bare = {"id": self.id, "expires_at": replies.expiry()}
+        holder, _ = IdempotencyKey.objects.get_or_create(
+            project_id=self.project_id, digest=self.digest, defaults=bare
+        )
+        if holder.pk != self.id:
+            raise Conflict("A repeat of this request has taken its place.", retry_after=1)
 
     def settle(self, response: Response | None) -> None:
         """Keep a successful reply. Anything else frees the key for another try."""
         try:
             if response is None or response.status_code >= 400:
                 leases.running().filter(pk=self.id).delete()
-            else:
-                self._update(
-                    keep=self.keeps_reply,
-                    status=response.status_code,
-                    reply=response.data,
-                    answered_at=timezone.now(),
-                    expires_at=replies.expiry(),
-                )
-        except DatabaseError:
-            # What the request did stands, so the caller is still told. The claim lapses.
+            elif not self.answered:
+                self.answer(response)
+        except (DatabaseError, Conflict):
+            # What the request did stands, so the caller is still told.
             logger.exception("claim not settled")
 
 
@@ -89,7 +107,7 @@ def _claim_or_replay(project_id: int, key: str, fingerprint: str) -> Claim | Res
                     same_key.filter(expires_at__lte=timezone.now()).delete()
                 IdempotencyKey.objects.bulk_create([mine], ignore_conflicts=True)
         elif row.pk == mine.pk:
-            return Claim(mine.pk)
+            return Claim(mine.pk, project_id, mine.digest)
         elif row.fingerprint is None or row.erased_at:
             message = "The request with this key was carried out, but its reply is not kept."
             raise Refusal(message, error="Gone", status=410)

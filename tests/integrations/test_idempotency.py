@@ -9,6 +9,7 @@ from django.db import OperationalError
 from django.utils import timezone
 
 from memory.models import Turn
+from reliant.idempotency.claims import Claim
 from reliant.idempotency.models import IdempotencyKey
 from reliant.projects.models import EndUser, Project
 from schemas.models import Execution
@@ -143,6 +144,39 @@ def test_the_claim_of_a_killed_server_lapses(api, provider, start_server, hold):
         server.kill()
     assert isinstance(doomed.exception(), httpx2.TransportError)
     assert execute_once(api, **INES).json()["output"] == JOAO
+    assert Turn.objects.count() == 1
+
+
+def test_a_server_that_dies_just_after_the_commit_has_stored_the_reply(api, provider, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Claim, "settle", lambda claim, response: None)
+        first = execute_once(api, **INES)
+    IdempotencyKey.objects.filter(status=None).update(expires_at=timezone.now())
+    assert execute_once(api, **INES).content == first.content
+    assert len(provider.requests) == Turn.objects.count() == 1
+
+
+def test_no_turn_is_stored_if_its_reply_cannot_be(api, monkeypatch):
+    def fail():
+        raise OperationalError
+
+    with monkeypatch.context() as patch:
+        patch.setattr("reliant.idempotency.replies.expiry", fail)
+        assert execute_once(api, **INES).status_code == 503
+    assert execute_once(api, **INES).status_code == 200
+    assert Turn.objects.count() == Execution.objects.count() == 1
+
+
+@pytest.mark.parametrize(("repeated", "statuses"), [(True, (409, 200)), (False, (200, 410))])
+def test_a_call_that_outlives_its_lease_doubles_no_turn(api, provider, hold, repeated, statuses):
+    provider.reply(Reply(json.dumps(JOAO), hold=hold))
+    with in_background(execute_once, api, **INES) as stalled:
+        provider.wait_for_requests(1)
+        IdempotencyKey.objects.all().delete()  # As the sweep does with a lapsed claim.
+        if repeated:
+            execute_once(api, **INES)
+        hold.set()
+    assert (stalled.result().status_code, execute_once(api, **INES).status_code) == statuses
     assert Turn.objects.count() == 1
 
 
