@@ -19,12 +19,12 @@ from reliant.lib import jsontext
 from reliant.lib.text import encodable, storable
 from reliant.llm import wire
 from reliant.llm.dialects import with_closed_objects
-from reliant.llm.profiles import default_model_of
+from reliant.llm.profiles import PROFILES, default_model_of
 from reliant.llm.types import Completion, InvalidRequest, Prompt, ProviderError, timed_out
 
 logger = logging.getLogger(__name__)
 
-NOT_INSTALLED = "The embedded model needs the `embedded` extra: pip install '.[embedded]'."
+NOT_INSTALLED = "The embedded model needs Reliant to be installed with its `embedded` extra."
 
 # One call at a time: it already uses every core.
 _worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="embedded")
@@ -76,14 +76,15 @@ def check_available(name: str) -> None:
     if name != default_model_of("embedded"):
         problem = (
             "The embedded provider runs only the model that EMBEDDED_DEFAULT_MODEL names on the "
-            "server. Leave the model out to use that one."
+            f"server. Unless the operator has set it, that is {PROFILES['embedded'].default_model}."
         )
     elif not _is_installed():
         problem = NOT_INSTALLED
     elif not is_downloaded():
         problem = (
-            "The embedded model has not been downloaded. Run `make run` on the server, or set "
-            "EMBEDDED_DEFAULT_MODEL to a folder that holds a model."
+            "The embedded model has not been downloaded. On the server, run the `demo` command "
+            "once with RELIANT_DEFAULT_MODEL=embedded, or set EMBEDDED_DEFAULT_MODEL to a folder "
+            "that holds a model."
         )
     else:
         return

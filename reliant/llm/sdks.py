@@ -57,6 +57,9 @@ def build_client(endpoint: Endpoint) -> Client:
     except httpx2.InvalidURL:
         setting = f"{endpoint.provider.upper()}_BASE_URL"
         raise ProviderError("unconfigured", f"{setting} is not a valid address.") from None
+    except OSError:
+        problem = "SSL_CERT_FILE on the server does not name a readable file of certificates."
+        raise ProviderError("unconfigured", problem) from None
     options: dict[str, Any] = {
         # Never None, which the SDKs would fill from another provider's environment variable.
         "api_key": endpoint.api_key or "none",

@@ -35,7 +35,9 @@ class HttpClient(httpx2.AsyncClient):
         url = httpx2.URL(base_url)
         # Once, because aiohttp's `trust_env` reads the environment and ~/.netrc on every request.
         direct = urllib.request.proxy_bypass(url.netloc.decode())
-        self._proxy = None if direct else urllib.request.getproxies().get(url.scheme)
+        proxy = None if direct else urllib.request.getproxies().get(url.scheme)
+        # Like curl, take a bare host:port.
+        self._proxy = f"http://{proxy}" if proxy and "://" not in proxy else proxy
         self._tls = httpx2.create_ssl_context()
         self._sessions: dict[int, aiohttp.ClientSession] = {}
         atexit.register(self._close_at_exit)
@@ -84,6 +86,8 @@ async def _read(reply: aiohttp.ClientResponse) -> bytes:
 
 def _describe(error: aiohttp.ClientError) -> str:
     """aiohttp's own text names addresses, which API callers should not learn."""
+    if isinstance(error, aiohttp.ClientProxyConnectionError | aiohttp.ClientHttpProxyError):
+        return "the server's proxy could not be reached, or refused the connection"
     if isinstance(error, aiohttp.ClientSSLError):
         return "its TLS connection could not be verified"
     if isinstance(error, aiohttp.ClientConnectorDNSError):

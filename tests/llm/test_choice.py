@@ -94,7 +94,9 @@ def test_a_request_never_downloads_the_embedded_model(tmp_path):
 
 def test_a_request_cannot_name_another_embedded_model_or_folder(tmp_path):
     (tmp_path / "config.json").write_text("{}")
-    assert "runs only the model" in str(failure(f"embedded:{tmp_path}"))
+    message = str(failure(f"embedded:{tmp_path}"))
+    assert "runs only the model" in message
+    assert llm.resolve_model("embedded").name in message
 
 
 @needs_extra
