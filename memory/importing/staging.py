@@ -64,8 +64,12 @@ SELECT id, coalesce(person, 0), schema, external_id FROM threads JOIN people USI
 ORDER BY person
 """
 _TURNS = """
-SELECT '[' || key || ',' || coalesce(next_key, 'null') || ',' || substr(row, 2)
+SELECT '[' || coalesce(key, 'null') || ',' || coalesce(next_key, 'null') || ',' || substr(row, 2)
 FROM keys JOIN turns ON turns.id = turn WHERE keys.thread = ? ORDER BY turn
+"""
+_OPENING = """
+SELECT key, dated FROM keys JOIN turns ON turns.id = turn WHERE keys.thread = ?
+ORDER BY turn LIMIT ?
 """
 _FIND_PERSON = (
     "SELECT id FROM projects_enduser WHERE project_id = %(project)s AND digest = %(digest)s"
@@ -156,6 +160,17 @@ class Staging:
 
     def threads(self) -> Iterator[StagedThread]:
         return map(StagedThread._make, self._database.execute(_THREADS))
+
+    def undated_opening(self, thread: StagedThread, size: int) -> list[int]:
+        """The keys of its first turns, if the very first is known by nothing but its text."""
+        rows = self._database.execute(_OPENING, [thread.id, size]).fetchall()
+        return [] if rows[0][1] else [key for key, _ in rows]
+
+    def drop_key(self, thread: StagedThread, key: int) -> None:
+        """Have a turn stored although another has its key."""
+        self._database.execute(
+            "UPDATE keys SET key = NULL WHERE thread = ? AND key = ?", [thread.id, key]
+        )
 
     def pages(self, thread: StagedThread, size: int) -> Iterator[list[str]]:
         """Its turns in the order given, each as a JSON array.

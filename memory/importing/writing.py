@@ -7,6 +7,7 @@ from time import monotonic, sleep
 
 from memory import queries
 from memory.importing.staging import StagedThread, Staging
+from memory.models import Turn
 from reliant.lib import sql
 from reliant.projects.people import ensure_people, lock_person
 
@@ -63,13 +64,14 @@ class Imported:
     conversation_id: str | None = None
 
 
-def write_at_once(staging: Staging) -> Imported:
-    """In one transaction, for what fits in a request."""
+def write_at_once(staging: Staging, progress: Callable[[int], object] | None = None) -> Imported:
+    """In one transaction. Calls for its people wait until it ends; on SQLite, all writers do."""
     result = Imported()
     staging.seal()
     with sql.atomic():
-        for _ in chain(_people_steps(staging), _turn_steps(staging, result)):
-            pass
+        for turns in chain(_people_steps(staging), _turn_steps(staging, result)):
+            if progress:
+                progress(turns)
     return result
 
 
@@ -114,11 +116,21 @@ def _turn_steps(staging: Staging, result: Imported) -> Iterator[int]:
         yield from _write_thread(staging, thread, result)
 
 
+def _only_begins_alike(thread: str, keys: list[int]) -> bool:
+    """Whether an earlier import began with the same turn as these, and went on differently."""
+    imported = Turn.objects.filter(thread=thread, import_key__isnull=False)
+    known = dict(imported.filter(import_key__in=keys).values_list("import_key", "pk"))
+    return known.keys() == {keys[0]} and imported.filter(pk__gt=known[keys[0]]).exists()
+
+
 def _write_thread(staging: Staging, staged: StagedThread, result: Imported) -> Iterator[int]:
     thread = result.conversation_id = queries.open_thread(
         staging.project_id, staged.schema_pk, staged.person, staged.external_id
     )
     result.threads += thread is not None
+    opening = staging.undated_opening(staged, PAGE_TURNS)
+    if thread and len(opening) > 1 and _only_begins_alike(thread, opening):
+        staging.drop_key(staged, opening[0])
     for number, page in enumerate(staging.pages(staged, PAGE_TURNS)):
         params = {"thread": thread, "turns": f"[{','.join(page)}]", "now": staging.started_at}
         # Opening the thread locked its person, but a later page may be in a later transaction.

@@ -112,6 +112,21 @@ def test_undated_batches_may_repeat_a_message_or_overlap(api):
     assert stored() == ["hi", "ok", "tea", "milk", "ok", "bye", "back"]
 
 
+def test_undated_batches_that_only_begin_alike_both_keep_their_first_turn(api):
+    batches = (["hi", "tea"], ["hi", "milk"], ["hi", "hi", "bye"])
+    assert [bring(api, undated(batch))["imported"] for batch in batches] == [2, 2, 3]
+    assert [bring(api, undated(batch))["imported"] for batch in batches] == [0, 0, 0]
+    assert stored() == [text for batch in batches for text in batch]
+
+
+def test_a_history_with_a_deleted_turn_is_still_recognised(api):
+    history = undated(["hi", "tea", "milk", "bye"])
+    thread = bring(api, history)["conversation_id"]
+    api.delete(f"/memory/threads/{thread}/turns/{api.turns(thread)[1]['turn_id']}")
+    bring(api, history)
+    assert stored() == ["hi", "milk", "bye"]
+
+
 def test_requests_sent_together_add_a_history_once(api):
     def send(_):
         try:
@@ -168,11 +183,25 @@ def test_two_commands_at_once_add_a_file_once_and_show_progress(api, tmp_path):
     assert stored("7") == [f"said {n // 2}" for n in range(40)]
 
 
-def test_an_interrupted_import_is_finished_by_running_it_again(run, small_steps, monkeypatch):
+def test_an_interrupted_atomic_import_leaves_nothing(run, small_steps, monkeypatch):
+    records = [{**ANA, "end_user_id": name, "turns": undated(["ok"] * 5)} for name in ("ana", "bo")]
+    pages = Staging.pages
+    with monkeypatch.context() as patch:
+        patch.setattr(Staging, "pages", lambda *at: 1 / 0 if Turn.objects.exists() else pages(*at))
+        with pytest.raises(ZeroDivisionError):
+            run(records, "--atomic")
+    assert not EndUser.objects.exists()
+    assert run(records, "--atomic").startswith("Imported 10 turns")
+
+
+def test_an_interrupted_import_says_so_and_running_it_again_finishes_it(
+    run, small_steps, monkeypatch, capsys
+):
     records = [{**ANA, "turns": undated(["ok"] * 5)}]
     between_transactions(monkeypatch, lambda: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         run(records)
+    assert "Stopped part-way" in capsys.readouterr().err
     assert run(records).startswith("Imported 3 turns")
     assert stored() == ["ok"] * 5
 

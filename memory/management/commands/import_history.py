@@ -4,7 +4,7 @@ from typing import Any, BinaryIO
 
 from django.core.management import CommandError
 
-from memory.importing import Staging, write_in_steps
+from memory.importing import Imported, Staging, write_at_once, write_in_steps
 from memory.serializers import ImportLine, ImportRequest
 from reliant.lib import jsonlines
 from reliant.projects.commands import ProjectCommand
@@ -20,6 +20,9 @@ class Command(ProjectCommand):
         parser.add_argument("file", metavar="FILE", type=FileType("rb"), help="- reads stdin")
         parser.add_argument("--schema", metavar="ID", help="for records that have no schema_id")
         parser.add_argument("--dry-run", action="store_true", help="check the file, write nothing")
+        parser.add_argument(
+            "--atomic", action="store_true", help="write in one transaction, while calls wait"
+        )
 
     def handle(self, *args: Any, file: BinaryIO, **options: Any) -> None:
         with file, closing(Staging(self.find_project(options["project"]).pk)) as staging:
@@ -33,8 +36,7 @@ class Command(ProjectCommand):
             if options["dry_run"]:
                 self.stdout.write(f"Checked {staging.turn_count:,} turns; {cut}. Nothing written.")
                 return
-            with self.progress("Writing", "turns", staging.turn_count) as progress:
-                result = write_in_steps(staging, progress.update)
+            result = self.write(staging, atomic=options["atomic"])
         self.stdout.write(
             f"Imported {result.imported:,} turns into {result.threads:,} threads; "
             f"{result.skipped:,} already there; {cut}."
@@ -44,6 +46,16 @@ class Command(ProjectCommand):
                 f"Left out {result.dropped:,} turns: their person was erased, "
                 "or their thread deleted, during the import."
             )
+
+    def write(self, staging: Staging, *, atomic: bool) -> Imported:
+        write = write_at_once if atomic else write_in_steps
+        try:
+            with self.progress("Writing", "turns", staging.turn_count) as progress:
+                return write(staging, progress.update)
+        except BaseException:
+            if not atomic:
+                self.stderr.write("Stopped part-way. Run the same command again to add the rest.")
+            raise
 
     def stage(self, file: BinaryIO, staging: Staging, schema_id: str | None) -> None:
         with self.progress("Checking", "turns") as progress:
