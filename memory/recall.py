@@ -108,6 +108,8 @@ class _ThreadIndex:
 
 
 def _hits(thread: ThreadState, query: str, limit: int) -> list[Hit]:
+    # Callers wait here for whoever is building the index, who needs a connection to do it.
+    sql.release_connection()
     cached = index_cache.get(
         thread.id,
         thread.revision,

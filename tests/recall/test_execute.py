@@ -1,6 +1,9 @@
 import pytest
+from django.db import connection
 
 from memory import context, index_cache
+from reliant.lib import sql
+from reliant.projects.models import ApiKey
 from schemas.models import Execution
 from tests.recall.notes import ANA, NOTE, bring, dated, small_talk
 from tests.support.provider import Reply
@@ -109,3 +112,19 @@ def test_a_model_with_a_short_context_gets_less_of_both_and_keeps_the_best(api, 
     memory = ask(api)["memory"]
     assert (memory["injected"], memory["recalled"]) == (2, 1)
     assert FACT in block(provider)
+
+
+@pytest.mark.skipif(not sql.POSTGRESQL, reason="only PostgreSQL has a pool to run out of")
+def test_no_connection_is_held_while_waiting_for_an_index(api, monkeypatch):
+    bring(api, dated([FACT, *small_talk(20)]))
+    ApiKey.objects.update(rate_limit=100)  # Counting a request takes a connection.
+    held, get = [], index_cache.get
+
+    def watched(*arguments, **keywords):
+        held.append(connection.connection)
+        return get(*arguments, **keywords)
+
+    monkeypatch.setattr(index_cache, "get", watched)
+    ask(api)
+    api.post("/memory/search", json={**ANA, "query": QUESTION})
+    assert held == [None, None]
