@@ -145,8 +145,8 @@ class AttemptSerializer(serializers.Serializer[Any]):
 
 
 class MemoryShownSerializer(serializers.Serializer[Any]):
-    injected = serializers.ListField(child=serializers.CharField(), help_text="Turn ids.")
-    recalled = serializers.ListField(child=serializers.CharField(), help_text="Part of injected.")
+    injected = serializers.ListField(child=serializers.CharField(), help_text="The window's turns.")
+    recalled = serializers.ListField(child=serializers.CharField(), help_text="Older turns shown.")
     omitted = serializers.IntegerField()
 
 

@@ -28,6 +28,10 @@ class CallOptions(serializers.Serializer[Any]):
     temperature = Number(min_value=0, max_value=2, required=False, allow_null=True)
     max_tokens = Integer(min_value=1, max_value=1_000_000, required=False, allow_null=True)
 
+    def to_internal_value(self, data: Any) -> Any:
+        # PHP writes an empty array of options as a list.
+        return super().to_internal_value({} if data == [] else data)
+
 
 class CallFields(serializers.Serializer[Any]):
     """Everything about a call but its prompt."""
@@ -43,7 +47,7 @@ class CallFields(serializers.Serializer[Any]):
     options = CallOptions(required=False, allow_null=True)
 
     def to_internal_value(self, data: Any) -> Any:
-        if isinstance(data, dict) and data.get("contract_id") is not None:
+        if isinstance(data, dict) and data.get("contract_id") not in (None, ""):
             problem = "Contracts are not supported. Put their rules in the schema."
             raise serializers.ValidationError({"contract_id": [problem]})
         return super().to_internal_value(data)

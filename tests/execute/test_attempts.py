@@ -291,3 +291,10 @@ def test_an_output_that_could_not_be_judged_is_not_a_success(api, provider):
     assert reply["status"] == "FAILED"
     assert "could not be judged" in reply["error_message"]
     assert not Turn.objects.exists()
+
+
+def test_the_ways_in_which_clients_write_nothing_are_accepted(api, provider):
+    api.create_schema("plain")
+    provider.reply(JOAO)
+
+    assert api.execute(schema_id="plain", options=[], contract_id="").json()["output"] == JOAO

@@ -32,7 +32,7 @@ def _stores_nothing(api, provider):
         ("model", [None, "", 4, "m" * 201]),
         ("end_user_id", ["", "a\0", "\ud83d", "a" * 4097, True, 1.5, [], {}]),
         ("external_id", ["a\0", "a" * 4097, False, ["a"]]),
-        ("options", ["memory", [], 1]),
+        ("options", ["memory", ["memory"], 1]),
         ("contract_id", ["c1"]),
         ("options.memory", ["true", 1, "false"]),
         ("options.max_retries", [0, 11, "3", 1.5, True]),
