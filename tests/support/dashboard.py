@@ -41,7 +41,8 @@ class Page(HTMLParser):
         elif tag in ("textarea", "select"):
             self._open = (tag, name)
         elif tag == "option" and (field := self._open[1]):
-            if "selected" in attributes or field not in self.forms[-1][1]:
+            is_first = field not in self.forms[-1][1]
+            if is_first or "selected" in attributes:
                 self.forms[-1][1][field] = [attributes["value"]]
 
     def handle_data(self, data):
