@@ -119,7 +119,8 @@ class ProjectAdmin(ListAdmin[M]):
     def in_projects(self, request: HttpRequest, *, picked: bool = False) -> QuerySet[M]:
         """`picked` says that another filter finds the few rows wanted, by a better index."""
         # SQLite cannot tell which index is better. Adding 0 keeps it off the project's.
-        rows, column = self.stored(), self.project_path
+        rows: QuerySet[Any] = self.stored()
+        column = self.project_path
         if picked:
             rows, column = rows.alias(unindexed=F(column) + 0), "unindexed"
         rows = rows.filter(**{f"{column}__in": list(project_names(request))})
