@@ -49,6 +49,9 @@ _browser, _api = BrowserHandler(), ApiHandler()
 
 def _dispatch(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
     handler = _browser if environ["PATH_INFO"].startswith(BROWSER_PATHS) else _api
+    if handler is _api:
+        # Bodies are always JSON. Django would raise on an odd type, or read queries in its charset.
+        environ.pop("CONTENT_TYPE", None)
     response = handler(environ, start_response)
     if not isinstance(response, HttpResponse):
         return response

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import IO, Any
 
 from django.conf import settings
+from django.core.exceptions import TooManyFieldsSent
 from django.db import InterfaceError, OperationalError
 from rest_framework import exceptions
 from rest_framework.authentication import BaseAuthentication
@@ -79,6 +80,9 @@ def as_refusal(error: Exception) -> Refusal:
     if isinstance(error, exceptions.APIException):
         label = error.default_code.replace("_", " ").capitalize()
         return Refusal(str(error.detail), error=label, status=error.status_code)
+    if isinstance(error, TooManyFieldsSent):
+        limit = settings.DATA_UPLOAD_MAX_NUMBER_FIELDS
+        return Invalid("query", f"The limit is {limit:,} parameters.")
     logger.error("request failed", exc_info=error)
     if isinstance(error, OperationalError | InterfaceError):
         sql.drop_broken_connections()

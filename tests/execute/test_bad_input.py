@@ -69,6 +69,20 @@ def test_a_body_that_is_not_a_json_object(api, body):
     assert response.json()["message"].startswith("body: ")
 
 
+@pytest.mark.parametrize("kind", ["a/b; x*=nope'en'%41", "a/b; charset=hex", "a/b; charset=utf-16"])
+def test_the_content_type_changes_nothing(api, kind):
+    headers = {"Content-Type": kind}
+
+    assert api.get("/executions?limit=7", headers=headers).json()["pagination"]["limit"] == 7
+    assert api.post("/execute", json={**GOOD, "model": 4}, headers=headers).status_code == 400
+
+
+def test_a_query_with_too_many_parameters(api):
+    response = api.get("/executions?" + "a=1&" * 1001)
+
+    assert (response.status_code, response.json()["message"][:6]) == (400, "query:")
+
+
 def test_a_body_over_the_limit(api):
     response = api.execute("a" * 2 * 1024 * 1024)
 
