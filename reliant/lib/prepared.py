@@ -40,7 +40,7 @@ def execute(
     session = vars(connection).get("reliant_session") or _start_session(connection)
     transformer, libpq = session.transformer, connection.pgconn
     query, names, formats = _numbered(statement)
-    values = transformer.dump_sequence([params[name] for name in names], formats)
+    values: Any = transformer.dump_sequence([params[name] for name in names], formats)
     if not connection.autocommit and libpq.transaction_status == pq.TransactionStatus.IDLE:
         # psycopg leaves this to the transaction's first statement.
         _checked(libpq, libpq.exec_(b"BEGIN"))

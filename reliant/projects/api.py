@@ -122,7 +122,8 @@ class ProjectView(PublicView):
 
     def perform_authentication(self, request: Request) -> None:
         # Directly, because DRF's lazy `request.user` works by raising and catching exceptions.
-        _, self.caller = request.authenticators[0].authenticate(request)  # type: ignore[index,misc,assignment]
+        authenticators: Any = request.authenticators
+        _, self.caller = authenticators[0].authenticate(request)
 
     def check_permissions(self, request: Request) -> None:
         if self.caller.rate_limit:

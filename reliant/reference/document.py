@@ -24,7 +24,7 @@ def _described(route: Route, subject: str) -> URLPattern:
         "http_method_names": [method],
         method: getattr(view, method, PublicView.options),
     }
-    stand_in: Any = type(view.__name__, (view,), members)
+    stand_in: type[PublicView] = type(view.__name__, (view,), members)
     return path(re.sub(r"{(\w+)}", r"<str:\1>", route.path[1:]), stand_in.as_view())
 
 
@@ -46,5 +46,5 @@ def build() -> dict[str, Any]:
         "SORT_OPERATION_PARAMETERS": False,
     }
     with patched_settings(options):  # type: ignore[no-untyped-call]
-        generator = SchemaGenerator(patterns=patterns)  # type: ignore[no-untyped-call]
+        generator = SchemaGenerator(patterns=patterns)
         return dict(generator.get_schema(public=True))  # type: ignore[no-untyped-call]

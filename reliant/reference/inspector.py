@@ -51,8 +51,7 @@ _IDEMPOTENCY_KEY = OpenApiParameter(
 
 
 def _reply_header(name: str, description: str, statuses: Any) -> OpenApiParameter:
-    where = OpenApiParameter.HEADER
-    return OpenApiParameter(name, str, where, description=description, response=statuses)
+    return OpenApiParameter(name, str, "header", description=description, response=statuses)
 
 
 def _examples(values: dict[str, Any]) -> list[OpenApiExample]:
@@ -78,7 +77,7 @@ class RouteInspector(AutoSchema):
     def get_summary(self) -> str:
         return self._sentences()[0].removesuffix(".")
 
-    def get_description(self) -> str:
+    def get_description(self) -> str:  # type: ignore[override]
         parts = [*self._sentences()[1:], self.route.note]
         if isinstance(self.view, ProjectView):
             manages = needs_can_manage(self.route, self.view)
