@@ -14,11 +14,14 @@ from pals.shelf import Item
 from pals.wording import Said, fingerprint
 from reliant.lib.text import storable
 
-# Words with the same start count as one word, which allows for inflection in any language.
-STEM_CHARS = 4
 # A capitalised word that does not open a sentence.
 _NAME = regex.compile(r"(?<=[\p{L}\p{N},] )\p{Lu}\p{L}+")
+# German capitalises every noun, so there a capital does not make a name.
+_GERMAN = re.compile(r"\b(?:ich|mich|mir|mein|meine[mnrs]?|wir|unsere?)\b", re.IGNORECASE)
+# Arabic and Hebrew verbs show their person in the first letter.
+_PREFIXED = regex.compile(r"[\p{Arabic}\p{Hebrew}](\p{L}{3,})")
 _NUMBER = re.compile(r"\d{3,}")
+_GROUPED = re.compile(r"\d(?:[ .,()/-]*\d)*")
 _FILLERS = {"the", "and", "for", "has", "have", "are", "was", "that", "this", "with", "not", "you"}
 
 
@@ -31,45 +34,85 @@ class Claim(NamedTuple):
     replaces: list[Item]
 
 
-def _stems(text: str) -> set[str]:
-    return {fold(word)[:STEM_CHARS] for chunk in chunks(text) for word in words(chunk)}
+def _words(text: str) -> set[str]:
+    found = {fold(word) for chunk in chunks(text) for word in words(chunk)}
+    return found | {bare[1] for word in found if (bare := _PREFIXED.fullmatch(word))}
 
 
-def _telling_stems(text: str) -> set[str]:
-    found = (word for chunk in chunks(text) for word in words(chunk) if word not in _FILLERS)
-    telling = (word for word in found if len(word) > 2 or not (word.isascii() and word.isalpha()))
-    return {fold(word)[:STEM_CHARS] for word in telling} | _stems(" ".join(_NAME.findall(text)))
+def _names(text: str) -> set[str]:
+    return _words(" ".join(_NAME.findall(text)))
 
 
-def _among(stem: str, stems: Iterable[str]) -> bool:
-    """A short word also matches its longer forms, as "dog" does "dogs"."""
+def _telling_words(text: str) -> set[str]:
+    found = _words(text) - _FILLERS
+    return {w for w in found if len(w) > 2 or not (w.isascii() and w.isalpha())} | _names(text)
+
+
+def _stem(word: str) -> str:
+    """Its first four letters, or fewer where the last of them may be an ending: fumo, fuma."""
+    return word[: min(4, max(3 if word.isascii() else 2, len(word) - 1))]
+
+
+def _among(word: str, others: set[str]) -> bool:
+    """Whether it is there in some form, which allows for inflection without knowing a language."""
+    if word in others:
+        return True
+    if len(word) < 3 or not word.isalpha():
+        return False
+    stem = _stem(word)
     return any(
-        stem == other
-        or (min(len(stem), len(other)) > 2 and stem[:-1] == other)
-        or (len(stem) > 2 and other[:-1] == stem)
-        for other in stems
+        other.startswith(stem) or word.startswith(_stem(other))
+        for other in others
+        if len(other) > 2
     )
+
+
+def _in_ascii_digits(text: str) -> str:
+    return re.sub(r"(?![0-9])\d", lambda digit: str(int(digit[0])), text)
 
 
 class _Support:
     """A real quote is not enough: it has to be about the claim, which may add no name or number."""
 
     def __init__(self, question: Question) -> None:
-        shown = " ".join(
+        shown = "\n".join(
             [*(line.text for line in question.lines), *(fact.text for fact in question.known)]
         )
-        self._stems = _stems(shown)
-        self._digits = re.sub(r"[ .,()/-]", "", shown)
+        self._words = _words(shown)
+        # Each run of digits, with a space wherever it was grouped.
+        runs = _GROUPED.findall(_in_ascii_digits(shown))
+        self._numbers = "|".join(re.sub(r"\D+", " ", run) for run in runs)
 
     def holds(self, text: str, quote: str, line: Line) -> bool:
-        quoted = _stems(quote)
+        text = _in_ascii_digits(text)
+        quoted = _words(_in_ascii_digits(quote))
+        return (
+            any(_among(word, quoted) for word in _telling_words(text))
+            and self._adds_no_name(text, quote, line)
+            and self._adds_no_number(text, line)
+        )
+
+    def _adds_no_name(self, text: str, quote: str, line: Line) -> bool:
+        if all(_among(name, self._words) for name in _names(text)):
+            return True
+        # In German a claim may add a noun, but not put one in the place of those that were said.
+        nouns, claimed = _names(quote), _words(text)
+        kept = not nouns or any(_among(noun, claimed) for noun in nouns)
+        return kept and bool(_GERMAN.search(line.text))
+
+    def _adds_no_number(self, text: str, line: Line) -> bool:
         # A model may spell out a date that was given as "yesterday".
         years = {str(line.said_at.year + step) for step in (-1, 0, 1)}
-        return (
-            any(_among(stem, quoted) for stem in _telling_stems(text))
-            and all(_among(stem, self._stems) for stem in _stems(" ".join(_NAME.findall(text))))
-            and all(number in self._digits or number in years for number in _NUMBER.findall(text))
+        # It may also group digits otherwise, but not leave any off.
+        claimed = (re.sub(r"\D", "", run) for run in _GROUPED.findall(text))
+        regrouped = "|".join(run for run in claimed if self._was_shown(run))
+        return all(
+            number in years or number in regrouped or self._was_shown(number)
+            for number in _NUMBER.findall(text)
         )
+
+    def _was_shown(self, digits: str) -> bool:
+        return bool(re.search(rf"(?<!\d){' ?'.join(digits)}(?!\d)", self._numbers))
 
 
 def supported_claims(question: Question, facts: Iterable[Mapping[str, Any]]) -> list[Claim]:
