@@ -14,6 +14,8 @@ MAX_TRANSCRIPT_CHARS = 24_000
 MAX_REPLAYED_CHARS = 8000
 MAX_UNLEARNED_CHARS = 3000
 
+# Many models' chat templates refuse messages that open with the assistant's, as a greeting does.
+LEAD_IN = "(Earlier messages, if any, are not shown.)"
 PINS_WIN = "Pinned memories are right wherever anything else disagrees with them.\n"
 PIN_ROOM = MAX_PINS * (MAX_PIN_CHARS + len(context.entry("pinned", "")))
 
@@ -32,12 +34,13 @@ def pin_entries(pins: Sequence[str]) -> list[str]:
 
 
 def _shelves(setting: queries.Setting) -> list[Shelf]:
+    # Each may have to wait for another thread that is building it, so no connection is held.
+    sql.release_connection()
     if setting.store:
         return [shelf_of(MemoryStore, setting.store, setting.store_revision)]
     shelves = []
     for tag in setting.tags:
         shelves.append(shelf_of(MemoryTag, tag.id, tag.revision, shared=tag.shared))
-        # The next may have to wait for another thread that is building it.
         sql.release_connection()
     return shelves
 
@@ -83,6 +86,8 @@ class Chat:
         self._transcript_chars = sum(len(message["content"]) for message in replayed)
         last = context.with_block([*self._pins, *memory], self._said)
         self.messages = [*reversed(replayed), llm.Message(role="user", content=last)]
+        if self.messages[0]["role"] == "assistant":
+            self.messages.insert(0, llm.Message(role="user", content=LEAD_IN))
 
     def _facts(self, room: int) -> list[str]:
         shared = any(shelf.shared and shelf.items for shelf in self._shelves)

@@ -49,7 +49,6 @@ def respond(
         raise Refusal(str(error), error="Provider not configured") from None
     if claim:
         claim.belongs_to(setting.party, conversation_id)
-    sql.release_connection()
     chat = Chat(conversation_id, setting, said)
     sql.release_connection()
     completion = _complete(model, system_prompt(setting), chat, deadline)

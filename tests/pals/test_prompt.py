@@ -78,6 +78,13 @@ def test_the_live_transcript_drops_its_oldest_messages_first(stage):
     assert said == list("34567") and len(stage.transcript(conversation)) == 16
 
 
+def test_roles_alternate_from_the_user_after_a_greeting_and_after_a_drop(stage):
+    conversation = stage.start(custom_greeting="Hi!")
+    for _ in range(7):
+        roles = [each["role"] for each in stage.say(conversation, "x" * 5000).messages]
+        assert roles == ["user", "assistant"] * (len(roles) // 2) + ["user"]
+
+
 def test_one_huge_message_does_not_push_out_all_before_it(stage):
     conversation = stage.start()
     stage.say(conversation, "My badge is 5521")
