@@ -171,7 +171,8 @@ def _buckets_touched(conversation: Conversation) -> list[Bucket]:
         return {pk for rows in (supported, retired) for pk in rows.values_list("bucket", flat=True)}
 
     its_stores = MemoryStore.objects.filter(pk__in={*holding(StoreFact), conversation.store_id})
-    its_tags = MemoryTag.objects.filter(pk__in=holding(TagMemory))
+    named = conversation.tags.values_list("pk", flat=True)
+    its_tags = MemoryTag.objects.filter(pk__in={*holding(TagMemory), *named})
     return [*locks.locked(its_tags).order_by("digest"), *locks.locked(its_stores)]
 
 

@@ -11,6 +11,7 @@ from pals.models import (
     Bucket,
     Conversation,
     Fact,
+    Learning,
     LearningState,
     MemoryStore,
     Origin,
@@ -72,11 +73,16 @@ def _speaker(fact: Fact) -> int | None:
     return fact.speaker_id if isinstance(fact, TagMemory) else None
 
 
+def _unfinished(bucket: Bucket) -> QuerySet[Learning]:
+    unfinished: QuerySet[Learning] = bucket.learnings.exclude(state=LearningState.DONE)
+    return unfinished
+
+
 def _forget_wording(fact: Fact) -> None:
     """Keep what a fact said from coming back by way of a summary or of unfinished learning."""
     sources = list(fact.sources.values_list("conversation_id", "quote"))
     its_conversations = {conversation for conversation, _ in sources}
-    unfinished = fact.bucket.learnings.exclude(state=LearningState.DONE)
+    unfinished = _unfinished(fact.bucket)
     if isinstance(fact, TagMemory) and fact.bucket.owner_id is None:
         theirs = Q(conversation__in=its_conversations)
         if fact.speaker_id:
@@ -88,9 +94,9 @@ def _forget_wording(fact: Fact) -> None:
     for learning in unfinished:
         forgotten = learning.forgotten
         forgotten.setdefault("at", {}).update(dict.fromkeys(wordings, timezone.now().timestamp()))
-        # Only beside a transcript that says it anyway, so that the model can tell a paraphrase.
-        if learning.conversation_id in its_conversations:
-            forgotten.setdefault("texts", []).append(fact.text)
+        # For the model to tell a paraphrase by, filed under each transcript that says it anyway.
+        for conversation in {conversation for conversation, quote in sources if quote}:
+            forgotten.setdefault("texts", {}).setdefault(conversation, []).append(fact.text)
         fact.bucket.learnings.filter(pk=learning.pk).update(forgotten=forgotten)
 
 
@@ -146,6 +152,9 @@ def unlearn(bucket: Bucket, conversation: Conversation) -> None:
     retired.filter(replaced_by=None).update(retired_at=None, retired_by=None)
     # What replaced these was also said elsewhere, so they stay history.
     retired.update(retired_by=None)
+    for learning in _unfinished(bucket):
+        if learning.forgotten.get("texts", {}).pop(conversation.pk, None):
+            bucket.learnings.filter(pk=learning.pk).update(forgotten=learning.forgotten)
     locks.note_change(bucket)
 
 

@@ -31,8 +31,8 @@ replace nothing.
 Leave out greetings, thanks, questions, guesses, anything that only the assistant said, and \
 anything that they take back later in this passage. If there is nothing, list nothing.
 
-summary: one or two sentences in their language on the whole conversation, including what any \
-<earlier> line says."""
+summary: one or two sentences in their language on what the participant talked about, including \
+what any <earlier> line says. Leave out what only the assistant said."""
 
 _FACT = {
     "message": {"type": "integer"},
@@ -70,10 +70,13 @@ class Question(Prompt):
         self._unread, self._start = unread_lines(learning), learning.learned_chars
         self._shelf, self._summary = shelf, learning.conversation.summary
         # Shown as known, under keys that no row has, so that a repeat of one can be left out.
+        deleted = dict.fromkeys(chain.from_iterable(learning.forgotten.get("texts", {}).values()))
         self._deleted = [
             Item(timezone.now(), -number, text, None, context.entry("known", text))
-            for number, text in enumerate(learning.forgotten.get("texts", []), 1)
+            for number, text in enumerate(deleted, 1)
         ]
+        # A passage can fail for holding more facts than one answer has tokens or time for.
+        self._most = max(MIN_PASSAGE_CHARS, PASSAGE_CHARS >> (learning.tries - 1))
         self._write(PASSAGE_CHARS)
 
     @property
@@ -82,7 +85,7 @@ class Question(Prompt):
 
     def _write(self, room: int) -> None:
         self._room = room
-        self.lines = passage(self._unread, self._start, room)
+        self.lines = passage(self._unread, self._start, min(room, self._most))
         self.known = fill(
             chain(self._deleted, self._shelf.by_priority(self.said)),
             KNOWN_CHARS * room // PASSAGE_CHARS,

@@ -145,7 +145,7 @@ class Learning(models.Model):
     # When it may next be taken up: after a pause, or once a lease has run out.
     due_at = models.DateTimeField(null=True)
     # Facts deleted before it was done, and emptied once it is: `at` gives the time of deletion by
-    # fingerprint, and `texts` those that came from this conversation.
+    # fingerprint, and `texts` their wordings by the conversation that they came from.
     forgotten = JSONTextField(default=dict)
     # When the conversation ended, which is its place in the queue.
     queued_at = models.DateTimeField(null=True)

@@ -113,6 +113,34 @@ def test_a_deleted_fact_is_not_learned_again_unless_it_is_said_again(stage):
     assert [len(fact["sources"]) for fact in stage.facts("anna")] == [1]
 
 
+def delete_first_fact(stage, who, fields):
+    """And return the path that lists the others."""
+    path = f"/v2/memories/{fields['tags'][0]}" if fields else f"{stage.store(who)}/facts"
+    [fact] = ok(stage.api.get(path))["data"]
+    assert stage.api.delete(f"{path}/{fact['memory_id']}").status_code == 204
+    return path
+
+
+@pytest.mark.parametrize(("who", "fields"), EVERY_KIND)
+def test_other_words_said_before_the_deletion_do_not_bring_a_fact_back(stage, api, who, fields):
+    stage.extracts("Nursing is my job", "Nursing is their job", repeats="Is a nurse")
+    stage.talk(who, "I'm a nurse", **fields)
+    stage.talk(who, "Nursing is my job", "My badge is 5521", learn=False, **fields)
+    path = delete_first_fact(stage, who, fields)
+    run_jobs()
+    assert [fact["memory"] for fact in ok(api.get(path))["data"]] == ["Has badge 5521"]
+    assert "Is a nurse" not in everything_stored()
+
+
+@pytest.mark.parametrize(("who", "fields"), EVERY_KIND)
+def test_a_deleted_facts_text_does_not_outlive_its_conversation(stage, who, fields):
+    source = stage.talk(who, "I'm a nurse", **fields)
+    stage.talk(who, "My badge is 5521", learn=False, **fields)
+    delete_first_fact(stage, who, fields)
+    stage.delete(source)
+    assert "nurse" not in everything_stored()
+
+
 @pytest.mark.parametrize("during", ["blah", "badge"])
 def test_a_fact_deleted_while_its_conversation_is_learned_stays_deleted(stage, provider, during):
     stage.extracts("Nursing is my job", "Nursing is their job", repeats="Is a nurse")

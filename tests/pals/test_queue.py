@@ -51,6 +51,18 @@ def test_an_invalid_answer_is_repaired_by_the_attempt_loop(stage, provider):
     assert "rejected" in stage.extractions[1].prompt and stage.known("anna") == ["Is a nurse"]
 
 
+def test_a_passage_that_is_too_much_for_one_answer_is_learned_in_smaller_ones(stage, provider):
+    conversation = stage.talk("anna", "I'm a nurse", "blah " * 2000, "I live in Ghent", learn=False)
+    provider.respond_with(
+        lambda request: '{"facts": [' if "blah " * 1500 in request.text else stage.model(request)
+    )
+    run_jobs()
+    later()
+    later()
+    assert stage.learning(conversation)["state"] == "done"
+    assert stage.known("anna") == ["Is a nurse", "Lives in Ghent"]
+
+
 def test_conversations_wait_for_those_that_ended_before_them_in_the_same_store(stage, provider):
     first, second = stage.start("anna"), stage.start("anna")
     stage.say(second, "I live in Ghent")
