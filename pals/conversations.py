@@ -83,7 +83,8 @@ def start_conversation(opening: Opening) -> Conversation:
         expires_at=now + timedelta(seconds=opening.max_seconds) if opening.max_seconds else None,
         ended_at=now if opening.test_mode else None,
     )
-    greeting = "" if opening.test_mode else opening.greeting or pal.greeting
+    # Providers refuse a message of spaces, which would fail every reply.
+    greeting = "" if opening.test_mode else opening.greeting.strip() or pal.greeting.strip()
     conversation.message_count = 1 if greeting else 0
     tag_names = () if opening.test_mode else opening.tag_names
     with sql.atomic():
@@ -165,14 +166,18 @@ def hide_conversation(conversation: Conversation) -> None:
 def _buckets_touched(conversation: Conversation) -> list[Bucket]:
     """Not only those that it named: a migration copies facts with their sources."""
 
-    def holding(kind: type[StoreFact | TagMemory]) -> set[str]:
+    def holding(kind: type[StoreFact | TagMemory], bucket: str) -> set[str]:
         supported = kind.objects.filter(sources__conversation=conversation)
         retired = kind.objects.filter(retired_by=conversation)
-        return {pk for rows in (supported, retired) for pk in rows.values_list("bucket", flat=True)}
+        return {
+            *supported.values_list("bucket", flat=True),
+            *retired.values_list("bucket", flat=True),
+            *facts.holding_deleted_text(conversation).values_list(bucket, flat=True),
+        }
 
-    its_stores = MemoryStore.objects.filter(pk__in={*holding(StoreFact), conversation.store_id})
-    named = conversation.tags.values_list("pk", flat=True)
-    its_tags = MemoryTag.objects.filter(pk__in={*holding(TagMemory), *named})
+    store_ids = {*holding(StoreFact, "store"), conversation.store_id}
+    its_stores = MemoryStore.objects.filter(pk__in=store_ids)
+    its_tags = MemoryTag.objects.filter(pk__in=holding(TagMemory, "tag"))
     return [*locks.locked(its_tags).order_by("digest"), *locks.locked(its_stores)]
 
 

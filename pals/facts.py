@@ -25,6 +25,8 @@ from reliant.projects.errors import Conflict, Invalid, NotFound
 
 MAX_FACT_CHARS = 4000
 
+_UNFINISHED = [state for state in LearningState if state != LearningState.DONE]
+
 AnyFact = TypeVar("AnyFact", bound=Fact)
 
 
@@ -73,16 +75,16 @@ def _speaker(fact: Fact) -> int | None:
     return fact.speaker_id if isinstance(fact, TagMemory) else None
 
 
-def _unfinished(bucket: Bucket) -> QuerySet[Learning]:
-    unfinished: QuerySet[Learning] = bucket.learnings.exclude(state=LearningState.DONE)
-    return unfinished
+def holding_deleted_text(conversation: Conversation) -> QuerySet[Learning]:
+    """The learnings that keep the text of a deleted fact which came from this conversation."""
+    return Learning.objects.filter(state__in=_UNFINISHED, forgotten__contains=conversation.pk)
 
 
 def _forget_wording(fact: Fact) -> None:
     """Keep what a fact said from coming back by way of a summary or of unfinished learning."""
     sources = list(fact.sources.values_list("conversation_id", "quote"))
     its_conversations = {conversation for conversation, _ in sources}
-    unfinished = _unfinished(fact.bucket)
+    unfinished = fact.bucket.learnings.filter(state__in=_UNFINISHED)
     if isinstance(fact, TagMemory) and fact.bucket.owner_id is None:
         theirs = Q(conversation__in=its_conversations)
         if fact.speaker_id:
@@ -152,9 +154,9 @@ def unlearn(bucket: Bucket, conversation: Conversation) -> None:
     retired.filter(replaced_by=None).update(retired_at=None, retired_by=None)
     # What replaced these was also said elsewhere, so they stay history.
     retired.update(retired_by=None)
-    for learning in _unfinished(bucket):
-        if learning.forgotten.get("texts", {}).pop(conversation.pk, None):
-            bucket.learnings.filter(pk=learning.pk).update(forgotten=learning.forgotten)
+    for learning in bucket.learnings.all() & holding_deleted_text(conversation):
+        learning.forgotten.get("texts", {}).pop(conversation.pk, None)
+        bucket.learnings.filter(pk=learning.pk).update(forgotten=learning.forgotten)
     locks.note_change(bucket)
 
 

@@ -24,7 +24,6 @@ def find_tag(project_id: int, name: str) -> MemoryTag | None:
 
 
 def _lock_or_create(project_id: int, name: str) -> MemoryTag:
-
     tag, _ = locks.locked(MemoryTag.objects.all()).get_or_create(
         project_id=project_id, digest=digest(name), defaults={"name": name}
     )

@@ -36,6 +36,7 @@ def test_the_model_gets_the_prompt_both_contexts_and_the_transcript(stage, api):
     assert [each["content"] for each in request.messages][-4:] == ["Hi!", "One", "I see.", "Two"]
     assert stage.transcript(conversation) == ["Hi!", "One", "I see.", "Two", "I see."]
     assert stage.transcript(stage.start(pal=pal, custom_greeting="Yo")) == ["Yo"]
+    assert stage.transcript(stage.start(custom_greeting=" \n")) == []
 
 
 @pytest.mark.parametrize(
