@@ -121,6 +121,10 @@ def supported_claims(question: Question, facts: Iterable[Mapping[str, Any]]) -> 
     return sorted(claims, key=lambda claim: (claim.line.said_at, claim.line.message_id))
 
 
+def _found_in(said: Mapping[int, Said], quote: str) -> dict[int, str]:
+    return {number: found for number, message in said.items() if (found := message.find(quote))}
+
+
 def _claims(question: Question, facts: Iterable[Mapping[str, Any]]) -> Iterator[Claim]:
     lines = {n: line for n, line in enumerate(question.lines, 1) if line.role == Role.USER}
     said = {number: Said(line.text) for number, line in lines.items()}
@@ -131,7 +135,8 @@ def _claims(question: Question, facts: Iterable[Mapping[str, Any]]) -> Iterator[
         text, quote = (
             storable(fact[key]).replace("&lt;", "<").strip() for key in ("text", "quote")
         )
-        quotes = {n: found for n, message in said.items() if (found := message.find(quote))}
+        # A fact that is word for word what was said is its own quote.
+        quotes = _found_in(said, quote) or _found_in(said, text)
         if not quotes:
             continue
         # Models miscount lines; the quote decides.

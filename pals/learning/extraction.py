@@ -7,6 +7,7 @@ from itertools import chain
 from django.utils import timezone
 
 from memory import context
+from pals.learning.examples import EXAMPLES
 from pals.learning.passages import MIN_PASSAGE_CHARS, PASSAGE_CHARS, Line, passage, unread_lines
 from pals.models import MAX_PIN_CHARS, Learning, Role
 from pals.shelf import Item, Shelf, fill
@@ -41,7 +42,8 @@ _FACT = {
     "text": {"type": "string", "maxLength": MAX_PIN_CHARS},
     "topic": {"type": "string", "enum": TOPICS},
     "repeats": {"type": ["integer", "null"]},
-    "replaces": {"type": "array", "items": {"type": "integer"}},
+    # Without a limit, a small model lists numbers until its tokens run out.
+    "replaces": {"type": "array", "items": {"type": "integer"}, "maxItems": 10},
 }
 
 
@@ -55,9 +57,10 @@ def _object(properties: dict[str, object]) -> dict[str, object]:
 
 
 @cache
-def task() -> Task:
+def task(*, small_model: bool) -> Task:
     facts = {"type": "array", "items": _object(dict(_FACT))}
-    return Task(_object({"facts": facts, "summary": {"type": "string"}}), system=SYSTEM)
+    answer = _object({"facts": facts, "summary": {"type": "string"}})
+    return Task(answer, system=SYSTEM, examples=EXAMPLES if small_model else ())
 
 
 class Question(Prompt):

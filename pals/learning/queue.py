@@ -160,7 +160,8 @@ def _ask(question: Question, model_spec: str) -> tuple[Any, str]:
         model = model_for(model_spec)
     except llm.ProviderError as error:
         return None, str(error)
-    result = generate(task(), question, [str(model)], Options())
+    extraction = task(small_model=model.provider == "embedded")
+    result = generate(extraction, question, [str(model)], Options())
     if result.answer:
         return result.answer.value, ""
     return None, f"{model} gave no valid answer ({result.attempts[-1].outcome})."

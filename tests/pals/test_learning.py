@@ -84,6 +84,11 @@ def test_a_supported_fact_is_kept_in_the_speakers_language(stage, said, text, qu
     assert "in the language they used" in stage.extractions[0].system
 
 
+def test_a_fact_in_the_participants_very_words_survives_a_wrong_quote(stage):
+    [fact] = learn_with(stage, ["Well, I am a nurse."], claim("I am a nurse", "I see."))
+    assert fact["sources"][0]["quote"] == "I am a nurse"
+
+
 def test_what_the_pal_repeats_from_memory_is_not_learned_again(stage, provider):
     stage.talk("anna", "I live in Ghent")
     provider.reply("You live in Ghent, I recall.")
