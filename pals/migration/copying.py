@@ -71,8 +71,11 @@ def _still_to_do(choices: Sequence[Choice], report: Report) -> list[Choice]:
 def _ensure_stores(
     project_id: int, wanted: set[Relationship], people: Mapping[str, int], report: Report
 ) -> dict[Relationship, MemoryStore]:
-    """Their people are locked, so nobody else makes or changes one meanwhile."""
+    """The stores about to change. Their people are locked, so nobody else makes or changes one."""
     stores = find_stores(project_id, wanted)
+    # Not the new ones: nothing caches them, and PostgreSQL would check all their keys again.
+    for batch in batches(store.pk for store in stores.values()):
+        locks.note_changes(MemoryStore.objects.filter(pk__in=batch))
     made = {
         (who, pal_id): MemoryStore(project_id=project_id, pal_id=pal_id, end_user_id=people[who])
         for who, pal_id in wanted.difference(stores)
@@ -98,8 +101,6 @@ def copy_to_stores(
         for each in fresh
     ]
     MigratedMemory.objects.bulk_create(noted, ROWS_A_STATEMENT)
-    for batch in batches(store.pk for store in stores.values()):
-        locks.note_changes(MemoryStore.objects.filter(pk__in=batch))
 
 
 def _pin(

@@ -8,6 +8,7 @@ from django.utils import timezone
 from pals import conversations, definitions, facts, stores
 from pals.migration import migrate_tag, propose_tag
 from pals.models import MAX_PINS, MemoryStore, Pal, Party, TagMemory
+from pals.shelf import search_facts
 from reliant.projects.errors import Conflict, Refusal
 from reliant.projects.models import EndUser
 from tests.legacy.world import ANNA_MIGRATED, ANNAS, CHARLIE, GLORIA, SPRING, run
@@ -80,6 +81,14 @@ def test_an_existing_store_is_reused_and_gains_no_duplicates(world):
     assert "Already there: 1" in world.migrate(ANNAS)
     assert world.contents() == {("anna", CHARLIE): (["allergic to nuts!"], ["Lives in Tartu"])}
     assert MemoryStore.objects.get().revision > store.revision
+
+
+def test_a_store_that_is_in_use_serves_the_copies_at_once(world):
+    world.fill_annas()
+    store = stores.create_store(world.pals[CHARLIE], "anna")
+    assert search_facts(store, "Tartu") == []
+    world.migrate(ANNAS)
+    assert [fact.text for fact in search_facts(world.store(), "Tartu")] == ["Lives in Tartu"]
 
 
 def test_a_repeat_does_not_undo_what_the_operator_did_to_the_copies(world):
