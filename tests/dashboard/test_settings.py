@@ -1,8 +1,11 @@
 import re
+from datetime import timedelta
 
 import pytest
+from axes.models import AccessAttempt
 from django.contrib.auth.models import Group, User
 from django.test import Client
+from django.utils import timezone
 
 from reliant.dashboard.access import create_groups
 from reliant.dashboard.base import url_of
@@ -123,6 +126,29 @@ def test_behind_a_proxy_failures_count_against_the_address_that_it_saw(viewer, s
         sign_in("wrong", **{"x-forwarded-for": f"192.0.2.{claimed}, 198.51.100.1"})
     assert sign_in(PASSWORD, **{"x-forwarded-for": "198.51.100.1"}) == 429
     assert sign_in(PASSWORD, **{"x-forwarded-for": "198.51.100.2"}) == 302
+
+
+def test_one_address_cannot_try_one_account_after_another(root, viewer, settings):
+    settings.PROXY_COUNT = 1
+    here = {"x-forwarded-for": "198.51.100.1"}
+    assert {sign_in("wrong", f"guess{n}", **here) for n in range(24)} == {200}
+    # A login that works does not forgive the failures of other accounts.
+    assert sign_in(PASSWORD, **here) == 302
+    assert sign_in("wrong", "another", **here) == 429
+    assert sign_in(PASSWORD, "root", **here) == 429
+    assert sign_in(PASSWORD, "root", **{"x-forwarded-for": "198.51.100.2"}) == 302
+    AccessAttempt.objects.update(attempt_time=timezone.now() - timedelta(minutes=16))
+    assert sign_in(PASSWORD, "root", **here) == 302
+
+
+@pytest.mark.parametrize("form", ["198.51.100.1:400{}", "[2001:db8::1]:400{}", "unknown{}"])
+def test_a_proxy_that_adds_a_port_or_names_no_address_does_not_lift_the_limit(
+    viewer, settings, form
+):
+    settings.PROXY_COUNT = 1
+    answers = [sign_in("wrong", **{"x-forwarded-for": form.format(n)}) for n in range(5)]
+    assert answers == [200, 200, 200, 200, 429]
+    assert sign_in(PASSWORD, **{"x-forwarded-for": "2001:db8::2"}) == 302
 
 
 def test_a_post_from_another_site_changes_nothing(support, say):
