@@ -127,9 +127,12 @@ class ProjectAdmin(ListAdmin[M]):
         erased = EndUser.objects.filter(erased_at__isnull=False)
         return rows.exclude(**{f"{self.person_path}__in": erased}) if self.person_path else rows
 
+    def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> M | None:
+        return super().get_object(request, storable(object_id))
+
     def row(self, request: HttpRequest, object_id: str, verb: str = "view") -> M:
         self.require(request, verb)
-        found = self.get_object(request, storable(object_id))
+        found = self.get_object(request, object_id)
         if found is None:
             raise Http404
         return found

@@ -6,14 +6,16 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from django.contrib import admin
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.views.main import PAGE_VAR, ChangeList
 from django.db.models import Count, Max, Model, OuterRef, Q, QuerySet, Subquery
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.utils import timezone
 
 from pals.models import Pal
 from reliant.dashboard.access import project_names, projects_of
+from reliant.lib.columns import TokenField
 from reliant.projects.models import Project
 from schemas.models import Schema
 
@@ -100,6 +102,12 @@ class ListAdmin(admin.ModelAdmin[M]):
         title = self.heading or str(self.opts.verbose_name_plural).capitalize()
         context = {"title": title, "subject": self, **(extra_context or {})}
         return super().changelist_view(request, context)
+
+    def response_action(self, request: HttpRequest, queryset: QuerySet[M]) -> Any:
+        pattern = TOKEN if isinstance(self.opts.pk, TokenField) else NUMBER
+        if not all(re.fullmatch(pattern, pk) for pk in request.POST.getlist(ACTION_CHECKBOX_NAME)):
+            raise Http404
+        return super().response_action(request, queryset)
 
 
 class Filter(admin.SimpleListFilter):

@@ -6,7 +6,7 @@ from urllib.parse import urljoin, urlsplit
 import pytest
 from django.apps import apps
 from django.contrib import admin
-from django.contrib.auth.models import Group
+from django.contrib.auth.models import Group, User
 from django.urls import resolve
 
 from reliant.dashboard.access import GROUPS
@@ -163,7 +163,16 @@ def test_a_mangled_address_is_no_server_error(root, api):
             assert root.get(f"{url}?{query}").status in (200, 400)
     for subject in SUBJECTS:
         for row in ("%00", "9" * 30, "x"):
-            assert root.get(f"{list_url(subject.model)}{row}/change/").status == 404
+            for page in ("change", "delete", "history"):
+                assert root.get(f"{list_url(subject.model)}{row}/{page}/").status in (403, 404)
+
+
+def test_a_mangled_selection_is_no_server_error(root, api):
+    for subject in admin.site._registry.values():
+        action = "unlock" if subject.model is User else "delete_selected"
+        for row in ("\0", "9" * 30, "x"):
+            fields = {"action": action, "index": 0, "_selected_action": row}
+            assert root.post(list_url(subject.model), **fields).status in (200, 404)
 
 
 def test_a_list_cannot_be_probed_by_a_field_that_it_does_not_filter_on(viewer):
