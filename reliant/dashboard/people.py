@@ -19,6 +19,7 @@ from reliant.dashboard.base import (
     ProjectAdmin,
     confirmation,
     confirmed,
+    counted,
     list_url,
     row_page,
     site,
@@ -205,3 +206,9 @@ class PersonAdmin(ProjectAdmin[EndUser]):
                 unfinished += 1
         if unfinished:
             messages.warning(request, f"{unfinished:,} of these erasures go on in the background.")
+        if unclear := sum(bool(receipt.unattributed) for receipt in receipts):
+            messages.warning(
+                request,
+                f"For {counted(unclear, 'person', 'people')}, some memories could not be "
+                "attributed and were left. Their receipts list them for you to look at.",
+            )

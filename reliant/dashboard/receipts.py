@@ -43,7 +43,13 @@ class ReceiptAdmin(ProjectAdmin[Receipt]):
     list_filter = (
         lists.project_filter(),
         lists.field_filter("action", "action", lambda request: Action.choices),
-        lists.named_filter("state", {"unfinished": ("Unfinished", Q(completed_at=None))}),
+        lists.named_filter(
+            "state",
+            {
+                "unfinished": ("Unfinished", Q(completed_at=None)),
+                "unattributed": ("Left something to look at", ~Q(unattributed=[])),
+            },
+        ),
         lists.age_filter("time", "created_at"),
     )
     ordering = ("-created_at", "-id")

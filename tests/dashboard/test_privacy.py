@@ -103,6 +103,19 @@ def test_several_people_are_erased_together_each_with_a_receipt(support, api, sa
     assert [json.loads(line)["action"] for line in lines.splitlines()] == ["erase", "erase"]
 
 
+def test_erasing_several_people_says_when_something_could_not_be_attributed(support, stage):
+    stage.add("classroom-1", "Exams are in June")
+    stage.talk("ana", "I'm a nurse", tags=["classroom-1"])
+    for who in ("ben", "chi"):
+        stage.store(who)
+    assert "attributed" not in support.select(PEOPLE, [person("chi")], post="yes")
+    page = support.select(PEOPLE, [person("ana"), person("ben")], post="yes")
+    assert "For 1 person, some memories could not be attributed" in page
+    listed = support.get("/admin/privacy/receipt/", state="unattributed").response.context["cl"]
+    [receipt] = listed.result_list
+    assert "classroom-1" in support.get(url_of(receipt))
+
+
 def test_someone_known_only_by_a_tags_name_can_be_erased(support, stage):
     stage.add(f"anna-{CHARLIE}", "Likes tea")
     MemoryTag.objects.update(owner=None)
