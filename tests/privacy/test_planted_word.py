@@ -2,11 +2,14 @@
 
 import json
 
-from django.contrib.auth.models import User
+import pytest
+from django.contrib.admin.models import LogEntry
+from django.contrib.sessions.models import Session
 
 from pals.models import Learning
 from reliant.lib import sql
 from reliant.privacy.models import Receipt
+from tests.privacy.desk import DASHBOARD_PLACES, Desk
 from tests.privacy.scene import PAL, PLACES, Scene, files_holding, tables_holding
 from tests.support.server import wait_for
 
@@ -15,9 +18,12 @@ def learned():
     wait_for(lambda: not Learning.objects.filter(state__in=["pending", "running"]).exists())
 
 
+@pytest.mark.parametrize("eraser", ["key", "staff"])
 def test_a_planted_word_is_in_no_table_file_log_or_later_prompt(
-    api, provider, receiver, start_server, word
+    api, provider, receiver, start_server, word, settings, eraser
 ):
+    # The server has only the real hasher.
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.PBKDF2PasswordHasher"]
     server = start_server(RELIANT_WEBHOOK_ALLOWED_NETWORKS="127.0.0.1", RELIANT_LOG_LEVEL="debug")
     scene = Scene(api.at(server), provider)
     # Refused callbacks stay owed, transcript and all.
@@ -26,17 +32,25 @@ def test_a_planted_word_is_in_no_table_file_log_or_later_prompt(
     scene.converse("I sit by the window", memory_stores=["class"], end_user_id="bo", learn=learned)
     person = scene.plant(word, receiver, learn=learned)
     wait_for(lambda: any(word.encode() in each.body for each in receiver.received))
-    mistype_a_password_on_the_way_to(person, scene.api)
+    desk = Desk(scene.api, person)
+    desk.look_and_edit(word)
 
-    exported = json.dumps(scene.export(person))
-    assert [place for place in PLACES if f"{word}{place}" not in exported] == []
+    for exported in (json.dumps(scene.export(person)), desk.export()):
+        places = (*PLACES, *DASHBOARD_PLACES)
+        assert [place for place in places if f"{word}{place}" not in exported] == []
     assert len(tables_holding(word)) >= 14
     assert sql.POSTGRESQL or files_holding(word)
 
-    receipt = scene.erase(person)
+    scene.erase(person) if eraser == "key" else desk.erase()
 
-    assert receipt["status"] == "complete"
+    receipt = Receipt.objects.get(action="erase")
+    assert (receipt.status, receipt.actor_kind) == ("complete", eraser)
     assert tables_holding(word) == set()
+    assert LogEntry.objects.count() >= 5
+    # Sessions and flash messages are stored encoded, where no search of the bytes would see.
+    sessions = [each.get_decoded() for each in Session.objects.all()]
+    assert sessions and desk.flashed
+    assert word not in str([sessions, desk.flashed, desk.addresses])
     if not sql.POSTGRESQL:
         # As if the time in which erasures gather for one VACUUM had passed.
         Receipt.objects.update(created_at="2020-01-01T00:00Z")
@@ -51,15 +65,6 @@ def test_a_planted_word_is_in_no_table_file_log_or_later_prompt(
     assert len(provider.requests) == 3
     assert "I sit by the window" in provider.requests[-1].text
     assert word not in "".join(request.text for request in provider.requests)
-    assert '"route":"privacy/erase"' in server.log
+    assert "privacy/export" in {each.route for each in server.answered()}
     assert word not in server.log
     assert api.key not in server.log
-
-
-def mistype_a_password_on_the_way_to(person, client):
-    User.objects.create_user("sam", password="right", is_staff=True)
-    login = f"/admin/login/?next=/admin/%3Fq%3D{person}"
-    client.get(login)
-    form = {"username": "sam", "password": "wrong", "next": f"/admin/?q={person}"}
-    client.post(login, data={**form, "csrfmiddlewaretoken": client.cookies["csrftoken"]})
-    assert tables_holding("sam") >= {"axes_accessattempt"}
