@@ -193,6 +193,7 @@ def delete_conversation(conversation: Conversation) -> None:
             return
         for bucket in _buckets_touched(current):
             facts.unlearn(bucket, current)
+        facts.drop_deleted_text(current)
         deliveries.delete_for_conversations([current.pk])
         replies.forget_conversations([current.pk])
         current.delete()

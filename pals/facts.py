@@ -1,5 +1,7 @@
 """Reading, correcting and deleting facts: a store's learned ones, and a tag's memories."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from copy import copy
 from typing import Any, TypeVar
 
@@ -14,6 +16,7 @@ from pals.models import (
     Learning,
     LearningState,
     MemoryStore,
+    MemoryTag,
     Origin,
     StoreSource,
     TagMemory,
@@ -64,10 +67,14 @@ def reread(fact: AnyFact) -> AnyFact:
 
 def history(fact: AnyFact) -> list[AnyFact]:
     """Every fact that this one took the place of, directly or not, the latest first."""
-    earlier: list[AnyFact] = []
-    step = [fact]
-    while step := list(visible_facts(fact.bucket).filter(replaced_by__in=step)):
-        earlier += step
+    replaced = visible_facts(fact.bucket).filter(replaced_by__isnull=False)
+    replaces = defaultdict(list)
+    for pk, successor in replaced.values_list("pk", "replaced_by"):
+        replaces[successor].append(pk)
+    ids, step = [], [fact.pk]
+    while step := [pk for successor in step for pk in replaces.pop(successor, [])]:
+        ids += step
+    earlier: Iterable[AnyFact] = replaced.in_bulk(ids).values()
     return sorted(earlier, key=lambda each: (each.said_at, each.pk), reverse=True)
 
 
@@ -78,6 +85,18 @@ def _speaker(fact: Fact) -> int | None:
 def holding_deleted_text(conversation: Conversation) -> QuerySet[Learning]:
     """The learnings that keep the text of a deleted fact which came from this conversation."""
     return Learning.objects.filter(state__in=_UNFINISHED, forgotten__contains=conversation.pk)
+
+
+def drop_deleted_text(conversation: Conversation) -> None:
+    """Call with the conversation locked, when its transcript goes: that text was kept beside it."""
+    if not (ids := list(holding_deleted_text(conversation).values_list("pk", flat=True))):
+        return
+    holding = Learning.objects.filter(pk__in=ids)
+    list(locks.locked(MemoryTag.objects.filter(pk__in=holding.values("tag"))).order_by("digest"))
+    list(locks.locked(MemoryStore.objects.filter(pk__in=holding.values("store"))))
+    for learning in holding:
+        learning.forgotten.get("texts", {}).pop(conversation.pk, None)
+        learning.save(update_fields=["forgotten"])
 
 
 def _forget_wording(fact: Fact) -> None:
@@ -154,9 +173,6 @@ def unlearn(bucket: Bucket, conversation: Conversation) -> None:
     retired.filter(replaced_by=None).update(retired_at=None, retired_by=None)
     # What replaced these was also said elsewhere, so they stay history.
     retired.update(retired_by=None)
-    for learning in bucket.learnings.all() & holding_deleted_text(conversation):
-        learning.forgotten.get("texts", {}).pop(conversation.pk, None)
-        bucket.learnings.filter(pk=learning.pk).update(forgotten=learning.forgotten)
     locks.note_change(bucket)
 
 

@@ -18,13 +18,14 @@ from django.utils import timezone
 
 from memory.models import ConversationThread, Turn
 from memory.threads import delete_turns, visible_threads
-from pals.models import Conversation, Message, Party, StoreSource, TagSource
+from pals.facts import drop_deleted_text
+from pals.locks import lock_conversation
+from pals.models import Conversation, Message, StoreSource, TagSource
 from reliant.lib import sql
 from reliant.privacy import sqlite_files
 from reliant.privacy.batches import ROWS, let_others_write, page_after, write_in_turns
 from reliant.privacy.models import RetentionProgress
 from reliant.projects.models import Project
-from reliant.projects.people import lock_person
 from schemas.log import clear_content
 from schemas.models import Execution
 
@@ -67,13 +68,13 @@ def _conversations(project: Project, cutoff: datetime) -> QuerySet[Any]:
 
 
 def _clear_conversation(conversation_id: str, cutoff: datetime) -> bool:
-    parties = Party.objects.filter(conversation=conversation_id).order_by("end_user_id")
-    if not all(map(lock_person, parties.values_list("end_user", flat=True))):
+    conversation, nobody_erased = lock_conversation(conversation_id)
+    if conversation is None or not nobody_erased:
         return False
-    list(Conversation.objects.filter(pk=conversation_id).select_for_update(no_key=True).only("pk"))
     *quotes, messages = _old_in(conversation_id, cutoff)
     cleared = [rows.filter(pk__in=_first(rows)).update(quote="") for rows in quotes]
     deleted, _ = messages.filter(pk__in=_first(messages, "created_at")).delete()
+    drop_deleted_text(conversation)
     return ROWS in (*cleared, deleted)
 
 

@@ -13,6 +13,7 @@ from pals.models import (
 from reliant.dashboard.base import url_of
 from tests.pals.stage import CHARLIE
 from tests.support.jobs import run_jobs
+from tests.support.statements import statements
 
 
 def test_a_pal_is_made_under_an_old_id_edited_and_deleted(developer, api):
@@ -67,6 +68,21 @@ def test_a_fact_shows_its_quotes_and_history_and_is_pinned_corrected_or_deleted(
     assert stage.known("anna") == ["Is a nurse", "Lives near Tartu"]
     support.fill(url_of(store, "delete_fact", fact.pk))
     assert stage.known("anna") == ["Is a nurse"]
+
+
+def test_a_longer_history_costs_a_facts_page_no_more_queries(viewer, stage):
+    stage.talk("anna", "I'm a nurse")
+    fact, costs = StoreFact.objects.get(), set()
+    latest = fact
+    for number in range(5):
+        latest = StoreFact.objects.create(
+            bucket=fact.bucket, text=f"Was {number}", replaced_by=latest, retired_at=fact.said_at
+        )
+        with statements() as seen:
+            page = viewer.get(url_of(fact.bucket, "fact", fact.pk))
+        costs.add(len(seen))
+    assert [number for number in range(5) if f"Was {number}" not in page] == []
+    assert len(costs) == 1
 
 
 def test_a_store_is_searched(viewer, stage):

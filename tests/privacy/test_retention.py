@@ -4,11 +4,20 @@ import pytest
 from django.utils import timezone
 
 from memory.models import ConversationThread, Turn
-from pals.models import Conversation, Message, StoreFact, StoreSource, TagMemory, TagSource
+from pals.facts import delete_fact
+from pals.models import (
+    Conversation,
+    Learning,
+    Message,
+    StoreFact,
+    StoreSource,
+    TagMemory,
+    TagSource,
+)
 from reliant.privacy.retention import apply_retention
 from reliant.projects.models import Project
 from schemas.models import Execution
-from tests.privacy.scene import Scene, database_rows, files_holding, ok
+from tests.privacy.scene import Scene, database_rows, files_holding, ok, tables_holding
 from tests.support.jobs import run_sweeps
 from tests.support.statements import statements
 
@@ -100,6 +109,20 @@ def test_transcripts_and_quotes_go_and_facts_and_counts_stay(scene, later, small
         assert set(source.objects.values_list("quote", flat=True)) == {""}
     assert (StoreFact.objects.count(), TagMemory.objects.count()) == (3, 1)
     assert sorted(Conversation.objects.values_list("message_count", flat=True)) == [2, 6]
+
+
+def test_a_deleted_facts_text_goes_with_the_transcript_that_said_it(scene, later, word):
+    keep(scene, memory=10)
+    scene.converse(f"I am {word}", memory_stores=["class"], end_user_id="anna")
+    scene.converse("Hello", memory_stores=["class"], end_user_id="anna", end=False)
+    Learning.objects.filter(state="open").update(state="failed")
+    delete_fact(TagMemory.objects.get())
+    assert "pals_learning" in tables_holding(word)
+
+    later(days=11)
+    apply_retention(seconds=60)
+
+    assert tables_holding(word) == set()
 
 
 def test_a_back_dated_import_and_a_shorter_setting_are_acted_on_at_once(scene):
