@@ -6,7 +6,7 @@ from axes.utils import reset
 from django import forms
 from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
-from django.contrib.auth.forms import UserChangeForm
+from django.contrib.auth.forms import AdminPasswordChangeForm, UserChangeForm
 from django.contrib.auth.models import Group, Permission, User
 from django.db.models import QuerySet
 from django.http import HttpRequest
@@ -64,11 +64,19 @@ class StaffForm(UserChangeForm[User]):
         self.initial["projects"] = self.instance.projects.all()
 
 
+class PasswordForm(AdminPasswordChangeForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # It offers other ways to sign in, and there are none.
+        self.fields.pop("usable_password", None)
+
+
 @admin.register(User)
 class StaffAdmin(SuperusersOnly, auth_admin.UserAdmin[User]):
     heading = "Staff"
     intro = "Who can sign in. A group says what they may do, and their projects say where."
     form = StaffForm
+    change_password_form = PasswordForm
     actions = ["unlock"]
     list_display = ("username", "email", "role", "project_list", "last_seen")
     list_prefetch = ("groups", "projects")

@@ -101,6 +101,14 @@ def test_a_superuser_adds_staff_to_a_group_and_a_project(root, api):
     assert sign_in(PASSWORD, "nia") == 302
 
 
+def test_a_superuser_sets_someones_password(root, viewer):
+    page = root.get(f"/admin/auth/user/{viewer.user.pk}/password/")
+    assert "<" not in page
+    assert "required" in root.submit(page)
+    root.submit(page, password1="another-long-one", password2="another-long-one")
+    assert sign_in("another-long-one") == 302
+
+
 def test_migrating_again_leaves_an_edited_group_alone():
     group = Group.objects.get(name="Viewer")
     before = list(group.permissions.all())
