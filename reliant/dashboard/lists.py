@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 from django.contrib import admin
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
-from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.views.main import PAGE_VAR, ChangeList
 from django.db.models import Count, Max, Model, OuterRef, Q, QuerySet, Subquery
 from django.http import Http404, HttpRequest, HttpResponse
@@ -54,7 +53,7 @@ class Listing(ChangeList):
 
     def get_results(self, request: HttpRequest) -> None:
         if not 1 <= self.page_num <= MAX_PAGE:
-            raise IncorrectLookupParameters
+            raise Http404
         model_admin: Any = self.model_admin
         end = self.page_num * self.list_per_page
         start = end - self.list_per_page
@@ -88,6 +87,12 @@ class ListAdmin(admin.ModelAdmin[M]):
     def lookup_allowed(self, lookup: str, value: Any, request: HttpRequest | None = None) -> bool:
         """Only the list's own filters. Django would take any field, and so let one probe it."""
         return any(lookup == getattr(each, "parameter_name", None) for each in self.list_filter)
+
+    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
+        # Django ignores a search where there is none, and a bulk delete would take every row.
+        if search_term and not self.search_fields:
+            return queryset.none(), False
+        return super().get_search_results(request, queryset, search_term)
 
     def narrow(self, request: HttpRequest, rows: QuerySet[M], count: int) -> QuerySet[M]:
         """Any part of `rows` that holds its first `count`."""

@@ -5,6 +5,7 @@ from functools import wraps
 from typing import Any
 
 from django.contrib import admin
+from django.contrib.admin.exceptions import DisallowedModelAdminLookup
 from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -46,6 +47,9 @@ class Dashboard(admin.AdminSite):
             except PermissionDenied:
                 status, title = 403, "Not allowed"
                 text = "Your account lacks the permission for this. A superuser can grant it."
+            except DisallowedModelAdminLookup:
+                # Left to Django, whatever the address holds would be logged.
+                status, title, text = 400, "Unknown filter", "This list has no such filter."
             except Refusal as refusal:
                 status, title, text = refusal.status, refusal.error, refusal.message
             return self.render(request, "problem", status=status, title=title, text=text)

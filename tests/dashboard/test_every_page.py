@@ -159,8 +159,9 @@ def test_no_page_makes_more_queries_as_the_data_grows(api, add_person):
 def test_a_mangled_address_is_no_server_error(root, api):
     for subject in admin.site._registry.values():
         url = list_url(subject.model)
-        for query in ("p=0", "p=999&o=1&_facets=1", "project=%00", "q=%00"):
+        for query in ("p=999&o=1&_facets=1", "project=%00", "q=%00"):
             assert root.get(f"{url}?{query}").status in (200, 400)
+        assert root.get(f"{url}?p=0&e=1").status == 404
     for subject in SUBJECTS:
         for row in ("%00", "9" * 30, "x"):
             for page in ("change", "delete", "history"):
@@ -175,5 +176,16 @@ def test_a_mangled_selection_is_no_server_error(root, api):
             assert root.post(list_url(subject.model), **fields).status in (200, 404)
 
 
-def test_a_list_cannot_be_probed_by_a_field_that_it_does_not_filter_on(viewer):
-    assert viewer.get("/admin/projects/project/", receipt_key__startswith="a").status == 400
+def test_a_list_cannot_be_probed_by_a_field_that_it_does_not_filter_on(viewer, caplog):
+    page = viewer.get("/admin/projects/project/", receipt_key__startswith="a")
+    assert (page.status, page.response.context["title"]) == (400, "Unknown filter")
+    assert "receipt_key" not in caplog.text
+
+
+def test_a_search_that_matches_nothing_selects_nothing_in_any_list(root, add_person):
+    before = everything_stored()
+    for subject in SUBJECTS:
+        url = f"{list_url(subject.model)}?q=nobody"
+        assert "Nothing matches" in root.get(url), url
+        root.select(url, subject.model.objects.all()[:1], select_across=1, post="yes")
+    assert everything_stored() == before
