@@ -108,11 +108,11 @@ class ListAdmin(admin.ModelAdmin[M]):
         context = {"title": title, "subject": self, **(extra_context or {})}
         return super().changelist_view(request, context)
 
-    def response_action(self, request: HttpRequest, queryset: QuerySet[M]) -> Any:
+    def response_action(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         pattern = TOKEN if isinstance(self.opts.pk, TokenField) else NUMBER
         if not all(re.fullmatch(pattern, pk) for pk in request.POST.getlist(ACTION_CHECKBOX_NAME)):
             raise Http404
-        return super().response_action(request, queryset)
+        return super().response_action(request, *args, **kwargs)
 
 
 class Filter(admin.SimpleListFilter):

@@ -64,7 +64,7 @@ class StaffForm(UserChangeForm[User]):
         self.initial["projects"] = self.instance.projects.all()
 
 
-class PasswordForm(AdminPasswordChangeForm):
+class PasswordForm(AdminPasswordChangeForm):  # type: ignore[type-arg]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         # It offers other ways to sign in, and there are none.
