@@ -45,6 +45,6 @@ def build() -> dict[str, Any]:
         "SORT_OPERATIONS": False,
         "SORT_OPERATION_PARAMETERS": False,
     }
-    with patched_settings(options):  # type: ignore[no-untyped-call]
-        generator = SchemaGenerator(patterns=patterns)
+    with patched_settings(options):
+        generator = SchemaGenerator(patterns=patterns)  # type: ignore[no-untyped-call]
         return dict(generator.get_schema(public=True))  # type: ignore[no-untyped-call]
