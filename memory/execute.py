@@ -26,7 +26,7 @@ from schemas.task import compiled
 _NO_TURN = CutTurn("", "", truncated=False, output_truncated=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Call:
     project_id: int
     schema_id: str

@@ -153,7 +153,7 @@ INSTALLED_APPS = [
     "axes",
     "drf_spectacular_sidecar",
 ]
-# For pages in a browser. The API runs without middleware: see reliant.wsgi.
+# For pages in a browser. The API runs without middleware: see reliant.operations.handlers.
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",

@@ -19,6 +19,7 @@ OUTAGES = ("unavailable", "timeout", "rate_limited", "bad_reply")
 # Outcomes that the model can put right when it is told what was wrong.
 REPAIRABLE = ("unreadable", "invalid", "truncated", "low_quality")
 
+DEFAULT_ATTEMPTS = 3
 MAX_KEPT_REPLY_CHARS = 8000
 # While other models wait their turn, one may use this share of the time left, and pause this long.
 SHARE_OF_TIME = 2 / 3
@@ -36,9 +37,9 @@ class Prompt:
         return False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Options:
-    attempts_per_model: int = 3
+    attempts_per_model: int = DEFAULT_ATTEMPTS
     temperature: float | None = None
     max_tokens: int | None = None
 

@@ -10,7 +10,7 @@ from reliant import llm
 from reliant.idempotency.claims import Claim, once
 from reliant.projects.api import ProjectView
 from reliant.projects.fields import Boolean, Identifier, Integer, Number, Text, validated
-from schemas.attempts import Options
+from schemas.attempts import DEFAULT_ATTEMPTS, Options
 from schemas.models import Status
 from schemas.serializers import MAX_MODEL_CHARS
 
@@ -69,7 +69,7 @@ def build_call(project_id: int, fields: dict[str, Any], prompt: str) -> Call:
         memory=options.get("memory"),
         recall=options.get("recall"),
         options=Options(
-            options.get("max_retries") or Options().attempts_per_model,
+            options.get("max_retries") or DEFAULT_ATTEMPTS,
             options.get("temperature"),
             options.get("max_tokens"),
         ),

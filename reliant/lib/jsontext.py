@@ -40,7 +40,9 @@ _decoder = json.JSONDecoder(
     parse_float=_finite_float,
     object_pairs_hook=_object_without_repeats,
 )
-_encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+_encoder = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":")
+)
 
 
 def depth(value: Any) -> int:

@@ -51,15 +51,12 @@ class Endpoint(NamedTuple):
         return f"<Endpoint of {self.provider}>"
 
 
-def _setting(provider: str, name: str) -> str:
-    value: str = settings.LLM_PROVIDERS.get(provider, {}).get(name, "")
-    return value.strip()
-
-
 def endpoint_of(provider: str) -> Endpoint:
-    base_url = _setting(provider, "base_url") or PROFILES[provider].base_url
-    return Endpoint(provider, base_url, _setting(provider, "api_key"))
+    chosen = settings.LLM_PROVIDERS.get(provider, {})
+    base_url = chosen.get("base_url", "").strip() or PROFILES[provider].base_url
+    return Endpoint(provider, base_url, chosen.get("api_key", "").strip())
 
 
 def default_model_of(provider: str) -> str:
-    return _setting(provider, "default_model") or PROFILES[provider].default_model
+    chosen: str = settings.LLM_PROVIDERS.get(provider, {}).get("default_model", "")
+    return chosen.strip() or PROFILES[provider].default_model

@@ -15,31 +15,20 @@ if TYPE_CHECKING:
     import anthropic
     import openai
 
-# On every call the SDKs deep-copy the default of each option that is left out, and draw a key for
-# retries that they are told not to make.
-_SPELLED_OUT: Any = {
-    "params": {},
-    "headers": {},
-    "max_retries": 0,
-    "timeout": None,
-    "security": {"bearer_auth": True},
-    "idempotency_key": "unused",
-}
-
 
 @dataclass(frozen=True)
 class Client:
     provider: str
-    url: str
+    # What `sdk.post()` would build on every call, deep-copying each default.
+    options: Any
     sdk: "anthropic.AsyncAnthropic | openai.AsyncOpenAI"
     status_error: "type[anthropic.APIStatusError | openai.APIStatusError]"
     connection_error: type[Exception]
 
     async def post(self, body: bytes) -> httpx2.Response:
         try:
-            return await self.sdk.post(
-                self.url, content=body, cast_to=httpx2.Response, options=_SPELLED_OUT
-            )
+            options = self.options.model_copy(update={"content": body})
+            return await self.sdk.request(httpx2.Response, options)
         except self.status_error as error:
             return error.response
         except self.connection_error as error:
@@ -81,6 +70,7 @@ def build_client(endpoint: Endpoint) -> Client:
 
 def _anthropic(url: str, options: dict[str, Any]) -> Client:
     import anthropic
+    from anthropic._models import FinalRequestOptions
 
     class Sdk(anthropic.AsyncAnthropic):
         @cached_property
@@ -88,11 +78,13 @@ def _anthropic(url: str, options: dict[str, Any]) -> Client:
             return _without_telemetry(super().default_headers)
 
     sdk = Sdk(open_telemetry=False, **options)
-    return Client("anthropic", url, sdk, anthropic.APIStatusError, anthropic.APIConnectionError)
+    post = _post_to(url, FinalRequestOptions)
+    return Client("anthropic", post, sdk, anthropic.APIStatusError, anthropic.APIConnectionError)
 
 
 def _openai(url: str, options: dict[str, Any], provider: str) -> Client:
     import openai
+    from openai._models import FinalRequestOptions
 
     class Sdk(openai.AsyncOpenAI):
         @cached_property
@@ -106,7 +98,13 @@ def _openai(url: str, options: dict[str, Any], provider: str) -> Client:
                 "Authorization": f"Bearer {self.api_key}",
             }
 
-    return Client(provider, url, Sdk(**options), openai.APIStatusError, openai.APIConnectionError)
+    post = _post_to(url, FinalRequestOptions)
+    return Client(provider, post, Sdk(**options), openai.APIStatusError, openai.APIConnectionError)
+
+
+def _post_to(url: str, request_options: Any) -> Any:
+    # Without a key, the SDKs draw one for retries that they are told not to make. It is not sent.
+    return request_options.construct(method="post", url=url, idempotency_key="unused")
 
 
 def _without_telemetry(headers: dict[str, Any]) -> dict[str, Any]:

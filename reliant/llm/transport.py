@@ -7,6 +7,7 @@ CPU on merging defaults, authentication flows and redirects, none of which these
 import atexit
 import os
 import urllib.request
+from functools import lru_cache
 from typing import Any
 
 import aiohttp
@@ -17,6 +18,15 @@ from reliant.llm.types import ErrorKind
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
 CONNECT_SECONDS = 10
+
+# The body goes to aiohttp as the SDK gave it, in the request's extensions.
+_NO_STREAM = httpx2.ByteStream(b"")
+
+
+@lru_cache(maxsize=32)
+def _parsed(headers: tuple[tuple[str, str], ...]) -> httpx2.Headers:
+    """A client sends the same headers every time, and the SDK reads them back."""
+    return httpx2.Headers(headers)
 
 
 class NoReply(httpx2.TransportError):
@@ -54,11 +64,12 @@ class HttpClient(httpx2.AsyncClient):
         return self._sessions[process]
 
     def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
-        body = httpx2.ByteStream(parts["content"])
-        return httpx2.Request(method, url, headers=parts["headers"], stream=body)
+        request = httpx2.Request(method, url, stream=_NO_STREAM, extensions=parts)
+        request.headers = _parsed(tuple(parts["headers"]))
+        return request
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        headers, content = request.headers.multi_items(), await request.aread()
+        headers, content = request.extensions["headers"], request.extensions["content"]
         try:
             async with self._session().post(
                 str(request.url), data=content, headers=headers, allow_redirects=False

@@ -33,7 +33,7 @@ class Message(TypedDict):
     content: str
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(slots=True, repr=False)
 class Prompt:
     """One request as an adapter sends it."""
 
@@ -50,7 +50,7 @@ class Prompt:
         return [*system, *self.messages]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Completion:
     text: str
     input_tokens: int

@@ -1,6 +1,7 @@
 """Serves the application on granian's threads."""
 
 import gc
+import logging
 import multiprocessing
 import os
 import resource
@@ -41,6 +42,9 @@ def _load_application() -> Any:
     gc.set_threshold(20_000)
     # Each thread that waits for the GIL wakes this often: at 5 ms, a thousand do little else.
     sys.setswitchinterval(0.02)
+    # No log line names a source file, a thread or a process.
+    logging._srcfile = None
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     return application
 
 

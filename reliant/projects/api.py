@@ -49,6 +49,9 @@ class JSONRenderer(BaseRenderer):
         return b"" if data is None else jsontext.dumps(data).encode()
 
 
+_RENDERER = JSONRenderer()
+
+
 class AlwaysJSON(BaseContentNegotiation):
     """Clients send all sorts of Content-Type and Accept headers with their JSON."""
 
@@ -98,6 +101,21 @@ class PublicView(APIView):
     content_negotiation_class = AlwaysJSON
     permission_classes = []
     metadata_class = None
+
+    # Allow is worked out only for a 405.
+    @property
+    def default_response_headers(self) -> dict[str, str]:
+        return {}
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        """DRF's own, less the format suffixes, versions and throttles that this API lacks."""
+        request.accepted_renderer, request.accepted_media_type = _RENDERER, _RENDERER.media_type
+        self.perform_authentication(request)
+        self.check_permissions(request)
+
+    def http_method_not_allowed(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+        self.headers["Allow"] = ", ".join(self.allowed_methods)
+        return super().http_method_not_allowed(request, *args, **kwargs)
 
     def error_body(self, refusal: Refusal) -> Mapping[str, Any]:
         return {"error": refusal.error, "message": refusal.message}

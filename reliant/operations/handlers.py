@@ -1,0 +1,57 @@
+"""Django's two ways in: with the middleware for a browser, and without it for the API."""
+
+from collections.abc import Iterable
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+from django.core.handlers.exception import convert_exception_to_response
+from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.template.response import SimpleTemplateResponse
+from django.urls import ResolverMatch, get_resolver
+
+from reliant.lib import sql
+
+BROWSER_PATHS = ("/admin", "/static/", "/docs")
+
+
+class BrowserHandler(WSGIHandler):
+    def resolve_request(self, request: HttpRequest) -> ResolverMatch:
+        match = super().resolve_request(request)
+        request.META["reliant.route"] = match.route
+        return match
+
+
+# Routes with no parameters only, so that this stays small and holds nobody's id.
+_plain_routes: dict[str, ResolverMatch] = {}
+
+
+@convert_exception_to_response
+def _call_view(request: HttpRequest) -> HttpResponseBase:
+    match = _plain_routes.get(request.path_info) or get_resolver().resolve(request.path_info)
+    if not match.kwargs:
+        _plain_routes[request.path_info] = match
+    request.META["reliant.route"] = match.route
+    response: HttpResponseBase = match.func(request, **match.kwargs)
+    return response.render() if isinstance(response, SimpleTemplateResponse) else response
+
+
+def _api(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+    """Sessions, CSRF and the rest protect nothing where keys authenticate."""
+    # Bodies are always JSON. Django would raise on an odd type, or read queries in its charset.
+    environ.pop("CONTENT_TYPE", None)
+    response = _call_view(WSGIRequest(environ))
+    start_response(f"{response.status_code} {response.reason_phrase}", list(response.items()))
+    if not isinstance(response, HttpResponse):
+        # The server closes a stream when it ends, and Django then releases the connection.
+        return response  # type: ignore[return-value]
+    sql.release_connection()
+    # Granian streams anything but a list, chunk by chunk, at several times the cost.
+    return [response.content]
+
+
+_browser = BrowserHandler()
+
+
+def dispatch(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+    handler = _browser if environ["PATH_INFO"].startswith(BROWSER_PATHS) else _api
+    return handler(environ, start_response)
