@@ -1,6 +1,8 @@
 """One turn of a conversation: load the memory, ask the model, store the exchange."""
 
 import time
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from django.conf import settings
@@ -37,8 +39,12 @@ def respond(
     *,
     timeout: float | None = None,
     claim: Claim | None = None,
+    on_record: Callable[[Reply], object] | None = None,
 ) -> Reply:
-    """A reply that fails raises a Refusal, and nothing is stored."""
+    """A reply that fails raises a Refusal, and nothing is stored.
+
+    What `on_record` writes is committed with the exchange, and if it raises, nothing is.
+    """
     arrived_at = timezone.now()
     limit = settings.CALL_TIMEOUT_SECONDS
     deadline = time.monotonic() + min(timeout or limit, limit)
@@ -53,10 +59,12 @@ def respond(
     sql.release_connection()
     completion = _complete(model, system_prompt(setting), chat, deadline)
     text = storable(completion.text)
-    stored = queries.write_exchange(conversation_id, said, text, arrived_at, timezone.now())
-    if claim:
-        claim.keeps_reply = stored
-    return Reply(text, stored, completion.finish == "truncated")
+    with sql.atomic() if on_record else nullcontext():
+        stored = queries.write_exchange(conversation_id, said, text, arrived_at, timezone.now())
+        reply = Reply(text, stored, completion.finish == "truncated")
+        if on_record:
+            on_record(reply)
+    return reply
 
 
 def _active_setting(project_id: int, conversation_id: str) -> queries.Setting:

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 from django.db.models import Prefetch
@@ -11,7 +12,7 @@ from pals.api.pal_document import OptionalText
 from pals.definitions import find_pal
 from pals.learning.queue import retry_learning
 from pals.models import Conversation, MemoryTag, Role
-from pals.respond import respond
+from pals.respond import Reply, respond
 from reliant.idempotency.claims import Claim, once
 from reliant.projects.errors import Conflict, Invalid
 from reliant.projects.fields import (
@@ -219,6 +220,11 @@ class EndView(V2View):
         return Response(status=200)
 
 
+def _keep_reply(claim: Claim, reply: Reply) -> None:
+    claim.keeps_reply = reply.stored
+    claim.answer(Response(present(ReplySerializer, reply)))
+
+
 class RespondView(V2View):
     any_key = ("POST",)
 
@@ -227,9 +233,13 @@ class RespondView(V2View):
         sent = validated(Said, request.data)
 
         def answer(claim: Claim | None) -> Response:
-            timeout = sent.get("timeout_s")
             reply = respond(
-                self.project_id, conversation_id, sent["text"], timeout=timeout, claim=claim
+                self.project_id,
+                conversation_id,
+                sent["text"],
+                timeout=sent.get("timeout_s"),
+                claim=claim,
+                on_record=partial(_keep_reply, claim) if claim else None,
             )
             return Response(present(ReplySerializer, reply))
 

@@ -19,7 +19,9 @@ from granian import Granian
 from granian.constants import Interfaces
 from granian.log import LogLevels
 
+from reliant.llm import embedded
 from reliant.operations.meters import Meters
+from reliant.operations.one_core import stay_on_one_core
 from reliant.operations.worker import background_work
 
 # Threads beyond the limit of calls in flight answer /health and send the 429s.
@@ -45,6 +47,9 @@ def _load_application() -> Any:
     # No log line names a source file, a thread or a process.
     logging._srcfile = None
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    # The embedded model computes outside the GIL, on every core.
+    if settings.ONE_CORE and sys.platform == "linux" and not embedded.is_downloaded():
+        threading.Thread(target=stay_on_one_core, daemon=True).start()
     return application
 
 

@@ -35,6 +35,11 @@ class Overrun(Exception):
         self.results = results
 
 
+if sys.platform == "linux":
+    # Read before a server confines itself to one core, which its children should not share.
+    _CORES = os.sched_getaffinity(0)
+
+
 def _send(pipe: IO[bytes], message: object) -> None:
     pipe.write(pickle.dumps(message))
     pipe.flush()
@@ -49,6 +54,8 @@ class _Child:
             env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
             start_new_session=True,  # Ctrl-C is for the server, which may still need its child.
         )
+        if sys.platform == "linux":
+            os.sched_setaffinity(self.process.pid, _CORES)
         self.input = cast(IO[bytes], self.process.stdin)
         self.output = cast(IO[bytes], self.process.stdout)
 
