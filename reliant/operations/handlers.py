@@ -6,7 +6,6 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from django.core.handlers.exception import convert_exception_to_response
 from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
-from django.template.response import SimpleTemplateResponse
 from django.urls import ResolverMatch, get_resolver
 
 from reliant.lib import sql
@@ -32,7 +31,7 @@ def _call_view(request: HttpRequest) -> HttpResponseBase:
         _plain_routes[request.path_info] = match
     request.META["reliant.route"] = match.route
     response: HttpResponseBase = match.func(request, **match.kwargs)
-    return response.render() if isinstance(response, SimpleTemplateResponse) else response
+    return response
 
 
 def _api(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:

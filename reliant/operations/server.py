@@ -35,10 +35,7 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _load_application() -> Any:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "reliant.settings")
-    application = import_string("reliant.wsgi.application")
+def _tune_for_many_threads() -> None:
     # What is loaded by now stays for good, and a request leaves little cyclic garbage.
     gc.freeze()
     gc.set_threshold(20_000)
@@ -50,6 +47,13 @@ def _load_application() -> Any:
     # The embedded model computes outside the GIL, on every core.
     if settings.ONE_CORE and sys.platform == "linux" and not embedded.is_downloaded():
         threading.Thread(target=stay_on_one_core, daemon=True).start()
+
+
+def _load_application() -> Any:
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "reliant.settings")
+    application = import_string("reliant.wsgi.application")
+    _tune_for_many_threads()
     return application
 
 
@@ -73,6 +77,9 @@ def _allow_many_connections() -> None:
 def serve(*, host: str, port: int, workers: int, on_start: Callable[[], None]) -> None:
     check_port_is_free(host, port)
     _allow_many_connections()
+    # For the serving processes: granian's allocator and glibc's each keep memory for every thread.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "tcache:false,narenas:2")
+    os.environ.setdefault("MALLOC_ARENA_MAX", "2")
     call_command("migrate", verbosity=0)
     connections.close_all()
     if settings.PROMETHEUS_TOKEN:

@@ -107,6 +107,14 @@ class PublicView(APIView):
     def default_response_headers(self) -> dict[str, str]:
         return {}
 
+    def dispatch(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+        response = super().dispatch(request, *args, **kwargs)
+        # DRF's reference cycles would keep every body in memory until a full collection.
+        del self.request.parser_context, self.request, self.response
+        if isinstance(response, Response):
+            del response.render().renderer_context  # type: ignore[attr-defined]
+        return response
+
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         """DRF's own, less the format suffixes, versions and throttles that this API lacks."""
         request.accepted_renderer, request.accepted_media_type = _RENDERER, _RENDERER.media_type

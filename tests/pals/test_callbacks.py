@@ -1,5 +1,9 @@
 """Callbacks and idempotency keys, and that neither outlives a conversation."""
 
+from unittest.mock import patch
+
+from django.db import OperationalError
+
 from reliant.projects.people import find_person
 from reliant.webhooks.models import Delivery
 from tests.pals.stage import CHARLIE, ok
@@ -53,6 +57,13 @@ def test_a_repeated_message_with_one_key_is_answered_and_stored_once(stage, api,
     assert stage.transcript(conversation) == ["Hello", "First"]
     assert stage.respond(conversation, "Other", headers=KEY).status_code == 422
     assert find_person(api.project.pk, "anna").idempotency_keys.count() == 1
+
+
+def test_no_exchange_is_stored_if_its_reply_cannot_be(stage):
+    conversation = stage.start()
+    with patch("reliant.idempotency.replies.expiry", side_effect=OperationalError):
+        assert stage.respond(conversation, headers=KEY).status_code == 503
+    assert stage.transcript(conversation) == []
 
 
 def test_the_stored_reply_goes_with_a_hard_deleted_conversation(stage):
