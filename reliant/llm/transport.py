@@ -64,8 +64,12 @@ class HttpClient(httpx2.AsyncClient):
         return self._sessions[process]
 
     def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
-        request = httpx2.Request(method, url, stream=_NO_STREAM, extensions=parts)
-        request.headers = _parsed(tuple(parts["headers"]))
+        given = parts["headers"]
+        # One SDK passes pairs, and the other an object.
+        headers = tuple(given.multi_items() if isinstance(given, httpx2.Headers) else given)
+        for_aiohttp = {"headers": headers, "content": parts["content"]}
+        request = httpx2.Request(method, url, stream=_NO_STREAM, extensions=for_aiohttp)
+        request.headers = _parsed(headers)
         return request
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:

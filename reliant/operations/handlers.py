@@ -1,6 +1,7 @@
 """Django's two ways in: with the middleware for a browser, and without it for the API."""
 
 from collections.abc import Iterable
+from typing import cast
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from django.core.handlers.exception import convert_exception_to_response
@@ -38,7 +39,7 @@ def _api(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[by
     """Sessions, CSRF and the rest protect nothing where keys authenticate."""
     # Bodies are always JSON. Django would raise on an odd type, or read queries in its charset.
     environ.pop("CONTENT_TYPE", None)
-    response = _call_view(WSGIRequest(environ))
+    response = cast(HttpResponseBase, _call_view(WSGIRequest(environ)))
     start_response(f"{response.status_code} {response.reason_phrase}", list(response.items()))
     if not isinstance(response, HttpResponse):
         # The server closes a stream when it ends, and Django then releases the connection.

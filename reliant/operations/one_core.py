@@ -20,7 +20,7 @@ WORTH_MOVING = 0.25
 def better_core(current: int | None, free: Mapping[int, float]) -> int:
     """`free` is the share of each core that other processes left unused."""
     most = max(free.values())
-    if current in free and free[current] > most - WORTH_MOVING:
+    if current is not None and free[current] > most - WORTH_MOVING:
         return current
     # At random among the good ones, or workers that start together would all choose alike.
     return random.choice([core for core in free if free[core] > most - WORTH_MOVING / 2])

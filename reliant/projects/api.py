@@ -112,7 +112,7 @@ class PublicView(APIView):
         # DRF's reference cycles would keep every body in memory until a full collection.
         del self.request.parser_context, self.request, self.response
         if isinstance(response, Response):
-            del response.render().renderer_context  # type: ignore[attr-defined]
+            del response.render().renderer_context
         return response
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
