@@ -60,7 +60,7 @@ class Command(serve.Command):
                     self.say(f"  < {self.ask(address, prompt)}")
         finally:
             password = self.password or "shown on the first run (`changepassword` sets another)"
-            body = json.dumps(self.body("My new email is joao@example.com"), ensure_ascii=False)
+            body = json.dumps(self.body("My phone is now (11) 97777-6666"), ensure_ascii=False)
             self.say(
                 f"\nDashboard: {address}/admin/\n  user: {self.username}\n  password: {password}\n"
                 f"\nMake the next call yourself:\n  curl {address}/execute "
