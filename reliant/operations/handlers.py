@@ -43,7 +43,7 @@ def _api(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[by
     start_response(f"{response.status_code} {response.reason_phrase}", list(response.items()))
     if not isinstance(response, HttpResponse):
         # The server closes a stream when it ends, and Django then releases the connection.
-        return response  # type: ignore[return-value]
+        return response
     sql.release_connection()
     # Granian streams anything but a list, chunk by chunk, at several times the cost.
     return [response.content]
