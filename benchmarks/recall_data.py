@@ -46,7 +46,8 @@ def share_found(turns: Sequence[Turn], ranking: Iterable[int], evidence: Sequenc
 def thread_of(conversations: Sequence[Conversation], length: int) -> list[Turn]:
     """The conversations end to end, over and over, as a sitting of ten turns every six hours."""
     turns = cycle(turn for conversation in conversations for turn in conversation.turns)
-    start = datetime.fromisoformat("2020-01-01T00:00Z")
+    # Far enough back for no turn to lie in the future, which an import refuses.
+    start = datetime.fromisoformat("2025-01-01T00:00Z") - timedelta(hours=6 * (length // 10))
     return [
         {**turn, "created_at": (start + timedelta(hours=6 * (number // 10))).isoformat()}
         for number, turn in enumerate(islice(turns, length))
