@@ -10,11 +10,14 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import ResolverMatch, get_resolver
 
 from reliant.lib import sql
+from reliant.operations.browser_request import BrowserRequest, Unreadable
 
 BROWSER_PATHS = ("/admin", "/static/", "/docs")
 
 
 class BrowserHandler(WSGIHandler):
+    request_class = BrowserRequest
+
     def resolve_request(self, request: HttpRequest) -> ResolverMatch:
         match = super().resolve_request(request)
         request.META["reliant.route"] = match.route
@@ -52,6 +55,14 @@ def _api(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[by
 _browser = BrowserHandler()
 
 
+def _pages(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+    try:
+        return _browser(environ, start_response)
+    except Unreadable as error:
+        start_response("400 Bad Request", [("Content-Type", "text/plain; charset=utf-8")])
+        return [f"{error} Nothing was changed.\n".encode()]
+
+
 def dispatch(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-    handler = _browser if environ["PATH_INFO"].startswith(BROWSER_PATHS) else _api
+    handler = _pages if environ["PATH_INFO"].startswith(BROWSER_PATHS) else _api
     return handler(environ, start_response)
