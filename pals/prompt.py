@@ -48,7 +48,8 @@ def _shelves(setting: queries.Setting) -> list[Shelf]:
 class Chat:
     """The messages for one reply. `shorten` halves all but the pins and the new message."""
 
-    def __init__(self, conversation_id: str, setting: queries.Setting, said: str) -> None:
+    def __init__(self, setting: queries.Setting, said: str) -> None:
+        conversation_id = setting.conversation_id
         self._said, self._speaker = said, setting.named_person
         self._transcript = [
             llm.Message(role=role, content=cut(text, MAX_REPLAYED_CHARS))

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from django.utils import timezone
+
 from reliant.lib import sql
 
 MAX_REPLAYED_MESSAGES = 100
@@ -93,6 +95,9 @@ class TagState(NamedTuple):
 class Setting:
     """What a reply depends on, apart from the transcript."""
 
+    conversation_id: str
+    # When it was asked for, which is the message's place in the transcript.
+    arrived_at: datetime
     tags: list[TagState]
     system_prompt: str
     pal_context: str
@@ -109,10 +114,12 @@ class Setting:
 
 
 def read_setting(project_id: int, conversation_id: str) -> Setting | None:
+    arrived_at = timezone.now()
     rows = sql.fetch(_READ_SETTING, {"project": project_id, "conversation": conversation_id})
     if not rows:
         return None
-    return Setting([TagState(*row[:3]) for row in rows if row[0]], *rows[0][3:])
+    tags = [TagState(*row[:3]) for row in rows if row[0]]
+    return Setting(conversation_id, arrived_at, tags, *rows[0][3:])
 
 
 def read_transcript(conversation_id: str, chars: int) -> list[sql.Row]:
@@ -126,15 +133,13 @@ def read_unlearned(store_id: str, conversation_id: str, chars: int) -> list[sql.
     return sql.fetch(_READ_UNLEARNED, params)
 
 
-def write_exchange(
-    conversation_id: str, said: str, reply: str, arrived_at: datetime, now: datetime
-) -> bool:
+def write_exchange(setting: Setting, said: str, reply: str) -> bool:
     """Store a message and its reply. False, and neither, if the conversation is over or gone."""
     params = {
-        "conversation": conversation_id,
+        "conversation": setting.conversation_id,
         "said": said,
         "reply": reply,
-        "arrived_at": arrived_at,
-        "now": now,
+        "arrived_at": setting.arrived_at,
+        "now": timezone.now(),
     }
     return bool(sql.write(_WRITE, params))

@@ -1,25 +1,24 @@
 """One turn of a conversation: load the memory, ask the model, store the exchange."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import NamedTuple
 
 from django.conf import settings
-from django.utils import timezone
 
 from pals import queries
 from pals.conversations import unknown_conversation
 from pals.definitions import model_for
 from pals.prompt import Chat, system_prompt
 from reliant import llm
-from reliant.idempotency.claims import Claim
 from reliant.lib import sql
 from reliant.lib.text import storable
 from reliant.projects.errors import Refusal
 
-# The pause before each further try, after a failure that may pass.
-PAUSE_SECONDS = (0.25, 0.5)
+MAX_TRIES = 3
+# Someone is waiting for this reply.
 MAX_PAUSE_SECONDS = 10
 
 _STATUS = {"context_too_long": 400, "rate_limited": 429, "timeout": 504}
@@ -32,42 +31,8 @@ class Reply(NamedTuple):
     truncated: bool
 
 
-def respond(
-    project_id: int,
-    conversation_id: str,
-    said: str,
-    *,
-    timeout: float | None = None,
-    claim: Claim | None = None,
-    on_record: Callable[[Reply], object] | None = None,
-) -> Reply:
-    """A reply that fails raises a Refusal, and nothing is stored.
-
-    What `on_record` writes is committed with the exchange, and if it raises, nothing is.
-    """
-    arrived_at = timezone.now()
-    limit = settings.CALL_TIMEOUT_SECONDS
-    deadline = time.monotonic() + min(timeout or limit, limit)
-    setting = _active_setting(project_id, conversation_id)
-    try:
-        model = model_for(setting.model)
-    except llm.ProviderError as error:
-        raise Refusal(str(error), error="Provider not configured") from None
-    if claim:
-        claim.belongs_to(setting.party, conversation_id)
-    chat = Chat(conversation_id, setting, said)
-    sql.release_connection()
-    completion = _complete(model, system_prompt(setting), chat, deadline)
-    text = storable(completion.text)
-    with sql.atomic() if on_record else nullcontext():
-        stored = queries.write_exchange(conversation_id, said, text, arrived_at, timezone.now())
-        reply = Reply(text, stored, completion.finish == "truncated")
-        if on_record:
-            on_record(reply)
-    return reply
-
-
-def _active_setting(project_id: int, conversation_id: str) -> queries.Setting:
+def active_setting(project_id: int, conversation_id: str) -> queries.Setting:
+    """Refuses a conversation that cannot take a message."""
     setting = queries.read_setting(project_id, conversation_id)
     if setting is None:
         raise unknown_conversation()
@@ -78,29 +43,56 @@ def _active_setting(project_id: int, conversation_id: str) -> queries.Setting:
     return setting
 
 
+def respond(
+    setting: queries.Setting,
+    said: str,
+    *,
+    timeout: float | None = None,
+    on_record: Callable[[Reply], object] | None = None,
+) -> Reply:
+    """A reply that fails raises a Refusal, and nothing is stored.
+
+    What `on_record` writes is committed with the exchange, and if it raises, nothing is.
+    """
+    limit = settings.CALL_TIMEOUT_SECONDS
+    deadline = time.monotonic() + min(timeout or limit, limit)
+    try:
+        model = model_for(setting.model)
+    except llm.ProviderError as error:
+        raise Refusal(str(error), error="Provider not configured") from None
+    chat = Chat(setting, said)
+    sql.release_connection()
+    completion = _complete(model, system_prompt(setting), chat, deadline)
+    if not completion.text.strip():
+        what = "refused to answer" if completion.finish == "refused" else "gave an empty reply"
+        raise _failed(f"{model} {what}.")
+    text = storable(completion.text)
+    with sql.atomic() if on_record else nullcontext():
+        stored = queries.write_exchange(setting, said, text)
+        reply = Reply(text, stored, completion.finish == "truncated")
+        if on_record:
+            on_record(reply)
+    return reply
+
+
 def _failed(reason: str, status: int = 502, retry_after: int | None = None) -> Refusal:
     message = f"{reason} Nothing was stored."
     return Refusal(message, error="Reply failed", status=status, retry_after=retry_after)
 
 
 def _complete(model: llm.ModelRef, system: str, chat: Chat, deadline: float) -> llm.Completion:
-    pauses = list(PAUSE_SECONDS)
+    tries = 0
     while True:
         try:
-            completion = llm.complete(
+            return llm.complete(
                 model=model, system=system, messages=chat.messages, deadline=deadline
             )
-            break
         except llm.ProviderError as error:
             if error.kind == "context_too_long" and chat.shorten():
                 continue
-            pause = max(pauses.pop(0), error.retry_after or 0) if pauses else None
-            patience = min(deadline - time.monotonic(), MAX_PAUSE_SECONDS)
-            if not error.retryable or pause is None or pause >= patience:
-                wait = round(error.retry_after or 0) or None
+            tries += 1
+            pause = llm.pause_before_retry(error, tries, deadline, MAX_PAUSE_SECONDS)
+            if pause is None or tries == MAX_TRIES:
+                wait = math.ceil(error.retry_after or 0) or None
                 raise _failed(str(error), _STATUS.get(error.kind, 502), wait) from None
             time.sleep(pause)
-    if not completion.text.strip():
-        what = "refused to answer" if completion.finish == "refused" else "gave an empty reply"
-        raise _failed(f"{model} {what}.")
-    return completion

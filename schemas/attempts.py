@@ -1,6 +1,6 @@
 """The attempt loop: ask, check, feed the errors back, move to the next model; one deadline."""
 
-import random
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from time import monotonic, sleep
@@ -114,6 +114,7 @@ def _try_model(
     attempts: list[Attempt] = []
     rejected: Attempt | None = None
     left = options.attempts_per_model
+    longest = math.inf if is_last else MAX_PAUSE_BEFORE_FALLBACK
     while True:
         attempt = _attempt(task, prompt.text, rejected, model, options, deadline)
         attempts.append(attempt)
@@ -127,12 +128,10 @@ def _try_model(
             rejected = attempt
             continue
         failure = attempt.provider_error
-        if failure is None or not failure.retryable:
+        if failure is None:
             return attempts
-        pause = failure.retry_after or min(0.25 * 2 ** (len(attempts) - 1), 8) * random.uniform(
-            1, 1.5
-        )
-        if monotonic() + pause >= deadline or (pause > MAX_PAUSE_BEFORE_FALLBACK and not is_last):
+        pause = llm.pause_before_retry(failure, len(attempts), deadline, longest)
+        if pause is None:
             return attempts
         sleep(pause)
 

@@ -12,7 +12,7 @@ from pals.api.pal_document import OptionalText
 from pals.definitions import find_pal
 from pals.learning.queue import retry_learning
 from pals.models import Conversation, MemoryTag, Role
-from pals.respond import Reply, respond
+from pals.respond import Reply, active_setting, respond
 from reliant.idempotency.claims import Claim, once
 from reliant.projects.errors import Conflict, Invalid
 from reliant.projects.fields import (
@@ -233,14 +233,11 @@ class RespondView(V2View):
         sent = validated(Said, request.data)
 
         def answer(claim: Claim | None) -> Response:
-            reply = respond(
-                self.project_id,
-                conversation_id,
-                sent["text"],
-                timeout=sent.get("timeout_s"),
-                claim=claim,
-                on_record=partial(_keep_reply, claim) if claim else None,
-            )
+            setting, keep = active_setting(self.project_id, conversation_id), None
+            if claim:
+                claim.belongs_to(setting.party, conversation_id)
+                keep = partial(_keep_reply, claim)
+            reply = respond(setting, sent["text"], timeout=sent.get("timeout_s"), on_record=keep)
             return Response(present(ReplySerializer, reply))
 
         return once(request, self.project_id, answer)

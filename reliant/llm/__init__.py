@@ -10,6 +10,7 @@ from reliant.llm.choice import (
 )
 from reliant.llm.output_schema import OutputSchema
 from reliant.llm.profiles import PROVIDERS
+from reliant.llm.retrying import pause_before_retry
 from reliant.llm.types import Completion, Message, ModelRef, ProviderError
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "configured_providers",
     "default_model",
     "parse_model",
+    "pause_before_retry",
     "resolve_model",
     "warm_up",
 ]
