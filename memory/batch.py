@@ -1,14 +1,17 @@
 """Many prompts with the same settings, each a call of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import replace
+from functools import partial
 from queue import Empty, SimpleQueue
 
 from django.db import connections
 
 from memory.execute import Executed, Prepared, execute
+from reliant.idempotency.claims import TakenOver
 from reliant.lib import sql
 from reliant.projects.api import as_refusal
 from reliant.projects.errors import Refusal
@@ -19,33 +22,43 @@ DEFAULT_CONCURRENCY = 3
 
 
 def execute_batch(
-    prepared: Prepared, prompts: Sequence[str], concurrency: int
-) -> list[Executed | Refusal]:
-    """In input order. With memory active they run one at a time, each seeing those before it."""
+    prepared: Prepared,
+    prompts: Mapping[int, str],
+    concurrency: int,
+    on_record: Callable[[int, Executed], object] | None = None,
+) -> dict[int, Executed | Refusal]:
+    """By index. With memory active they run one at a time, each seeing those before it.
+
+    What `on_record` writes is committed with its item.
+    """
     waiting: SimpleQueue[int] = SimpleQueue()
-    for index in range(len(prompts)):
+    for index in prompts:
         waiting.put(index)
     results: dict[int, Executed | Refusal] = {}
 
+    def run(index: int) -> Executed | Refusal:
+        call = replace(prepared.call, prompt=prompts[index])
+        try:
+            return execute(call, partial(on_record, index) if on_record else None)
+        except TakenOver:
+            raise
+        except Exception as error:
+            # The other items are paid for and stored, so the caller must still get them.
+            return as_refusal(error)
+
     def work() -> None:
         try:
-            while True:
-                try:
+            with suppress(Empty):
+                while True:
                     index = waiting.get_nowait()
-                except Empty:
-                    return
-                try:
-                    results[index] = execute(replace(prepared.call, prompt=prompts[index]))
-                except Exception as error:
-                    # The other items are paid for and stored, so the caller must still get them.
-                    results[index] = as_refusal(error)
+                    results[index] = run(index)
         finally:
             connections.close_all()
 
-    lanes = 1 if prepared.remembers else min(concurrency, MAX_CONCURRENCY, len(prompts))
+    lanes = min(1 if prepared.remembers else concurrency, MAX_CONCURRENCY, len(prompts))
     sql.release_connection()
-    with ThreadPoolExecutor(lanes, "batch") as pool:
+    with ThreadPoolExecutor(MAX_CONCURRENCY, "batch") as pool:
         # The copied context carries the request's id into each thread's log lines.
         for lane in [pool.submit(copy_context().run, work) for _ in range(lanes)]:
             lane.result()
-    return [results[index] for index in range(len(prompts))]
+    return results

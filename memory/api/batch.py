@@ -1,5 +1,6 @@
 import time
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from rest_framework import serializers
@@ -8,8 +9,9 @@ from rest_framework.response import Response
 
 from memory.api.execute import CallFields, CallOptions, build_call, prepare_for, reply
 from memory.batch import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, MAX_PROMPTS, execute_batch
-from memory.execute import Call, Executed
-from reliant.idempotency.claims import Claim, once
+from memory.execute import Call, Executed, prepare
+from reliant.idempotency.claims import Claim, gone, once
+from reliant.idempotency.parts import Parts
 from reliant.projects.api import ProjectView
 from reliant.projects.errors import Refusal
 from reliant.projects.fields import AnyJSON, Boolean, Integer, Text, present, validated
@@ -102,26 +104,58 @@ def _summary(items: list[dict[str, Any]], seconds: float) -> dict[str, Any]:
     }
 
 
+def _response(items: dict[int, dict[str, Any]], started: float) -> Response:
+    results = [{"index": index, **items[index]} for index in sorted(items)]
+    summary = _summary(results, time.monotonic() - started)
+    body = {
+        "success": not summary["failed"],
+        "total": len(results),
+        "summary": summary,
+        "results": results,
+    }
+    return Response(present(BatchReply, body))
+
+
+def _answer(call: Call, prompts: list[str], concurrency: int) -> Response:
+    started = time.monotonic()
+    results = execute_batch(prepare(call), dict(enumerate(prompts)), concurrency)
+    return _response({index: _item(call, result) for index, result in results.items()}, started)
+
+
+def _answer_once(call: Call, prompts: list[str], concurrency: int, claim: Claim) -> Response:
+    """Run only the items that no earlier try with this key has finished."""
+    started = time.monotonic()
+    parts = Parts(claim, len(prompts))
+    earlier_thread = claim.conversation_id
+    prepared = prepare_for(replace(call, person=claim.person), claim)
+    all_kept = None not in parts.finished.values()
+    # A reply is tied to one thread, so one with the items of two could outlive a deletion.
+    claim.keeps_reply &= all_kept and earlier_thread in (None, prepared.conversation_id)
+    results = execute_batch(
+        prepared,
+        {index: prompt for index, prompt in enumerate(prompts) if index not in parts.finished},
+        concurrency,
+        lambda index, executed: parts.finish(index, _item(call, executed), executed.arrived_at),
+    )
+    if not all_kept:
+        parts.answer(Response())
+        raise gone()
+    items = {index: _item(call, result) for index, result in results.items()}
+    response = _response(parts.finished | items, started)
+    parts.answer(response)
+    return response
+
+
 class BatchView(ProjectView):
     any_key = ("POST",)
 
     def post(self, request: Request) -> Response:
         """Run up to 100 prompts against one schema. 200 whatever became of the items."""
         fields = validated(BatchRequest, request.data)
-        call = build_call(self.project_id, fields, "")
         concurrency = (fields.get("options") or {}).get("concurrency") or DEFAULT_CONCURRENCY
+        batch = build_call(self.project_id, fields, ""), fields["prompts"], concurrency
 
         def answer(claim: Claim | None) -> Response:
-            started = time.monotonic()
-            results = execute_batch(prepare_for(call, claim), fields["prompts"], concurrency)
-            items = [{"index": at, **_item(call, result)} for at, result in enumerate(results)]
-            summary = _summary(items, time.monotonic() - started)
-            body = {
-                "success": not summary["failed"],
-                "total": len(items),
-                "summary": summary,
-                "results": items,
-            }
-            return Response(present(BatchReply, body))
+            return _answer_once(*batch, claim) if claim else _answer(*batch)
 
         return once(request, self.project_id, answer)
