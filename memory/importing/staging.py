@@ -3,8 +3,8 @@
 So memory stays flat, and the real database is untouched until the last record has passed.
 
 Each turn gets a key that is the same whenever the same history is imported. It is made of the
-turn's text and date or, without a date, of its text and that of the turn before it. Turns that
-agree in these are numbered, so that what was said twice is kept twice.
+turn's text and date or, without a date, of its text and that of every turn before it. Dated turns
+that agree are numbered, so that what was said twice is kept twice.
 """
 
 import json
@@ -33,9 +33,8 @@ CREATE TABLE threads (
 CREATE TABLE turns (
     id INTEGER PRIMARY KEY, thread INTEGER, digest INTEGER, dated INTEGER, row TEXT
 );
-CREATE TABLE keys (
-    thread INTEGER, turn INTEGER, key INTEGER, next_key INTEGER, PRIMARY KEY (thread, turn)
-) WITHOUT ROWID;
+CREATE TABLE keys (thread INTEGER, turn INTEGER, key INTEGER, PRIMARY KEY (thread, turn))
+WITHOUT ROWID;
 """
 _ADD_THREAD = """
 INSERT INTO threads (identifier, schema, external_id) VALUES (?, ?, ?)
@@ -44,32 +43,23 @@ ON CONFLICT DO UPDATE SET schema = schema RETURNING id
 # Digests have 60 bits, so no sum overflows. Halving one tells "a then b" from "b then a".
 _MAKE_KEYS = """
 WITH based AS (
-    SELECT thread, id, dated, digest + iif(dated, 0, lag(digest, 1, 0) OVER in_order / 2) AS base
+    SELECT thread, id, digest + iif(dated, 0, lag(digest, 1, 0) OVER in_order / 2) AS base
     FROM turns WINDOW in_order AS (PARTITION BY thread ORDER BY id)
-), keyed AS (
-    SELECT thread, id, dated,
-        base + row_number() OVER (PARTITION BY thread, base ORDER BY id) AS key
-    FROM based
 )
 INSERT INTO keys
-SELECT thread, id, key, lead(iif(dated, NULL, key)) OVER (PARTITION BY thread ORDER BY id)
-FROM keyed
+SELECT thread, id, base + row_number() OVER (PARTITION BY thread, base ORDER BY id) FROM based
 """
 # Two imports make people in one order, and lock them by id as every writer does: no deadlock.
 _NEW_PEOPLE = """
 SELECT identifier FROM people WHERE person IS NULL AND identifier > ? ORDER BY identifier LIMIT ?
 """
 _THREADS = """
-SELECT id, coalesce(person, 0), schema, external_id FROM threads JOIN people USING (identifier)
-ORDER BY person
+SELECT id, coalesce(person, 0), schema, external_id,
+    id IN (SELECT thread FROM turns WHERE NOT dated)
+FROM threads JOIN people USING (identifier) ORDER BY person
 """
 _TURNS = """
-SELECT '[' || coalesce(key, 'null') || ',' || coalesce(next_key, 'null') || ',' || substr(row, 2)
-FROM keys JOIN turns ON turns.id = turn WHERE keys.thread = ? ORDER BY turn
-"""
-_OPENING = """
-SELECT key, dated FROM keys JOIN turns ON turns.id = turn WHERE keys.thread = ?
-ORDER BY turn LIMIT ?
+SELECT key, dated, row FROM keys JOIN turns ON turns.id = turn WHERE keys.thread = ? ORDER BY turn
 """
 _FIND_PERSON = (
     "SELECT id FROM projects_enduser WHERE project_id = %(project)s AND digest = %(digest)s"
@@ -84,6 +74,21 @@ class StagedThread(NamedTuple):
     person: int
     schema_pk: int
     external_id: str
+    has_undated: bool
+
+
+class StagedTurn(NamedTuple):
+    # Of its text and date or, without a date, of its text and that of the one turn before it.
+    own_key: int
+    # Of its text and that of every turn before it.
+    history_key: int
+    dated: bool
+    # A JSON array: a `CutTurn`, then the time in UTC.
+    row: str
+
+
+def short_hash(text: str) -> int:
+    return int(digest(text)[:15], 16)
 
 
 class Staging:
@@ -134,7 +139,7 @@ class Staging:
         cut = cut_turn(said, output)
         # Never later than now, or it would come after the calls that follow the import.
         said_at = min(date or self.started_at, self.started_at).replace(tzinfo=None)
-        content = int(digest(_canonical([said, output, date and date.timestamp()]))[:15], 16)
+        content = short_hash(_canonical([said, output, date and date.timestamp()]))
         self._database.execute(
             "INSERT INTO turns VALUES (NULL, ?, ?, ?, ?)",
             [thread, content, date is not None, jsontext.dumps([*cut, str(said_at)])],
@@ -161,22 +166,11 @@ class Staging:
     def threads(self) -> Iterator[StagedThread]:
         return map(StagedThread._make, self._database.execute(_THREADS))
 
-    def undated_opening(self, thread: StagedThread, size: int) -> list[int]:
-        """The keys of its first turns, if the very first is known by nothing but its text."""
-        rows = self._database.execute(_OPENING, [thread.id, size]).fetchall()
-        return [] if rows[0][1] else [key for key, _ in rows]
-
-    def drop_key(self, thread: StagedThread, key: int) -> None:
-        """Have a turn stored although another has its key."""
-        self._database.execute(
-            "UPDATE keys SET key = NULL WHERE thread = ? AND key = ?", [thread.id, key]
-        )
-
-    def pages(self, thread: StagedThread, size: int) -> Iterator[list[str]]:
-        """Its turns in the order given, each as a JSON array.
-
-        That is: key, the next turn's key if that depends on this turn, a `CutTurn`, UTC time.
-        """
-        rows = self._database.execute(_TURNS, [thread.id])
+    def pages(self, thread: StagedThread, size: int) -> Iterator[list[StagedTurn]]:
+        """Its turns in the order given."""
+        rows, so_far = self._database.execute(_TURNS, [thread.id]), 0
         while page := rows.fetchmany(size):
-            yield [row[0] for row in page]
+            yield [
+                StagedTurn(key, so_far := short_hash(f"{so_far} {key}"), dated, row)
+                for key, dated, row in page
+            ]

@@ -6,8 +6,8 @@ from itertools import chain
 from time import monotonic, sleep
 
 from memory import queries
+from memory.importing.repeats import Opening, find_opening
 from memory.importing.staging import StagedThread, Staging
-from memory.models import Turn
 from reliant.lib import sql
 from reliant.projects.people import ensure_people, lock_person
 
@@ -19,28 +19,21 @@ PAUSE_SECONDS = 0 if sql.POSTGRESQL else 0.11
 
 if sql.POSTGRESQL:
     _STAGED = """
-    SELECT position, (turn->>0)::bigint AS import_key, (turn->>1)::bigint AS next_key,
-        turn->>2 AS input, turn->>3 AS output, (turn->>4)::boolean AS truncated,
-        (turn->>5)::boolean AS output_truncated,
-        (turn->>6)::timestamp AT TIME ZONE 'UTC' AS created_at
+    SELECT position, (turn->>0)::bigint AS import_key, turn->>1 AS input, turn->>2 AS output,
+        (turn->>3)::boolean AS truncated, (turn->>4)::boolean AS output_truncated,
+        (turn->>5)::timestamp AT TIME ZONE 'UTC' AS created_at
     FROM jsonb_array_elements(%(turns)s::jsonb) WITH ORDINALITY AS page (turn, position)
     """
 else:
-    _NAMES = "import_key next_key input output truncated output_truncated created_at"
+    _NAMES = "import_key input output truncated output_truncated created_at"
     _COLUMNS = (f"json_extract(value, '$[{n}]') AS {name}" for n, name in enumerate(_NAMES.split()))
     _STAGED = f"SELECT key AS position, {', '.join(_COLUMNS)} FROM json_each(%(turns)s)"
 
-# If the next turn is there, so was this one: it had another turn before it then.
 _INSERT = f"""
 INSERT INTO memory_turn (thread_id, import_key, input, output, truncated, output_truncated,
     created_at)
 SELECT CAST(%(thread)s AS text), import_key, input, output, truncated, output_truncated, created_at
-FROM ({_STAGED}) staged
-WHERE next_key IS NULL OR (
-    SELECT 1 FROM memory_turn known
-    WHERE known.thread_id = %(thread)s AND known.import_key = staged.next_key
-) IS NULL
-ORDER BY position
+FROM ({_STAGED}) staged WHERE true ORDER BY position
 ON CONFLICT DO NOTHING RETURNING 1
 """
 _THREAD_EXISTS = "SELECT 1 FROM memory_conversationthread WHERE id = %(thread)s"
@@ -116,23 +109,21 @@ def _turn_steps(staging: Staging, result: Imported) -> Iterator[int]:
         yield from _write_thread(staging, thread, result)
 
 
-def _only_begins_alike(thread: str, keys: list[int]) -> bool:
-    """Whether an earlier import began with the same turn as these, and went on differently."""
-    imported = Turn.objects.filter(thread=thread, import_key__isnull=False)
-    known = dict(imported.filter(import_key__in=keys).values_list("import_key", "pk"))
-    return known.keys() == {keys[0]} and imported.filter(pk__gt=known[keys[0]]).exists()
-
-
 def _write_thread(staging: Staging, staged: StagedThread, result: Imported) -> Iterator[int]:
     thread = result.conversation_id = queries.open_thread(
         staging.project_id, staged.schema_pk, staged.person, staged.external_id
     )
     result.threads += thread is not None
-    opening = staging.undated_opening(staged, PAGE_TURNS)
-    if thread and len(opening) > 1 and _only_begins_alike(thread, opening):
-        staging.drop_key(staged, opening[0])
+    opening = Opening()
+    if thread and staged.has_undated:
+        opening = find_opening(thread, staging.pages(staged, PAGE_TURNS))
     for number, page in enumerate(staging.pages(staged, PAGE_TURNS)):
-        params = {"thread": thread, "turns": f"[{','.join(page)}]", "now": staging.started_at}
+        rows = (
+            f"[{key},{turn.row[1:]}"
+            for position, turn in enumerate(page, number * PAGE_TURNS)
+            if (key := opening.key_of(turn, position)) is not None
+        )
+        params = {"thread": thread, "turns": f"[{','.join(rows)}]", "now": staging.started_at}
         # Opening the thread locked its person, but a later page may be in a later transaction.
         if number and not (lock_person(staged.person) and sql.fetch(_THREAD_EXISTS, params)):
             thread = None

@@ -21,6 +21,13 @@ Row = tuple[Any, ...]
 
 POSTGRESQL = settings.DATABASES["default"]["ENGINE"].endswith("postgresql")
 
+# Follows a column of integers. `ids` is a JSON array, so one statement serves any number of them.
+AMONG_IDS = (
+    "= ANY(translate(%(ids)s, '[]', '{}')::bigint[])"
+    if POSTGRESQL
+    else "IN (SELECT value FROM json_each(%(ids)s))"
+)
+
 # SQLite's own wait is a sleep and a retry, under which a writer can starve. This one is a queue.
 sqlite_writer = threading.Lock()
 

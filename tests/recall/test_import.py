@@ -12,6 +12,9 @@ from reliant.projects.models import EndUser
 from tests.recall.notes import ANA, bring, dated, small_talk, turn, write_lines
 from tests.support.server import manage
 
+# What release 0.1.0 stored for "ok", "ok", "ok", "tea".
+FIRST_KEYS = [507010100918610444, 760515151377915665, 760515151377915666, 1182953803555004759]
+
 
 def stored(end_user_id="ana"):
     threads = ConversationThread.objects.filter(end_user__identifier=end_user_id)
@@ -106,17 +109,45 @@ def test_a_history_is_added_once_and_its_repeats_are_kept(api, turns):
     assert stored() == said
 
 
-def test_undated_batches_may_repeat_a_message_or_overlap(api):
-    for batch in (["hi", "ok", "tea"], ["milk", "ok", "bye"], ["ok", "bye", "back"]):
-        bring(api, undated(batch))
-    assert stored() == ["hi", "ok", "tea", "milk", "ok", "bye", "back"]
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        "hi ok tea, milk ok bye",
+        "tea thanks bye, milk thanks bye",
+        "a yes yes b, c yes yes d, yes yes",
+        "hi ok bye, ok bye back",
+        "hi tea, hi milk, hi hi bye",
+        "hi menu tea, hi menu milk, hi menu milk2 bye",
+        "hi, tea, hi milk",
+    ],
+)
+def test_undated_pieces_that_share_turns_are_each_kept_whole_and_once(api, small_steps, pieces):
+    pieces = [piece.split() for piece in pieces.split(",")]
+    assert [bring(api, undated(piece))["skipped"] for piece in pieces] == [0] * len(pieces)
+    assert [bring(api, undated(piece))["imported"] for piece in pieces] == [0] * len(pieces)
+    assert stored() == [text for piece in pieces for text in piece]
 
 
-def test_undated_batches_that_only_begin_alike_both_keep_their_first_turn(api):
-    batches = (["hi", "tea"], ["hi", "milk"], ["hi", "hi", "bye"])
-    assert [bring(api, undated(batch))["imported"] for batch in batches] == [2, 2, 3]
-    assert [bring(api, undated(batch))["imported"] for batch in batches] == [0, 0, 0]
-    assert stored() == [text for batch in batches for text in batch]
+def test_each_of_two_undated_histories_of_a_thread_may_grow(api):
+    for piece in ("hi menu tea", "hi menu milk", "hi menu tea bye", "hi menu milk thanks"):
+        bring(api, undated(piece.split()))
+    assert " ".join(stored()) == "hi menu tea hi menu milk bye thanks"
+
+
+def test_dated_and_undated_turns_may_be_mixed(api):
+    first, second = [turn("hi"), turn("tea", 1), turn("ok")], [turn("milk", 2), turn("ok")]
+    pieces = [first[:2], first[:2], first, second, first, second]
+    assert [bring(api, piece)["imported"] for piece in pieces] == [2, 0, 1, 2, 0, 0]
+
+
+def test_undated_turns_that_the_first_release_imported_are_recognised(api):
+    history = undated(["ok", "ok", "ok", "tea"])
+    bring(api, history)
+    for pk, key in zip(Turn.objects.order_by("pk").values_list("pk"), FIRST_KEYS, strict=True):
+        Turn.objects.filter(pk=pk[0]).update(import_key=key)
+    longer = [*history, turn("bye")]
+    pieces = [history, longer, longer, undated(["milk", "ok", "tea"])]
+    assert [bring(api, piece)["imported"] for piece in pieces] == [0, 1, 0, 3]
 
 
 def test_a_history_with_a_deleted_turn_is_still_recognised(api):

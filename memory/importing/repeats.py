@@ -1,0 +1,70 @@
+"""Tells undated turns that are sent again from those that were said again.
+
+Only a whole history is evidence: they are sent again if one import is the start of the other.
+"""
+
+import json
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from memory.importing.staging import StagedTurn
+from memory.models import Turn
+from reliant.lib import sql
+
+_ANY_IMPORTED = """
+SELECT 1 FROM memory_turn WHERE thread_id = %(thread)s AND import_key IS NOT NULL LIMIT 1
+"""
+_KNOWN = f"""
+SELECT import_key, id FROM memory_turn WHERE thread_id = %(thread)s AND import_key {sql.AMONG_IDS}
+"""
+
+
+class Opening(NamedTuple):
+    """The first turns of an import, which an earlier import began with too."""
+
+    length: int = 0
+    # If the two then differ, this sets the keys of these turns apart from the earlier ones.
+    fork: int | None = None
+
+    def key_of(self, turn: StagedTurn, position: int) -> int | None:
+        """What to store a turn under, unless that is taken. None for one that is sent again."""
+        if turn.dated:
+            return turn.own_key
+        if position >= self.length:
+            return turn.history_key
+        return None if self.fork is None else turn.history_key + self.fork
+
+
+def find_opening(thread: str, pages: Iterable[list[StagedTurn]]) -> Opening:
+    if not sql.fetch(_ANY_IMPORTED, {"thread": thread}):
+        return Opening()
+    position = length = last = 0
+    first_dated = following = None
+    for page in pages:
+        keys = [key for turn in page for key in (turn.history_key, turn.own_key)]
+        known = dict(sql.fetch(_KNOWN, {"thread": thread, "ids": json.dumps(keys)}))
+        for turn in page:
+            if turn.dated and first_dated is None:
+                first_dated = position
+            # A history key vouches for the turns before it, even deleted ones. An own key does
+            # not: a dated turn has one, and so have the undated turns of release 0.1.0.
+            if stored := known.get(turn.history_key) or (
+                position == length and known.get(turn.own_key)
+            ):
+                length, last, following = position + 1, stored, None
+            elif position == length:
+                following = turn.history_key
+            position += 1
+    has_date = first_dated is not None and first_dated < length
+    if length and following is not None and not has_date and _went_on(thread, last, length):
+        return Opening(length, fork=following)
+    return Opening(length)
+
+
+def _went_on(thread: str, last: int, length: int) -> bool:
+    """Whether the earlier import had more turns. For one shared turn, any later import counts."""
+    later = Turn.objects.filter(thread=thread, import_key__isnull=False, pk__gt=last)
+    if length > 1:
+        # The undated turns of one import all have its time.
+        later = later.filter(created_at=Turn.objects.filter(pk=last).values("created_at")[:1])
+    return later.exists()
