@@ -42,7 +42,7 @@ def find_opening(thread: str, pages: Iterable[list[StagedTurn]]) -> Opening:
     first_dated = following = None
     for page in pages:
         keys = [key for turn in page for key in (turn.history_key, turn.own_key)]
-        known = dict(sql.fetch(_KNOWN, {"thread": thread, "ids": json.dumps(keys)}))
+        known: dict[int, int] = dict(sql.fetch(_KNOWN, {"thread": thread, "ids": json.dumps(keys)}))
         for turn in page:
             if turn.dated and first_dated is None:
                 first_dated = position

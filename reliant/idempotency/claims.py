@@ -54,7 +54,7 @@ class Claim:
         """
         self.person, self.conversation_id = person, conversation_id
         if person is not None or conversation_id or since:
-            began = {"created_at": since} if since else {}
+            began: dict[str, Any] = {"created_at": since} if since else {}
             self._update(end_user=person, conversation_id=conversation_id, **began)
 
     def _update(self, *, keep: bool = True, **fields: object) -> bool:
