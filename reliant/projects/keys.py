@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
-from time import time
+from time import monotonic, sleep, time
 from typing import Any, NamedTuple
 
 from django.db import transaction
@@ -19,12 +19,20 @@ SELECT id, project_id, can_manage, rate_limit FROM projects_apikey
 WHERE digest = %(digest)s AND revoked_at IS NULL
 """
 
+# A process trusts what it read of a key for this long. Whatever changes a key waits as long before
+# it reports success, so by then no server anywhere acts on the old row.
+LEASE_SECONDS = 0.2
+
 
 class Caller(NamedTuple):
     key_id: int
     project_id: int
     can_manage: bool
     rate_limit: int | None
+
+
+# By digest, with the end of the lease. Only real keys get in, so callers cannot make it grow.
+_leased: dict[str, tuple[Caller, float]] = {}
 
 
 def _checked_name(name: str) -> str:
@@ -73,15 +81,30 @@ def create_key(
 
 def update_key(key: ApiKey, *, name: str, rate_limit: int | None) -> None:
     ApiKey.objects.filter(pk=key.pk).update(name=name, rate_limit=rate_limit)
+    _outwait_leases()
 
 
 def revoke_key(key: ApiKey) -> None:
     ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now())
+    _outwait_leases()
+
+
+def _outwait_leases() -> None:
+    transaction.on_commit(lambda: sleep(LEASE_SECONDS))
 
 
 def find_caller(secret: str) -> Caller | None:
-    rows = sql.fetch(_FIND_KEY, {"digest": digest(secret)})
-    return Caller(*rows[0]) if rows else None
+    # A lease runs from before the read, which may be slow to come back.
+    key, now = digest(secret), monotonic()
+    caller, until = _leased.get(key, (None, now))
+    if now < until:
+        return caller
+    rows = sql.fetch(_FIND_KEY, {"digest": key})
+    if not rows:
+        return None
+    caller = Caller(*rows[0])
+    _leased[key] = caller, now + LEASE_SECONDS
+    return caller
 
 
 def count_against_rate_limit(caller: Caller) -> None:

@@ -9,7 +9,7 @@ from tests.support.statements import statements
 
 
 @pytest.mark.parametrize("fields", [{"end_user_id": "ana"}, {}])
-def test_a_call_is_three_round_trips(api, provider, fields):
+def test_a_call_on_a_busy_key_is_two_round_trips(api, provider, fields):
     api.create_schema(memory_enabled=True)
     provider.respond_with(lambda request: JOAO)
     for _ in range(12):
@@ -18,8 +18,8 @@ def test_a_call_is_three_round_trips(api, provider, fields):
     with statements() as seen:
         assert api.execute(**fields).status_code == 200
 
-    # The key, the read and the write; SQLite's write is three steps between BEGIN and COMMIT.
-    assert len(seen) == (3 if sql.POSTGRESQL else 7), "\n".join(seen)
+    # The read and the write; SQLite's write is three steps between BEGIN and COMMIT.
+    assert len(seen) == (2 if sql.POSTGRESQL else 6), "\n".join(seen)
 
 
 @pytest.mark.skipif(not sql.POSTGRESQL, reason="SQLite has no pool")

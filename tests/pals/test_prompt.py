@@ -108,11 +108,11 @@ def test_a_context_that_is_too_long_is_tried_again_with_less_but_every_pin(stage
     assert "Is vegan" in provider.requests[-1].prompt and len(provider.requests[-1].messages) == 1
 
 
-def test_a_reply_takes_four_statements_however_many_memories_there_are(stage, api):
+def test_a_reply_takes_three_statements_however_many_memories_there_are(stage, api):
     stock(ensure_tag(api.project.pk, "big"), books(1000))
     conversation = stage.start("anna", tags=["big", "empty"])
     stage.say(conversation)
     with statements() as seen:
         stage.say(conversation)
     # SQLite writes in two steps, between BEGIN and COMMIT.
-    assert len(seen) == (4 if sql.POSTGRESQL else 7), seen
+    assert len(seen) == (3 if sql.POSTGRESQL else 6), seen

@@ -3,6 +3,7 @@ from django.db import connection
 
 from memory import context, index_cache
 from reliant.lib import sql
+from reliant.projects import keys
 from reliant.projects.models import ApiKey
 from schemas.models import Execution
 from tests.recall.notes import ANA, NOTE, bring, dated, small_talk
@@ -117,7 +118,8 @@ def test_a_model_with_a_short_context_gets_less_of_both_and_keeps_the_best(api, 
 @pytest.mark.skipif(not sql.POSTGRESQL, reason="only PostgreSQL has a pool to run out of")
 def test_no_connection_is_held_while_waiting_for_an_index(api, monkeypatch):
     bring(api, dated([FACT, *small_talk(20)]))
-    ApiKey.objects.update(rate_limit=100)  # Counting a request takes a connection.
+    # Counting a request takes a connection.
+    keys.update_key(ApiKey.objects.get(), name="", rate_limit=100)
     held, get = [], index_cache.get
 
     def watched(*arguments, **keywords):

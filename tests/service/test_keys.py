@@ -1,9 +1,12 @@
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from io import StringIO
 from unittest.mock import patch
 
 import pytest
 from django.core.management import CommandError, call_command
+from django.db import transaction
 
 from reliant.lib.logs import JsonFormatter
 from reliant.projects import keys
@@ -105,3 +108,23 @@ def test_an_unexpected_error_shows_the_caller_and_the_log_none_of_its_text(api, 
     log = "".join(map(JsonFormatter().format, caplog.records))
     assert "builtins.RuntimeError" in log
     assert "private words" not in log + response.text
+
+
+def test_once_revoking_returns_a_busy_server_refuses_the_key(api, start_server):
+    client, stop = api.at(start_server()), threading.Event()
+
+    def keep_busy():
+        while not stop.is_set():
+            client.get("/schemas")
+
+    with ThreadPoolExecutor() as pool:
+        busy = pool.submit(keep_busy)
+        try:
+            assert client.get("/schemas").status_code == 200
+            # As in the dashboard, whose forms run in a transaction.
+            with transaction.atomic():
+                keys.revoke_key(ApiKey.objects.get())
+            assert client.get("/schemas").status_code == 401
+        finally:
+            stop.set()
+    busy.result()

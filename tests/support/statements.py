@@ -7,10 +7,18 @@ import psycopg
 from django.db import connection
 
 from reliant.lib import prepared, sql
+from reliant.projects import keys
 
 
 @contextmanager
 def statements():
+    # With the clock stopped no key's lease runs out, so the count does not depend on timing.
+    with patch.object(keys, "monotonic", lambda: 0), _recording() as seen:
+        yield seen
+
+
+@contextmanager
+def _recording():
     seen = []
     if sql.POSTGRESQL:
         execute = psycopg.Cursor.execute
