@@ -2,13 +2,12 @@
 
 import logging
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import httpx2
 
 from reliant.llm.profiles import Endpoint
-from reliant.llm.transport import HttpClient, NoReply
+from reliant.llm.transport import HttpClient, NoReply, with_body
 from reliant.llm.types import ProviderError
 
 if TYPE_CHECKING:
@@ -38,6 +37,17 @@ class Client:
             raise ProviderError(
                 cause.kind, f"The call to {self.provider} failed: {cause}."
             ) from None
+
+
+class _BuildsOnce:
+    """A client's requests differ only in their bodies, so its SDK need build only the first."""
+
+    _built: httpx2.Request | None = None
+
+    def _build_request(self, options: Any, *, retries_taken: int = 0) -> httpx2.Request:
+        if self._built is None:
+            self._built = super()._build_request(options)  # type: ignore[misc]
+        return with_body(self._built, options.content)
 
 
 def build_client(endpoint: Endpoint) -> Client:
@@ -72,8 +82,8 @@ def _anthropic(url: str, options: dict[str, Any]) -> Client:
     import anthropic
     from anthropic._models import FinalRequestOptions
 
-    class Sdk(anthropic.AsyncAnthropic):
-        @cached_property
+    class Sdk(_BuildsOnce, anthropic.AsyncAnthropic):
+        @property
         def default_headers(self) -> dict[str, Any]:
             return _without_telemetry(super().default_headers)
 
@@ -86,8 +96,8 @@ def _openai(url: str, options: dict[str, Any], provider: str) -> Client:
     import openai
     from openai._models import FinalRequestOptions
 
-    class Sdk(openai.AsyncOpenAI):
-        @cached_property
+    class Sdk(_BuildsOnce, openai.AsyncOpenAI):
+        @property
         def default_headers(self) -> dict[str, Any]:
             if provider == "openai":
                 return _without_telemetry(super().default_headers)

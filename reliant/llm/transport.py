@@ -7,7 +7,6 @@ CPU on merging defaults, authentication flows and redirects, none of which these
 import atexit
 import os
 import urllib.request
-from functools import lru_cache
 from typing import Any
 
 import aiohttp
@@ -19,14 +18,15 @@ from reliant.llm.types import ErrorKind
 MAX_REPLY_BYTES = 16 * 1024 * 1024
 CONNECT_SECONDS = 10
 
-# The body goes to aiohttp as the SDK gave it, in the request's extensions.
+# aiohttp sends and reads the bodies, so httpx's objects stream nothing.
 _NO_STREAM = httpx2.ByteStream(b"")
 
 
-@lru_cache(maxsize=32)
-def _parsed(headers: tuple[tuple[str, str], ...]) -> httpx2.Headers:
-    """A client sends the same headers every time, and the SDK reads them back."""
-    return httpx2.Headers(headers)
+def with_body(request: httpx2.Request, body: bytes) -> httpx2.Request:
+    extensions = {**request.extensions, "body": body}
+    copy = httpx2.Request(request.method, request.url, stream=_NO_STREAM, extensions=extensions)
+    copy.headers = request.headers
+    return copy
 
 
 class NoReply(httpx2.TransportError):
@@ -64,26 +64,26 @@ class HttpClient(httpx2.AsyncClient):
         return self._sessions[process]
 
     def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
-        given = parts["headers"]
-        # One SDK passes pairs, and the other an object.
-        headers = tuple(given.multi_items() if isinstance(given, httpx2.Headers) else given)
-        for_aiohttp = {"headers": headers, "content": parts["content"]}
-        request = httpx2.Request(method, url, stream=_NO_STREAM, extensions=for_aiohttp)
-        request.headers = _parsed(headers)
+        """Only the SDK's own headers, and no body yet: see `with_body`."""
+        request = httpx2.Request(method, url, headers=parts["headers"], stream=_NO_STREAM)
+        request.extensions = {"url": str(url), "headers": request.headers.multi_items()}
         return request
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        headers, content = request.extensions["headers"], request.extensions["content"]
+        parts = request.extensions
         try:
             async with self._session().post(
-                str(request.url), data=content, headers=headers, allow_redirects=False
+                parts["url"], data=parts["body"], headers=parts["headers"], allow_redirects=False
             ) as reply:
                 body = await _read(reply)
         except aiohttp.ClientError as error:
             raise NoReply("unavailable", _describe(error)) from None
         # aiohttp has undone any compression, so the other headers no longer describe the body.
         kept = [pair for pair in reply.raw_headers if pair[0].lower().startswith(b"retry-after")]
-        return httpx2.Response(reply.status, headers=kept, content=body, request=request)
+        response = httpx2.Response(reply.status, headers=kept, stream=_NO_STREAM, request=request)
+        # Given as `content`, it would be read again through httpx's decoders.
+        response._content, response.is_closed = body, True
+        return response
 
     def _close_at_exit(self) -> None:
         if session := self._sessions.get(os.getpid()):
