@@ -10,6 +10,7 @@ from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_dir
 
 from reliant.lib import secret_file
+from reliant.lib.postgresql import pooling
 
 django_stubs_ext.monkeypatch()
 
@@ -74,10 +75,15 @@ elif _database.get("ENGINE") == "django.db.backends.postgresql":
     _database["ENGINE"] = "reliant.lib.postgresql"
     _database["OPTIONS"] = {
         "connect_timeout": 5,
+        # A database that vanishes from the network is given up in 20 s, and not in 15 minutes.
+        "tcp_user_timeout": 20_000,
+        "keepalives_idle": 5,
+        "keepalives_interval": 5,
+        "keepalives_count": 3,
         "pool": {
             "min_size": 1,
             "max_size": env.int("RELIANT_DATABASE_CONNECTIONS", 10),
-            "timeout": 10,
+            "timeout": pooling.WAIT_SECONDS,
             # Giving up early keeps the pool's backoff short, so it recovers with the database.
             "reconnect_timeout": 3,
         },

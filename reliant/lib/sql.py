@@ -15,7 +15,7 @@ from django.conf import settings
 from django.db import connections, transaction
 
 from reliant.lib import prepared
-from reliant.lib.postgresql.base import is_alive
+from reliant.lib.postgresql.pooling import borrow
 
 Row = tuple[Any, ...]
 
@@ -57,8 +57,7 @@ def fetch(statement: str, params: Mapping[str, Any]) -> list[Row]:
     with database.wrap_database_errors:
         if database.connection is not None:
             return prepared.execute(database.connection, statement, params)
-        while not is_alive(borrowed := _pool().getconn()):
-            _pool().putconn(borrowed)
+        borrowed = borrow(_pool())
         try:
             return prepared.execute(borrowed, statement, params)
         finally:
@@ -90,6 +89,6 @@ def release_connection() -> None:
 
 
 def drop_broken_connections() -> None:
-    """After one failure, spare later requests the other connections that died with it."""
+    """After one failure, find the connections that died with no goodbye, as in a failover."""
     if POSTGRESQL:
         _pool().check()

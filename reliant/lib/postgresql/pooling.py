@@ -1,0 +1,37 @@
+"""Borrowing a connection, for the ORM and for hand-written statements alike."""
+
+from typing import Any
+
+import psycopg
+from psycopg_pool import ConnectionPool, PoolTimeout
+
+# Long enough to ride out a restart of the database, or a burst of calls.
+WAIT_SECONDS = 10
+# Once that was in vain, waiting calls would only pile up. This spans the pool's next attempt.
+WAIT_SECONDS_IN_AN_OUTAGE = 2
+
+
+def borrow(pool: ConnectionPool[Any]) -> psycopg.Connection[Any]:
+    """Passes over connections that the server has closed.
+
+    Otherwise a restart would fail the calls that were waiting for a model meanwhile, with the
+    database already back. Django's own CONN_HEALTH_CHECKS costs a round trip each time.
+    """
+    try:
+        while not _is_alive(connection := pool.getconn()):
+            pool.putconn(connection)
+    except PoolTimeout:
+        pool.timeout = WAIT_SECONDS_IN_AN_OUTAGE
+        raise
+    pool.timeout = WAIT_SECONDS
+    return connection  # type: ignore[no-any-return]
+
+
+def _is_alive(connection: psycopg.Connection[Any]) -> bool:
+    try:
+        # Neither read waits. The first takes the server's goodbye, and the second finds the end.
+        connection.pgconn.consume_input()
+        connection.pgconn.consume_input()
+    except psycopg.OperationalError:
+        return False
+    return True
