@@ -3,8 +3,8 @@
 from django.db import transaction
 from django.utils import timezone
 
+from pals.batching import batches
 from pals.definitions import create_pal
-from pals.migration.survey import batches
 from pals.models import Conversation, MemoryTag, Message, Origin, Pal, Party, TagMemory, TagSource
 from reliant.projects.models import Project
 

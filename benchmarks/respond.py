@@ -26,11 +26,11 @@ CALLS_BEFORE, CALLS_EACH = WINDOW // 2, WINDOW + 1
 SEED = """
 from pals.locks import note_change
 from pals.models import TagMemory
-from pals.tags import ensure_tag
+from pals.tags import ensure_tags
 from reliant.projects.models import Project
 things = ["parcel", "tracking page", "invoice", "refund", "afternoon call", "address", "voucher"]
 for count in (100, 10_000):
-    tag = ensure_tag(Project.objects.get().pk, f"tag-{count}")
+    [tag] = ensure_tags(Project.objects.get().pk, [f"tag-{count}"])
     texts = (f"Asked about the {things[n % 7]} of order {n}." for n in range(count))
     TagMemory.objects.bulk_create(TagMemory(bucket=tag, text=text) for text in texts)
     note_change(tag)

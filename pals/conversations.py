@@ -87,15 +87,19 @@ def start_conversation(opening: Opening) -> Conversation:
     greeting = "" if opening.test_mode else opening.greeting.strip() or pal.greeting.strip()
     conversation.message_count = 1 if greeting else 0
     tag_names = () if opening.test_mode else opening.tag_names
+    use = ownership.Use(participant, pal.pk)
     with sql.atomic():
+        its_tags: Sequence[MemoryTag] = ()
         if tag_names:
-            ownership.lock_likely_owners(pal.project_id, tag_names, *filter(None, [participant]))
-        if participant is not None:
+            its_tags, conversation.end_user_id = tags.lock_tags(pal.project_id, tag_names, use)
+        elif participant is not None:
             conversation.end_user_id = ensure_person(pal.project_id, participant)
-            if opening.use_store and not opening.test_mode:
-                conversation.store = stores.ensure_store(pal, participant)[0]
+        if participant is not None and opening.use_store and not opening.test_mode:
+            conversation.store = stores.ensure_store(pal, participant)[0]
         conversation.save(force_insert=True)
-        _join(conversation, tags.lock_tags(pal.project_id, tag_names))
+        conversation.tags.add(*its_tags)
+        ownership.settle_owners(pal.project_id, its_tags, use, conversation.end_user_id)
+        _join(conversation, its_tags)
         if greeting:
             conversation.messages.create(role=Role.ASSISTANT, content=greeting, created_at=now)
         if not opening.test_mode:
@@ -104,10 +108,7 @@ def start_conversation(opening: Opening) -> Conversation:
 
 
 def _join(conversation: Conversation, its_tags: Sequence[MemoryTag]) -> None:
-    """Tie a new conversation to its buckets, and to the people that it is erased with."""
-    conversation.tags.add(*its_tags)
-    for tag in its_tags:
-        ownership.settle_owner(tag, used_by=conversation.end_user_id)
+    """Tie a new conversation to the people that it is erased with, and note what it will teach."""
     named = conversation.end_user_id
     people = {named} if named else {tag.owner_id for tag in its_tags if tag.owner_id}
     Party.objects.bulk_create(
@@ -178,7 +179,7 @@ def _buckets_touched(conversation: Conversation) -> list[Bucket]:
     store_ids = {*holding(StoreFact, "store"), conversation.store_id}
     its_stores = MemoryStore.objects.filter(pk__in=store_ids)
     its_tags = MemoryTag.objects.filter(pk__in=holding(TagMemory, "tag"))
-    return [*locks.locked(its_tags).order_by("digest"), *locks.locked(its_stores)]
+    return [*locks.locked_tags(its_tags), *locks.locked(its_stores)]
 
 
 def delete_conversation(conversation: Conversation) -> None:

@@ -92,7 +92,7 @@ def drop_deleted_text(conversation: Conversation) -> None:
     if not (ids := list(holding_deleted_text(conversation).values_list("pk", flat=True))):
         return
     holding = Learning.objects.filter(pk__in=ids)
-    list(locks.locked(MemoryTag.objects.filter(pk__in=holding.values("tag"))).order_by("digest"))
+    locks.locked_tags(MemoryTag.objects.filter(pk__in=holding.values("tag")))
     list(locks.locked(MemoryStore.objects.filter(pk__in=holding.values("store"))))
     for learning in holding:
         learning.forgotten.get("texts", {}).pop(conversation.pk, None)

@@ -4,26 +4,39 @@ A tag is owned when it is named `<participant>-<pal id>` (or with `_`) for a PAL
 no other PAL or named person has used it, or when it was migrated whole. Any other is shared.
 """
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from django.db.models import Q
 
 from pals import locks
-from pals.models import MemoryTag, Pal, Party
-from reliant.lib import sql
+from pals.batching import Pile, batches
+from pals.models import Conversation, MemoryTag, Pal, Party, TagMemory
 from reliant.lib.ids import digest
-from reliant.projects.errors import NotFound
-from reliant.projects.models import EndUser
-from reliant.projects.people import ensure_person
 
 SEPARATORS = "-_"
 _MAX_PAL_ID_CHARS = 64
 
 
+class Use(NamedTuple):
+    """Who uses a tag, and with which PAL's row id. Either may be unknown."""
+
+    participant: str | None = None
+    pal: int | None = None
+
+
 class Reading(NamedTuple):
+    """A name, read as `<participant>-<pal id>`."""
+
     participant: str
-    pal: Pal
+    pal: int
+
+    def allows(self, use: Use) -> bool:
+        return use.participant in (None, self.participant) and use.pal in (None, self.pal)
+
+
+NOBODY = Use()
 
 
 def splits(name: str) -> dict[str, str]:
@@ -32,73 +45,109 @@ def splits(name: str) -> dict[str, str]:
     return {name[at + 1 :]: name[:at] for at in places if name[at] in SEPARATORS}
 
 
-def readings(project_id: int, name: str) -> list[Reading]:
-    """The ways to read a name as `<participant>-<pal id>`. Ids can hold a separator too."""
-    endings = splits(name)
-    pals = Pal.objects.filter(project_id=project_id, public_id__in=endings)
-    return [Reading(endings[pal.public_id], pal) for pal in pals]
+def readings(project_id: int, names: Iterable[str]) -> dict[str, list[Reading]]:
+    """A name can have several, since ids can hold a separator too."""
+    endings = {name: splits(name) for name in names}
+    named = Pal.objects.filter(project_id=project_id, public_id__in=set().union(*endings.values()))
+    pals = dict(named.values_list("public_id", "pk"))
+    return {
+        name: [Reading(who, pals[ending]) for ending, who in its.items() if ending in pals]
+        for name, its in endings.items()
+    }
 
 
-def _used_by_others(tag: MemoryTag, reading: Reading) -> bool:
-    another_person = Q(end_user__isnull=False) & ~Q(end_user__digest=digest(reading.participant))
-    return (
-        tag.conversations.filter(~Q(pal=reading.pal) | another_person).exists()
-        or tag.facts.filter(speaker__isnull=False)
-        .exclude(speaker__digest=digest(reading.participant))
-        .exists()
-    )
+def talks(tag_ids: Collection[str]) -> Iterable[tuple[str, str | None, int]]:
+    """Each tag, participant (if named) and PAL that have met in a conversation."""
+    links = Conversation.tags.through.objects.filter(memorytag__in=tag_ids)
+    met = ("memorytag", "conversation__end_user__identifier", "conversation__pal")
+    return links.values_list(*met).distinct()
 
 
-def _undisputed(tag: MemoryTag, named: list[Reading]) -> list[Reading]:
-    return [reading for reading in named if not _used_by_others(tag, reading)]
+def _uses(tag_ids: Collection[str]) -> dict[str, set[Use]]:
+    spoken = TagMemory.objects.filter(bucket__in=tag_ids, speaker__isnull=False)
+    speakers = spoken.values_list("bucket", "speaker__identifier").distinct()
+    uses = defaultdict(set)
+    for tag_id, participant, pal in talks(tag_ids):
+        uses[tag_id].add(Use(participant, pal))
+    for tag_id, speaker in speakers:
+        uses[tag_id].add(Use(speaker))
+    return uses
+
+
+def _undisputed(
+    tags: Iterable[MemoryTag], named: Mapping[str, list[Reading]]
+) -> dict[MemoryTag, list[str]]:
+    """For each tag whose name decides whose it is, those in the name whom no use rules out."""
+    tags = [
+        tag for tag in tags if named[tag.name] and not tag.seen_shared and not tag.migrated_whole
+    ]
+    used = _uses([tag.pk for tag in tags])
+    return {
+        tag: [each.participant for each in named[tag.name] if all(map(each.allows, used[tag.pk]))]
+        for tag in tags
+    }
 
 
 def participant_by_name(tag: MemoryTag) -> str | None:
     """Whose the rule makes a tag that has no owner on record."""
-    sole = [] if tag.seen_shared else _undisputed(tag, readings(tag.project_id, tag.name))
-    return sole[0].participant if len(sole) == 1 else None
+    people = _undisputed([tag], readings(tag.project_id, [tag.name])).get(tag, [])
+    return people[0] if len(people) == 1 else None
 
 
-def settle_owner(tag: MemoryTag, *, used_by: int | None = None) -> None:
-    """Apply the rule to a tag that this transaction has locked, after any new use of it.
+def likely_owners(
+    project_id: int, names: Collection[str], use: Use = NOBODY
+) -> tuple[dict[str, str], set[int]]:
+    """Whom to lock before these tags: who is about to own one, by its name, and who does."""
+    existing = MemoryTag.objects.filter(project_id=project_id, digest__in=[*map(digest, names)])
+    decided = dict(existing.exclude(owner=None, seen_shared=False).values_list("name", "owner"))
+    expected = {}
+    for name, its in readings(project_id, set(names).difference(decided)).items():
+        if len(allowed := [each for each in its if each.allows(use)]) == 1:
+            expected[name] = allowed[0].participant
+    return expected, {owner for owner in decided.values() if owner}
 
-    `used_by` is the named person behind that use. A tag that was migrated whole stays its owner's
+
+def settle_owners(
+    project_id: int, tags: Collection[MemoryTag], use: Use = NOBODY, user_id: int | None = None
+) -> None:
+    """Apply the rule to tags that this transaction has locked, once a new use is recorded.
+
+    `user_id` is the row of that use's participant. A tag that was migrated whole stays its owner's
     until someone else uses it, whoever did before.
     """
-    before = (tag.owner_id, tag.migrated_whole, tag.seen_shared)
-    if tag.migrated_whole:
-        if used_by not in (None, tag.owner_id):
-            tag.owner_id, tag.migrated_whole, tag.seen_shared = None, False, True
-    elif not tag.seen_shared:
-        named = readings(tag.project_id, tag.name)
-        sole = _undisputed(tag, named)
-        tag.seen_shared = bool(named) and not sole
-        owner = ensure_person(tag.project_id, sole[0].participant) if len(sole) == 1 else None
-        tag.owner_id = owner
-    if (tag.owner_id, tag.migrated_whole, tag.seen_shared) != before:
-        _record(tag)
+    changed = [tag for tag in tags if tag.migrated_whole and user_id not in (None, tag.owner_id)]
+    for tag in changed:
+        tag.owner_id, tag.migrated_whole, tag.seen_shared = None, False, True
+    by_name = [tag for tag in tags if not tag.seen_shared and not tag.migrated_whole]
+    named = readings(project_id, [tag.name for tag in by_name])
+
+    def stays_owned(tag: MemoryTag) -> bool:
+        """Its earlier uses were looked at then, so only the new one could change that."""
+        return bool(tag.owner_id) and [each.allows(use) for each in named[tag.name]] == [True]
+
+    undisputed = _undisputed([tag for tag in by_name if not stays_owned(tag)], named)
+    sole = {tag: people[0] for tag, people in undisputed.items() if len(people) == 1}
+    owners = locks.ensure_and_lock_people(project_id, set(sole.values()))
+    for tag, people in undisputed.items():
+        settled = (owners[sole[tag]] if tag in sole else None, not people)
+        if settled != (tag.owner_id, tag.seen_shared):
+            tag.owner_id, tag.seen_shared = settled
+            changed.append(tag)
+    _record(changed)
 
 
-def _record(tag: MemoryTag) -> None:
-    tag.save(update_fields=["owner", "migrated_whole", "seen_shared"])
-    locks.note_change(tag)
-    if tag.owner_id:
-        unnamed = tag.conversations.filter(end_user=None).values_list("pk", flat=True)
-        Party.objects.bulk_create(
-            [Party(conversation_id=each, end_user_id=tag.owner_id) for each in unnamed],
-            ignore_conflicts=True,
-        )
-
-
-def lock_likely_owners(project_id: int, names: Iterable[str], *also: str) -> None:
-    """Lock whoever does or may own these tags, and the participants in `also`, before the tags."""
-    names = list(names)
-    named = [reading.participant for name in names for reading in readings(project_id, name)]
-    people = EndUser.objects.filter(project_id=project_id, digest__in=map(digest, [*named, *also]))
-    tags = MemoryTag.objects.filter(project_id=project_id, digest__in=map(digest, names))
-    locks.lock_people(
-        [*people.values_list("pk", flat=True), *tags.values_list("owner_id", flat=True)]
+def _record(tags: Collection[MemoryTag]) -> None:
+    if not tags:
+        return
+    MemoryTag.objects.bulk_update(tags, ["owner", "migrated_whole", "seen_shared"])
+    locks.note_changes(MemoryTag.objects.filter(pk__in=[tag.pk for tag in tags]))
+    owners = {tag.pk: tag.owner_id for tag in tags if tag.owner_id}
+    unnamed = Conversation.tags.through.objects.filter(
+        memorytag__in=owners, conversation__end_user=None
     )
+    for batch in batches(unnamed.values_list("conversation", "memorytag")):
+        parties = [Party(conversation_id=its, end_user_id=owners[tag]) for its, tag in batch]
+        Party.objects.bulk_create(parties, ignore_conflicts=True)
 
 
 def settle_tags_named_for(pal: Pal) -> None:
@@ -106,18 +155,28 @@ def settle_tags_named_for(pal: Pal) -> None:
     endings = Q()
     for separator in SEPARATORS:
         endings |= Q(name__endswith=f"{separator}{pal.public_id}")
-    tags = MemoryTag.objects.filter(endings, project_id=pal.project_id)
-    for tag in list(tags.exclude(owner__erased_at__isnull=False).order_by("pk")):
-        lock_likely_owners(pal.project_id, [tag.name])
-        if current := locks.lock_bucket(tag):
-            settle_owner(current)
+    ours = MemoryTag.objects.filter(project_id=pal.project_id)
+
+    def concerned(digests: Pile) -> Iterator[locks.Crowd]:
+        for batch in batches(digests):
+            tags = list(ours.filter(digest__in=[key for (key,) in batch]))
+            named = readings(pal.project_id, [tag.name for tag in tags])
+            sole = [people[0] for people in _undisputed(tags, named).values() if len(people) == 1]
+            yield locks.Crowd(sole, [tag.owner_id for tag in tags if tag.owner_id])
+
+    with Pile(1) as digests:
+        digests.add(ours.filter(endings, owner__erased_at=None).values_list("digest").iterator())
+        locks.ensure_and_lock_crowds(pal.project_id, concerned(digests))
+        for batch in batches(digests):
+            tags = locks.locked_tags(ours.filter(digest__in=[key for (key,) in batch]))
+            settle_owners(pal.project_id, tags)
 
 
-def give_whole_tag(tag: MemoryTag, person_id: int) -> None:
-    """Record that all of a tag was migrated to one person, so that it is erased with them."""
-    with sql.atomic():
-        current = locks.lock_people([person_id, tag.owner_id]) and locks.lock_bucket(tag)
-        if not current:
-            raise NotFound("Memory tag")
-        tag.owner_id, tag.migrated_whole, tag.seen_shared = person_id, True, current.seen_shared
-        _record(tag)
+def give_whole_tags(owners: Mapping[MemoryTag, int]) -> None:
+    """Record that all of each tag was migrated to one person, so that it is erased with them.
+
+    Call it with the people and the tags locked.
+    """
+    for tag, person_id in owners.items():
+        tag.owner_id, tag.migrated_whole = person_id, True
+    _record(owners)

@@ -1,8 +1,8 @@
 """Legacy memory tags."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 
 from memory import index_cache
 from pals import locks, ownership
@@ -11,7 +11,6 @@ from pals.models import MemoryTag, Origin, TagMemory
 from pals.wording import fingerprint
 from reliant.lib import sql
 from reliant.lib.ids import digest
-from reliant.projects.models import EndUser
 
 
 def visible_tags() -> QuerySet[MemoryTag]:
@@ -23,45 +22,71 @@ def find_tag(project_id: int, name: str) -> MemoryTag | None:
     return visible_tags().filter(project_id=project_id, digest=digest(name)).first()
 
 
-def _lock_or_create(project_id: int, name: str) -> MemoryTag:
-    tag, _ = locks.locked(MemoryTag.objects.all()).get_or_create(
-        project_id=project_id, digest=digest(name), defaults={"name": name}
+def lock_tags(
+    project_id: int, names: Collection[str], use: ownership.Use = ownership.NOBODY
+) -> tuple[list[MemoryTag], int | None]:
+    """The tags and the id of the use's participant, made if need be, and locked with the owners.
+
+    Record the use, and then settle the tags' owners.
+    """
+    expected, owners = ownership.likely_owners(project_id, names, use)
+    participants = {*expected.values(), *filter(None, [use.participant])}
+    people = locks.ensure_and_lock_people(project_id, participants, owners)
+    first_owners = {name: people[participant] for name, participant in expected.items()}
+    return _lock_or_create(project_id, names, first_owners), people.get(use.participant or "")
+
+
+def _lock_or_create(
+    project_id: int, names: Collection[str], first_owners: Mapping[str, int]
+) -> list[MemoryTag]:
+    named = {digest(name): name for name in names}
+    MemoryTag.objects.bulk_create(
+        [
+            MemoryTag(project_id=project_id, digest=key, name=name, owner_id=first_owners.get(name))
+            for key, name in sorted(named.items())
+        ],
+        # The update changes nothing: it locks a tag that exists, in its turn among the new ones.
+        update_conflicts=True,
+        unique_fields=["project", "digest"],
+        update_fields=["name"],
     )
-    if tag.owner_id and EndUser.objects.filter(pk=tag.owner_id, erased_at__isnull=False).exists():
-        # The erasure still finds this row by its owner, and the name starts afresh.
-        locks.same_row(tag).update(name="", digest=tag.pk)
-        return _lock_or_create(project_id, name)
-    return tag
+    wanted = MemoryTag.objects.filter(project_id=project_id, digest__in=named)
+    held = list(wanted.annotate(erased_at=F("owner__erased_at")).order_by("digest"))
+    if erased := [tag.pk for tag in held if tag.erased_at]:
+        # The erasure still finds these rows by their owners, and the names start afresh.
+        MemoryTag.objects.filter(pk__in=erased).update(name="", digest=F("id"))
+        return _lock_or_create(project_id, names, first_owners)
+    return list(held)
 
 
-def lock_tags(project_id: int, names: Iterable[str]) -> list[MemoryTag]:
-    """The tags, made if need be. Lock their likely owners first, and settle each afterwards."""
-    return [_lock_or_create(project_id, name) for name in sorted(set(names), key=digest)]
-
-
-def ensure_tag(project_id: int, name: str) -> MemoryTag:
-    """The tag, made if need be, with its owner. Inside a transaction, both are then locked."""
+def ensure_tags(project_id: int, names: Collection[str]) -> list[MemoryTag]:
+    """The tags, made if need be, with their owners. Inside a transaction, all are then locked."""
     with sql.atomic():
-        ownership.lock_likely_owners(project_id, [name])
-        [tag] = lock_tags(project_id, [name])
-        ownership.settle_owner(tag)
-        return tag
+        held, _ = lock_tags(project_id, names)
+        ownership.settle_owners(project_id, held)
+        return held
 
 
 def add_memory(project_id: int, name: str, text: str) -> TagMemory:
     check_text(text)
     with sql.atomic():
-        tag = ensure_tag(project_id, name)
+        [tag] = ensure_tags(project_id, [name])
         locks.note_change(tag)
         return TagMemory.objects.create(
             bucket=tag, text=text, fingerprint=fingerprint(text), origin=Origin.ADDED
         )
 
 
-def delete_tag(tag: MemoryTag) -> None:
-    """Its memories go with it. Its conversations stay, and those still active go on without it."""
+def delete_tags(tags: Collection[MemoryTag]) -> None:
+    """Their memories go too. Their conversations stay, and those still active go on without."""
+    doomed = MemoryTag.objects.filter(pk__in=[tag.pk for tag in tags])
     with sql.atomic():
-        locks.lock_people([tag.owner_id])
-        if locks.lock_bucket(tag):
-            locks.same_row(tag).delete()
-    index_cache.forget(("bucket", tag.pk))
+        locks.lock_people(tag.owner_id for tag in tags)
+        locks.locked_tags(doomed)
+        doomed.delete()
+    for tag in tags:
+        index_cache.forget(("bucket", tag.pk))
+
+
+def delete_tag(tag: MemoryTag) -> None:
+    delete_tags([tag])

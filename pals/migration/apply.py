@@ -10,21 +10,21 @@ from contextlib import contextmanager
 from django.db import transaction
 
 from pals import locks, ownership, tags
+from pals.batching import batches
 from pals.migration.cells import printable
 from pals.migration.copying import Choice, copy_to_contexts, copy_to_stores
 from pals.migration.proposals import Action
 from pals.migration.report import MigrationRefused, Report
-from pals.migration.survey import Survey, batches, survey_tags
+from pals.migration.survey import Survey, survey_tags
 from pals.models import Learning, LearningState, MemoryTag, Party
-from reliant.projects.errors import Conflict
+from reliant.lib import sql
 from reliant.projects.models import Project
-from reliant.projects.people import ensure_people
 
 
 @contextmanager
 def migrating(project_id: int, *, dry_run: bool = False) -> Iterator[Report]:
     """One transaction, undone if the report ends with a problem. A project's run one at a time."""
-    with transaction.atomic():
+    with sql.atomic():
         locks.locked(Project.objects.filter(pk=project_id)).get()
         report = Report()
         yield report
@@ -34,22 +34,16 @@ def migrating(project_id: int, *, dry_run: bool = False) -> Iterator[Report]:
             transaction.set_rollback(True)
 
 
-def lock_participants(project_id: int, participants: Collection[str]) -> dict[str, int]:
-    """Their row ids, made if need be."""
+def _participant_ids(project_id: int, participants: Collection[str]) -> dict[str, int]:
     people: dict[str, int] = {}
     for batch in batches(participants):
-        people |= ensure_people(project_id, batch)
-    in_order = batches(sorted(people.values()))
-    if len(people) < len(participants) or not all(map(locks.lock_people, in_order)):
-        raise Conflict("A participant was erased just now, so nothing was changed.")
+        people |= locks.ensure_and_lock_people(project_id, batch)
     return people
 
 
 def lock_and_survey(project_id: int, tag_ids: Collection[str]) -> dict[str, Survey]:
-    """Those that still exist. Lock the participants first, as every writer does."""
-    wanted = MemoryTag.objects.filter(pk__in=tag_ids)
-    locks.lock_people(wanted.values_list("owner_id", flat=True))
-    held = locks.locked(wanted).order_by("digest")
+    """Those that still exist. Lock their owners and the participants first."""
+    held = locks.locked_tags(MemoryTag.objects.filter(pk__in=tag_ids))
     visible = set(tags.visible_tags().filter(pk__in=tag_ids).values_list("pk", flat=True))
     return survey_tags([tag for tag in held if tag.project_id == project_id and tag.pk in visible])
 
@@ -64,8 +58,8 @@ def apply_choices(
 ) -> dict[str, str]:
     """Call inside `migrating`. Returns why each tag that was to be deleted is kept, by its id."""
     copies = [each for _, choices in decided for each in choices if each.action != Action.SKIP]
-    people = lock_participants(project_id, {each.participant for each in copies} - {""})
-    _settle_owners(decided, people, report, keep_shared)
+    people = _participant_ids(project_id, {each.participant for each in copies} - {""})
+    _settle_owners(project_id, decided, people, report, keep_shared)
     copy_to_stores(project_id, [each for each in copies if each.participant], people, report)
     copy_to_contexts([each for each in copies if not each.participant], report)
 
@@ -84,13 +78,14 @@ def apply_choices(
             kept[tag.pk] = "a conversation is still open, or has not been learned yet"
         elif undecided:
             kept[tag.pk] = f"{undecided:,} of its memories are neither migrated nor decided on"
-        elif delete_tags:
-            tags.delete_tag(tag)
-            report.tags_deleted += 1
         if tag.pk in kept:
             outcome = "is not deleted" if delete_tags else "has more to migrate"
             report.notes.add(f"{printable(tag.name)} {outcome}: {kept[tag.pk]}.")
-    return kept if delete_tags else {}
+    if not delete_tags:
+        return {}
+    tags.delete_tags(done := [survey.tag for survey, _ in decided if survey.tag.pk not in kept])
+    report.tags_deleted += len(done)
+    return kept
 
 
 def _recipients(survey: Survey, choices: Iterable[Choice]) -> dict[int, set[str]]:
@@ -103,36 +98,36 @@ def _recipients(survey: Survey, choices: Iterable[Choice]) -> dict[int, set[str]
 
 
 def _settle_owners(
+    project_id: int,
     decided: Sequence[tuple[Survey, Sequence[Choice]]],
     people: Mapping[str, int],
     report: Report,
     keep_shared: bool,
 ) -> None:
     """A tag that went whole to one person, with no sign of anyone else in it, becomes theirs."""
-    confirmed = []
+    confirmed, given = [], {}
+    readings = ownership.readings(project_id, [survey.tag.name for survey, _ in decided])
     for survey, choices in decided:
         tag, recipients = survey.tag, _recipients(survey, choices)
+        named = {reading.participant for reading in readings[tag.name]}
         everyone = survey.people.union(*recipients.values())
         is_whole = bool(recipients) and all(memory.pk in recipients for memory in survey.current)
         if is_whole and len(everyone) == 1 and (person := everyone.pop()) in people:
             if survey.owner:
                 confirmed.append(tag.pk)
-            elif not keep_shared and _named(tag) <= {person}:
-                ownership.give_whole_tag(tag, people[person])
+            elif not keep_shared and named <= {person}:
+                given[tag] = people[person]
                 report.notes.add(
                     f"{printable(tag.name)} went whole to {printable(person)}, so it and its "
                     "conversations are exported and erased with them."
                 )
-        elif tag.migrated_whole and survey.owner not in _named(tag):
+        elif tag.migrated_whole and survey.owner not in named:
             others = {each.participant for each in choices if each.action != Action.SKIP}
             if others := others - {survey.owner, ""}:
                 _share_again(tag, people[others.pop()])
                 report.notes.add(f"{printable(tag.name)} counts as shared again.")
     MemoryTag.objects.filter(pk__in=confirmed).update(migrated_whole=True)
-
-
-def _named(tag: MemoryTag) -> set[str]:
-    return {reading.participant for reading in ownership.readings(tag.project_id, tag.name)}
+    ownership.give_whole_tags(given)
 
 
 def _share_again(tag: MemoryTag, second_person: int) -> None:
@@ -140,4 +135,4 @@ def _share_again(tag: MemoryTag, second_person: int) -> None:
     their_other_tags = MemoryTag.objects.filter(owner_id=tag.owner_id).exclude(pk=tag.pk)
     unnamed = tag.conversations.filter(end_user=None).exclude(tags__in=their_other_tags)
     Party.objects.filter(conversation__in=unnamed, end_user_id=tag.owner_id or 0).delete()
-    ownership.settle_owner(tag, used_by=second_person)
+    ownership.settle_owners(tag.project_id, [tag], user_id=second_person)

@@ -9,9 +9,10 @@ from django.db.models import F
 from django.utils import timezone
 
 from pals import definitions, locks
+from pals.batching import batches
 from pals.migration.proposals import Action
 from pals.migration.report import Report
-from pals.migration.survey import Relationship, Survey, batches, find_stores, pinned_wordings
+from pals.migration.survey import Relationship, Survey, find_stores, pinned_wordings
 from pals.models import (
     MAX_PIN_CHARS,
     MAX_PINS,
@@ -156,7 +157,7 @@ def _learn(
         StoreFact.objects.filter(pk__in=repeated, sources=None).update(stands_alone=True)
     StoreFact.objects.bulk_create(made, ROWS_A_STATEMENT)
     report.learned += len(made)
-    for some in batches(copies, ROWS_A_STATEMENT):
+    for some in batches(copies):
         _copy_sources(some)
     _retire_replaced(copies, known, report)
 

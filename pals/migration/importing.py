@@ -1,19 +1,19 @@
 """Brings tags and their memories in from JSON Lines: the whole file, or none of it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from django.utils import timezone
 from rest_framework import serializers
 
 from pals import locks, ownership, tags
+from pals.batching import Pile, batches
 from pals.facts import MAX_FACT_CHARS
-from pals.migration.apply import lock_participants, migrating
-from pals.migration.proposals import named_in
-from pals.migration.survey import batches
-from pals.models import MemoryTag, Origin, Pal, TagMemory
+from pals.migration.apply import migrating
+from pals.models import MemoryTag, Origin, TagMemory
 from pals.models.buckets import new_memory_id
 from pals.wording import fingerprint
 from reliant.lib import jsonlines
@@ -21,6 +21,7 @@ from reliant.lib.ids import digest
 from reliant.projects import fields
 from reliant.projects.errors import Invalid
 
+_FIELDS = ("memory", "memory_id", "created_at", "origin", "end_user_id")
 ORIGINS = [Origin.LEARNED.value, Origin.ADDED.value]
 
 
@@ -43,12 +44,20 @@ class _Tag(serializers.Serializer[Any]):
     tag = fields.Identifier()
 
 
-@dataclass(frozen=True)
-class _Entry:
+class _Entry(NamedTuple):
+    """A memory. They sort in the order that their tags are locked in, and then as in the file."""
+
+    digest: str
     line: int
+    place: int
     tag: str
-    # None for a tag with no memories.
-    memory: dict[str, Any] | None
+    # Empty for a tag with no memories.
+    text: str
+    # Each of these is empty where the file does not say.
+    memory_id: str
+    created_at: str
+    origin: str
+    speaker: str
 
 
 @dataclass
@@ -84,7 +93,7 @@ def _memories(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
         given = _given(item) if isinstance(item, dict) else {"memory": item}
         memory = fields.validated(_Memory, common | given)
         if "created_at" in memory:
-            memory["created_at"] = _date(memory["created_at"])
+            memory["created_at"] = _date(memory["created_at"]).isoformat()
         yield memory
 
 
@@ -97,7 +106,9 @@ def _entries(file: BinaryIO) -> Iterator[_Entry]:
             memories = list(_memories(record))
         except Invalid as error:
             raise jsonlines.BadLine(line, error.message) from None
-        yield from [_Entry(line, name, memory) for memory in memories] or [_Entry(line, name, None)]
+        key = digest(name)
+        for place, memory in enumerate(memories or [{}]):
+            yield _Entry(key, line, place, name, *(memory.get(field, "") for field in _FIELDS))
     if not line:
         raise jsonlines.BadLine(1, "The file is empty.")
 
@@ -112,49 +123,53 @@ def import_tags(
 ) -> Imported:
     """`origin` is for memories that state none. Raises `BadLine`."""
     imported = Imported()
-    with migrating(project_id, dry_run=dry_run):
-        pals = {pal.public_id: pal for pal in Pal.objects.filter(project_id=project_id)}
-        for batch in batches(_entries(file)):
-            named = {(entry.memory or {}).get("end_user_id", "") for entry in batch} - {""}
-            speakers = lock_participants(project_id, named)
-            held = _ensure_tags(project_id, {entry.tag for entry in batch}, pals, imported)
-            rows = [
-                (entry.line, _row(held[entry.tag], entry.memory, origin, speakers))
-                for entry in batch
-                if entry.memory
-            ]
-            _add(new := _new_among(rows))
-            imported.memories += len(new)
-            imported.already_there += len(rows) - len(new)
-            on_progress(len(rows))
+    with Pile(len(_Entry._fields)) as entries:
+        entries.add(_entries(file))
+        with migrating(project_id, dry_run=dry_run):
+            locks.ensure_and_lock_crowds(project_id, _people_concerned(project_id, entries))
+            for batch in batches(map(_Entry._make, entries)):
+                _import_batch(project_id, batch, origin, imported)
+                on_progress(sum(bool(entry.text) for entry in batch))
     return imported
 
 
-def _ensure_tags(
-    project_id: int, names: set[str], pals: Mapping[str, Pal], imported: Imported
-) -> dict[str, MemoryTag]:
-    """What `tags.ensure_tag` does for one: each is made if need be, and locked."""
-    wanted = MemoryTag.objects.filter(project_id=project_id, digest__in=[*map(digest, names)])
-    locks.lock_people(wanted.values_list("owner_id", flat=True))
-    for name in wanted.filter(owner__erased_at__isnull=False).values_list("name", flat=True):
-        tags.ensure_tag(project_id, name)
-    made, owners = [], {}
-    for name in sorted(names.difference(wanted.values_list("name", flat=True))):
-        made.append(tag := MemoryTag(project_id=project_id, name=name, digest=digest(name)))
-        # Nobody has used it yet, so its name alone decides.
-        if len(named := named_in(tag, pals)) == 1:
-            [owners[name]] = named
-    people = lock_participants(project_id, set(owners.values()))
-    for tag in made:
-        tag.owner_id = people.get(owners.get(tag.name, ""))
-    MemoryTag.objects.bulk_create(made, ignore_conflicts=True)
-    imported.tags += len(made)
-    return {tag.name: tag for tag in locks.locked(wanted).order_by("digest")}
+def _people_concerned(project_id: int, entries: Pile) -> Iterator[locks.Crowd]:
+    for batch in batches(map(_Entry._make, entries)):
+        expected, owners = ownership.likely_owners(project_id, {entry.tag for entry in batch})
+        yield locks.Crowd({*expected.values(), *(entry.speaker for entry in batch)} - {""}, owners)
 
 
-def _new_among(rows: Sequence[tuple[int, TagMemory]]) -> list[TagMemory]:
+def _import_batch(
+    project_id: int, batch: Sequence[_Entry], origin: str, imported: Imported
+) -> None:
+    digests = {entry.digest for entry in batch}
+    ours = MemoryTag.objects.filter(project_id=project_id, digest__in=digests)
+    older = set(ours.values_list("pk", flat=True))
+    held = {tag.name: tag for tag in tags.ensure_tags(project_id, {entry.tag for entry in batch})}
+    speakers = locks.ensure_and_lock_people(project_id, {entry.speaker for entry in batch} - {""})
+    rows = [
+        (entry.line, _row(held[entry.tag], entry, origin, speakers))
+        for entry in batch
+        if entry.text
+    ]
+    new = _new_among(rows, older)
+    TagMemory.objects.bulk_create(new)
+    locks.note_changes(MemoryTag.objects.filter(pk__in={row.bucket_id for row in new}))
+    by_others = defaultdict(set)
+    for row in new:
+        if row.bucket.owner_id and row.speaker_id not in (None, row.bucket.owner_id):
+            by_others[row.speaker_id].add(row.bucket)
+    for speaker, person_id in speakers.items():
+        if intruded := by_others.get(person_id):
+            ownership.settle_owners(project_id, intruded, ownership.Use(speaker), person_id)
+    imported.tags += sum(tag.pk not in older for tag in held.values())
+    imported.memories += len(new)
+    imported.already_there += len(rows) - len(new)
+
+
+def _new_among(rows: Sequence[tuple[int, TagMemory]], older_tags: set[str]) -> list[TagMemory]:
     """A memory is there already if its tag has the same text from the same speaker."""
-    in_these = TagMemory.objects.filter(bucket_id__in={row.bucket_id for _, row in rows})
+    in_these = TagMemory.objects.filter(bucket_id__in=older_tags)
     same_id = in_these.filter(public_id__in={row.public_id for _, row in rows})
     same_words = in_these.filter(fingerprint__in={row.fingerprint for _, row in rows})
     ids = set(same_id.values_list("bucket_id", "public_id"))
@@ -173,25 +188,15 @@ def _new_among(rows: Sequence[tuple[int, TagMemory]]) -> list[TagMemory]:
     return new
 
 
-def _add(rows: Sequence[TagMemory]) -> None:
-    TagMemory.objects.bulk_create(rows)
-    locks.note_changes(MemoryTag.objects.filter(pk__in={row.bucket_id for row in rows}))
-    for tag, speaker in {(row.bucket, row.speaker_id) for row in rows}:
-        if tag.owner_id and speaker not in (None, tag.owner_id):
-            ownership.settle_owner(tag, used_by=speaker)
-
-
-def _row(
-    tag: MemoryTag, memory: dict[str, Any], origin: str, speakers: dict[str, int]
-) -> TagMemory:
-    date = memory.get("created_at") or timezone.now()
+def _row(tag: MemoryTag, entry: _Entry, origin: str, speakers: dict[str, int]) -> TagMemory:
+    date = datetime.fromisoformat(entry.created_at) if entry.created_at else timezone.now()
     return TagMemory(
         bucket=tag,
-        public_id=memory.get("memory_id") or new_memory_id(),
-        text=memory["memory"],
-        fingerprint=fingerprint(memory["memory"]),
-        origin=memory.get("origin", origin),
-        speaker_id=speakers.get(memory.get("end_user_id", "")),
+        public_id=entry.memory_id or new_memory_id(),
+        text=entry.text,
+        fingerprint=fingerprint(entry.text),
+        origin=entry.origin or origin,
+        speaker_id=speakers.get(entry.speaker),
         said_at=date,
         created_at=date,
     )

@@ -8,18 +8,18 @@ from typing import NamedTuple, TextIO
 
 from django.db.models import QuerySet
 
+from pals.batching import Pile, batches
 from pals.migration.cells import read_id, shown, write_id
 from pals.migration.proposals import Action, Proposal, only_pal, propose, state_of, suggest
 from pals.migration.single import check_participant
 from pals.migration.survey import (
-    BATCH,
+    ActivePals,
     Survey,
-    active_pals,
     find_stores,
     pinned_wordings,
     survey_tags,
 )
-from pals.models import MemoryTag, Pal
+from pals.models import MemoryTag
 from reliant.projects.errors import Invalid
 
 COLUMNS = (
@@ -36,8 +36,9 @@ _YES, _NO = ("yes", "y", "x", "true", "1"), ("", "no", "n", "false", "0")
 
 
 class Row(NamedTuple):
-    line: int
+    # The first two are the order in which rows are applied.
     tag_id: str
+    line: int
     memory_pk: int
     state: str
     was_owned: bool
@@ -66,9 +67,8 @@ def write_plan(
 ) -> Written:
     writer = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_ALL)
     writer.writerow(COLUMNS)
-    pals, written, last = active_pals(project_id), Written(), ""
-    tags = tags.filter(project_id=project_id).order_by("pk")
-    while batch := list(tags.filter(pk__gt=last)[:BATCH]):
+    pals, written = ActivePals(project_id), Written()
+    for batch in _in_batches(tags.filter(project_id=project_id)):
         surveys = [(each, *suggest(each, pals)) for each in survey_tags(batch).values()]
         wanted = {(who, pal.pk) for _, who, pal in surveys if pal}
         pins = pinned_wordings(find_stores(project_id, wanted))
@@ -79,12 +79,19 @@ def write_plan(
                 written.rows += 1
                 written.undecided += not cells["action"]
         written.tags += len(batch)
-        last = batch[-1].pk
         on_progress(len(batch))
     return written
 
 
-def _rows(survey: Survey, proposal: Proposal, pals: Mapping[str, Pal]) -> Iterator[dict[str, str]]:
+def _in_batches(tags: QuerySet[MemoryTag]) -> Iterator[list[MemoryTag]]:
+    """Oldest first."""
+    with Pile(1) as ids:
+        ids.add(tags.values_list("pk").iterator())
+        for batch in batches(ids):
+            yield list(MemoryTag.objects.filter(pk__in=[pk for (pk,) in batch]).order_by("pk"))
+
+
+def _rows(survey: Survey, proposal: Proposal, pals: ActivePals) -> Iterator[dict[str, str]]:
     tag, sharing = survey.tag, "o" if survey.owner else "s"
     pal_of = {who: only_pal(survey, pals, who) for who in set(survey.speakers.values())}
     for memory in proposal.memories:

@@ -1,20 +1,22 @@
 """Applies a plan: all of it or, if a row is wrong or out of date, none."""
 
-import sqlite3
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
-from pals.migration.apply import apply_choices, lock_and_survey, lock_participants, migrating
+from pals import locks
+from pals.batching import Pile, batches
+from pals.migration.apply import apply_choices, lock_and_survey, migrating
 from pals.migration.cells import still_shows, write_id
 from pals.migration.copying import Choice
 from pals.migration.plan import NEEDED_COLUMNS, Row, read_row
 from pals.migration.proposals import Action, state_of, suggest
 from pals.migration.report import Listing, MigrationRefused, Report
 from pals.migration.sheet import Sheet
-from pals.migration.survey import Survey, active_pals, batches
-from pals.models import Pal
+from pals.migration.survey import ActivePals, Survey
+from pals.models import MemoryTag
 from reliant.lib.jsonlines import BadLine
 from reliant.projects.errors import Invalid
 
@@ -22,48 +24,60 @@ _WRITE_AGAIN = "Write the plan again, or remove this row."
 
 
 class Plan:
-    """A plan's rows in a temporary file, so that they can come in any order and any number."""
+    """A plan's rows by tag, however many there are and in whatever order they came."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
-        self.problems = Listing()
-        database.execute(f"CREATE TABLE rows ({', '.join(Row._fields)})")
+    def __init__(self, rows: Pile) -> None:
+        self._rows = rows
+        self.tag_count = sum(1 for _ in groupby(rows, itemgetter(0)))
 
-    def load(self, path: Path) -> None:
-        insert = f"INSERT INTO rows VALUES ({', '.join('?' * len(Row._fields))})"
-        self._database.executemany(insert, self._read(Sheet(path, NEEDED_COLUMNS)))
+    def by_tag(self) -> Iterator[tuple[str, list[Row]]]:
+        rows = map(Row._make, self._rows)
+        return ((tag_id, list(its)) for tag_id, its in groupby(rows, itemgetter(0)))
 
-    def _read(self, sheet: Sheet) -> Iterator[Row]:
+
+def _read_rows(path: Path, problems: Listing) -> Iterator[Row]:
+    try:
+        sheet = Sheet(path, NEEDED_COLUMNS)
         for line, cells in sheet:
             try:
                 yield read_row(line, cells, unicode=sheet.is_unicode)
             except Invalid as error:
-                self.problems.add(f"Line {line}: {error.message}")
-
-    @property
-    def tag_count(self) -> int:
-        return int(self._database.execute("SELECT count(DISTINCT tag_id) FROM rows").fetchone()[0])
-
-    def participants(self) -> Iterator[str]:
-        named = "SELECT DISTINCT participant FROM rows WHERE participant != '' ORDER BY 1"
-        return (participant for (participant,) in self._database.execute(named))
-
-    def by_tag(self) -> Iterator[tuple[str, list[Row]]]:
-        rows = map(Row._make, self._database.execute("SELECT * FROM rows ORDER BY tag_id, line"))
-        return ((tag_id, list(its)) for tag_id, its in groupby(rows, lambda row: row.tag_id))
+                problems.add(f"Line {line}: {error.message}")
+    except BadLine as fault:
+        problems.add(str(fault))
 
 
 @contextmanager
 def read_plan(path: Path) -> Iterator[Plan]:
-    with closing(sqlite3.connect("")) as database:
-        plan = Plan(database)
-        try:
-            plan.load(path)
-        except BadLine as fault:
-            plan.problems.add(str(fault))
-        if plan.problems.count:
-            raise MigrationRefused(plan.problems)
-        yield plan
+    with Pile(len(Row._fields)) as rows:
+        rows.add(_read_rows(path, problems := Listing()))
+        if problems.count:
+            raise MigrationRefused(problems)
+        yield Plan(rows)
+
+
+def _lock_all(project_id: int, plan: Plan) -> None:
+    """Before the first batch, since the batches are not in the order that locks are taken in."""
+
+    def concerned(digests: Pile) -> Iterator[locks.Crowd]:
+        for batch in batches(plan.by_tag()):
+            found = MemoryTag.objects.filter(pk__in=[tag_id for tag_id, _ in batch])
+            ours = [
+                row
+                for row in found.values_list("project", "digest", "owner")
+                if row[0] == project_id
+            ]
+            digests.add((key,) for _, key, _ in ours)
+            yield locks.Crowd(ids=[owner for _, _, owner in ours if owner])
+            participants = {row.participant for _, rows in batch for row in rows} - {""}
+            yield from map(locks.Crowd, batches(participants))
+
+    with Pile(1) as digests:
+        locks.ensure_and_lock_crowds(project_id, concerned(digests))
+        for batch in batches(key for (key,) in digests):
+            locks.locked_tags(
+                MemoryTag.objects.filter(project_id=project_id, digest__in=batch).only("pk")
+            )
 
 
 def apply_plan(
@@ -76,10 +90,8 @@ def apply_plan(
     on_progress: Callable[[int], object] = lambda tags: None,
 ) -> Report:
     with migrating(project_id, dry_run=dry_run) as report:
-        # Every person before any tag, which is the order that conversations lock in.
-        for participants in batches(plan.participants()):
-            lock_participants(project_id, participants)
-        pals = active_pals(project_id)
+        _lock_all(project_id, plan)
+        pals = ActivePals(project_id)
         for batch in batches(plan.by_tag()):
             surveys = lock_and_survey(project_id, [tag_id for tag_id, _ in batch])
             decided = []
@@ -100,9 +112,7 @@ def apply_plan(
     return report
 
 
-def _choices(
-    survey: Survey, rows: list[Row], pals: Mapping[str, Pal], report: Report
-) -> list[Choice]:
+def _choices(survey: Survey, rows: list[Row], pals: ActivePals, report: Report) -> list[Choice]:
     choices = []
     suggested = "" if survey.owner else suggest(survey, pals)[0]
     is_under_way = any(row.action not in ("", Action.SKIP) for row in rows)

@@ -1,12 +1,12 @@
 """Whose a tag seems to be, and what becomes of each memory unless the operator says otherwise."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from django.db import models
 
-from pals.migration.survey import Survey
+from pals.migration.survey import ActivePals, Survey
 from pals.models import MAX_PIN_CHARS, MAX_PINS, MemoryTag, Origin, Pal, TagMemory
 from pals.ownership import splits
 from reliant.lib.ids import digest
@@ -71,26 +71,18 @@ def state_of(memory: TagMemory) -> str:
     return digest(f"{memory.public_id} {memory.retired_at is None} {memory.text}")[:8]
 
 
-def named_in(tag: MemoryTag, pals: Mapping[str, Pal]) -> dict[str, Pal]:
-    """Each participant that the tag's name can be read as naming, with the PAL beside them."""
-    return {who: pals[ending] for ending, who in splits(tag.name).items() if ending in pals}
-
-
-def suggest(survey: Survey, pals: Mapping[str, Pal]) -> tuple[str, Pal | None]:
+def suggest(survey: Survey, pals: ActivePals) -> tuple[str, Pal | None]:
     """The likely participant and PAL, from the tag's name and from who has used it."""
-    named = named_in(survey.tag, pals)
+    named = {who: pals[end] for end, who in splits(survey.tag.name).items() if end in pals}
     candidates = {survey.owner} if survey.owner else survey.people or set(named)
     participant = candidates.pop() if len(candidates) == 1 else ""
     return participant, named.get(participant) or only_pal(survey, pals)
 
 
-def only_pal(survey: Survey, pals: Mapping[str, Pal], participant: str = "") -> Pal | None:
+def only_pal(survey: Survey, pals: ActivePals, participant: str = "") -> Pal | None:
     """The one PAL that the tag, or this participant in it, has been used with."""
-    used = {pal_id for who, pal_id in survey.users if participant in ("", who)}
-    used = used or {pal_id for places in survey.copies.values() for _, pal_id in places}
-    if len(used) != 1:
-        return None
-    return next((pal for pal in pals.values() if pal.pk in used), None)
+    used = survey.pals_of.get(participant) or survey.copied_to_pals
+    return pals.by_row_id.get(min(used)) if len(used) == 1 else None
 
 
 def propose(survey: Survey, participant: str, pal: Pal | None, pins: Sequence[str]) -> Proposal:

@@ -4,12 +4,12 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pals import definitions, stores
+from pals import definitions, locks, stores
 from pals.migration.apply import apply_choices, lock_and_survey, migrating
 from pals.migration.copying import Choice
 from pals.migration.proposals import Action, Proposal, propose, suggest
 from pals.migration.report import Report
-from pals.migration.survey import Survey, active_pals, find_stores, pinned_wordings, survey_tags
+from pals.migration.survey import ActivePals, Survey, find_stores, pinned_wordings, survey_tags
 from pals.models import MemoryStore, MemoryTag, Pal
 from reliant.lib.text import storable
 from reliant.projects.errors import Conflict, Invalid, NotFound
@@ -38,7 +38,7 @@ def _proposal(survey: Survey, pal: Pal | None, participant: str) -> Proposal:
 def propose_tag(tag: MemoryTag, pal: Pal | None = None, participant: str = "") -> Proposal:
     """Changes nothing. A PAL or participant that is left out is suggested, if one is likely."""
     survey = survey_tags([tag])[tag.pk]
-    likely_participant, likely_pal = suggest(survey, active_pals(tag.project_id))
+    likely_participant, likely_pal = suggest(survey, ActivePals(tag.project_id))
     if participant:
         check_participant(participant)
     return _proposal(survey, pal or likely_pal, participant or likely_participant)
@@ -63,6 +63,8 @@ def migrate_tag(
     with migrating(tag.project_id, dry_run=dry_run) as report:
         if definitions.find_pal(tag.project_id, pal.public_id) != pal:
             raise NotFound("PAL")
+        owner = locks.same_row(tag).exclude(owner=None).values_list("owner", flat=True)
+        locks.ensure_and_lock_people(tag.project_id, [participant], list(owner))
         store, created = stores.ensure_store(pal, participant)
         report.stores_created += created
         survey = lock_and_survey(tag.project_id, [tag.pk]).get(tag.pk)

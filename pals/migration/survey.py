@@ -1,30 +1,21 @@
 """What is known about tags and the stores they go to, read a batch at a time."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from itertools import islice
-from typing import TypeVar
+from functools import cached_property
 
 from django.db.models import F
 
+from pals import ownership
+from pals.batching import batches
 from pals.models import MemoryStore, MemoryTag, MigratedMemory, Pal, PinnedMemory, TagMemory
 from pals.wording import fingerprint
 from reliant.lib.ids import digest
 from reliant.projects.models import EndUser
 
-BATCH = 250
-
-_Item = TypeVar("_Item")
-
 # A participant's tag and a PAL's row id. With no participant, it stands for that PAL's context.
 Relationship = tuple[str, int]
-
-
-def batches(items: Iterable[_Item], size: int = BATCH) -> Iterator[list[_Item]]:
-    rest = iter(items)
-    while batch := list(islice(rest, size)):
-        yield batch
 
 
 @dataclass
@@ -33,9 +24,9 @@ class Survey:
     # Oldest first, by row id.
     memories: dict[int, TagMemory] = field(default_factory=dict)
     # Where each memory has been copied already.
-    copies: dict[int, dict[Relationship, MigratedMemory]] = field(default_factory=dict)
-    # Who has used it: each conversation's participant ("" if unnamed) and PAL.
-    users: set[Relationship] = field(default_factory=set)
+    copies: dict[int, set[Relationship]] = field(default_factory=dict)
+    # The PALs that each named participant has used it with and, under "", that anyone has.
+    pals_of: dict[str, set[int]] = field(default_factory=dict)
     owner: str = ""
     speakers: dict[int, str] = field(default_factory=dict)
 
@@ -52,7 +43,11 @@ class Survey:
 
     @property
     def people(self) -> set[str]:
-        return {self.owner, *self.speakers.values(), *(who for who, _ in self.users)} - {""}
+        return {self.owner, *self.speakers.values(), *self.pals_of} - {""}
+
+    @cached_property
+    def copied_to_pals(self) -> set[int]:
+        return {pal_id for places in self.copies.values() for _, pal_id in places}
 
 
 def survey_tags(tags: Collection[MemoryTag]) -> dict[str, Survey]:
@@ -64,30 +59,31 @@ def survey_tags(tags: Collection[MemoryTag]) -> dict[str, Survey]:
         surveys[tag.id].owner = identifiers.get(tag.owner_id or 0, "")
 
     memories = TagMemory.objects.filter(bucket_id__in=ids, speaker__erased_at=None)
-    for memory in memories.order_by("said_at", "id"):
-        surveys[memory.bucket_id].memories[memory.pk] = memory
-    spoken = memories.exclude(speaker=None).values_list("bucket_id", "id", "speaker__identifier")
-    for tag_id, memory_id, speaker in spoken:
-        surveys[tag_id].speakers[memory_id] = speaker
+    for memory in memories.annotate(said_by=F("speaker__identifier")).order_by("said_at", "id"):
+        survey = surveys[memory.bucket_id]
+        survey.memories[memory.pk] = memory
+        if memory.said_by:
+            survey.speakers[memory.pk] = memory.said_by
 
-    copies = MigratedMemory.objects.filter(memory__bucket_id__in=ids).annotate(
-        tag_id=F("memory__bucket_id"), participant=F("store__end_user__identifier")
-    )
-    for copy in copies.filter(store__end_user__erased_at=None):
-        places = surveys[copy.tag_id].copies.setdefault(copy.memory_id, {})
-        places[copy.participant or "", copy.pal_id] = copy
+    copies = MigratedMemory.objects.filter(
+        memory__bucket_id__in=ids, store__end_user__erased_at=None
+    ).values_list("memory__bucket_id", "memory_id", "store__end_user__identifier", "pal_id")
+    for tag_id, memory_id, participant, pal_id in copies:
+        surveys[tag_id].copies.setdefault(memory_id, set()).add((participant or "", pal_id))
 
-    used = MemoryTag.objects.filter(id__in=ids, conversations__isnull=False).values_list(
-        "id", "conversations__end_user__identifier", "conversations__pal_id"
-    )
-    for tag_id, participant, pal_id in used.distinct():
-        surveys[tag_id].users.add((participant or "", pal_id))
+    for tag_id, named, pal_id in ownership.talks(ids):
+        for who in ("", named or ""):
+            surveys[tag_id].pals_of.setdefault(who, set()).add(pal_id)
     return surveys
 
 
-def active_pals(project_id: int) -> dict[str, Pal]:
-    pals = Pal.objects.filter(project_id=project_id, is_active=True).only("public_id", "name")
-    return {pal.public_id: pal for pal in pals}
+class ActivePals(dict[str, Pal]):
+    """A project's, by the id that the API shows."""
+
+    def __init__(self, project_id: int) -> None:
+        pals = Pal.objects.filter(project_id=project_id, is_active=True).only("public_id", "name")
+        super().__init__({pal.public_id: pal for pal in pals})
+        self.by_row_id = {pal.pk: pal for pal in self.values()}
 
 
 def find_stores(project_id: int, wanted: set[Relationship]) -> dict[Relationship, MemoryStore]:

@@ -16,7 +16,7 @@ What is a person's, each found by index and each protecting their row:
 What a conversation put in memory is `.storesource_set` and `.tagsource_set` (facts that it made
 or repeated), and `.retired_storefacts` and `.retired_tagmemorys`.
 
-A writer locks people (by id), then conversations, then buckets, and raises the `revision` of any
+A writer takes its locks in the order that `pals.locks` gives, and raises the `revision` of any
 bucket whose pins or facts it changes.
 """
 

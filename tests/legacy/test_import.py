@@ -4,7 +4,7 @@ import pytest
 from django.core.management import CommandError
 
 from pals import facts
-from pals.migration.survey import BATCH
+from pals.batching import BATCH
 from pals.models import MemoryTag, TagMemory
 from tests.legacy.world import ANNA_MIGRATED, ANNAS, CHARLIE, SPRING, run
 from tests.support.server import manage

@@ -2,7 +2,7 @@ import pytest
 from django.core.management import CommandError
 
 from pals import facts, stores, tags
-from pals.migration.survey import BATCH
+from pals.batching import BATCH
 from pals.models import MAX_PINS, MemoryStore, MemoryTag, Pal
 from tests.legacy.world import ANNA_MIGRATED, ANNAS, CHARLIE, GLORIA, run
 from tests.support.server import manage

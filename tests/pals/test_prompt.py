@@ -5,7 +5,7 @@ from django.utils import timezone
 from memory.context import CLOSING, MAX_BLOCK_CHARS, OPENING
 from pals.locks import note_change
 from pals.models import MemoryStore, MemoryTag, StoreFact, TagMemory
-from pals.tags import ensure_tag
+from pals.tags import ensure_tags
 from reliant.lib import sql
 from tests.pals.stage import TOO_LONG, ok
 from tests.support.statements import statements
@@ -55,7 +55,7 @@ def test_thirty_full_pins_fit_however_much_escaping_would_expand_them(stage):
 
 
 def test_when_memories_do_not_all_fit_the_relevant_come_first_and_then_the_newest(stage, api):
-    stock(ensure_tag(api.project.pk, "big"), ["Is allergic to peanuts", *books(3000)])
+    stock(*ensure_tags(api.project.pk, ["big"]), ["Is allergic to peanuts", *books(3000)])
     stage.add("small", "Room 4")
     block = block_of(stage.shown(text="Can I eat a peanut?", tags=["big", "small"]))
     assert MAX_BLOCK_CHARS - 100 < len(block) <= MAX_BLOCK_CHARS
@@ -109,7 +109,7 @@ def test_a_context_that_is_too_long_is_tried_again_with_less_but_every_pin(stage
 
 
 def test_a_reply_takes_three_statements_however_many_memories_there_are(stage, api):
-    stock(ensure_tag(api.project.pk, "big"), books(1000))
+    stock(*ensure_tags(api.project.pk, ["big"]), books(1000))
     conversation = stage.start("anna", tags=["big", "empty"])
     stage.say(conversation)
     with statements() as seen:

@@ -1,7 +1,7 @@
 import pytest
 
 from pals.models import Conversation, MemoryStore, MemoryTag
-from pals.ownership import give_whole_tag
+from pals.ownership import give_whole_tags
 from reliant.projects.people import ensure_person, find_person
 from tests.pals.stage import CHARLIE, GLORIA, ok
 from tests.support.jobs import run_jobs
@@ -158,7 +158,7 @@ def test_an_unnamed_conversation_is_the_owners_even_after_the_tag_is_shared(stag
 
 def test_a_tag_migrated_whole_is_owned_until_someone_else_uses_it(stage, api):
     earlier = stage.start(tags=["notes"])
-    give_whole_tag(MemoryTag.objects.get(), ensure_person(api.project.pk, "anna"))
+    give_whole_tags({MemoryTag.objects.get(): ensure_person(api.project.pk, "anna")})
     stage.start(tags=["notes"], pal=GLORIA)
     assert stage.owners() == {"notes": "anna"}
     assert Conversation.objects.get(pk=earlier).people.get().identifier == "anna"

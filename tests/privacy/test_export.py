@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from pals.models import MemoryTag
-from pals.ownership import give_whole_tag
+from pals.ownership import give_whole_tags
 from reliant.privacy import export
 from reliant.privacy.models import Receipt
 from reliant.privacy.receipts import Actor
@@ -69,7 +69,7 @@ def test_awkward_text_survives(scene):
 
 def test_words_that_someone_else_said_in_their_tag_are_not_quoted(scene):
     scene.converse("We sing on Fridays", memory_stores=["notes"], end_user_id="bo")
-    give_whole_tag(MemoryTag.objects.get(), ensure_person(scene.project.pk, "anna"))
+    give_whole_tags({MemoryTag.objects.get(): ensure_person(scene.project.pk, "anna")})
 
     document = scene.export("anna")
 

@@ -3,7 +3,7 @@
 import pytest
 
 from pals.models import Conversation, MemoryStore, MemoryTag, MigratedMemory, Pal, TagMemory
-from pals.ownership import give_whole_tag
+from pals.ownership import give_whole_tags
 from reliant.lib.ids import digest
 from reliant.privacy.models import Receipt
 from reliant.projects.models import EndUser
@@ -107,7 +107,7 @@ def test_a_name_that_reads_as_two_peoples_or_names_no_pal_is_nobodys(scene):
 def test_a_tag_that_was_migrated_whole_goes_with_its_owner(scene):
     scene.call("anna")
     scene.post("/v2/memories/old-notes", memory="Likes tea")
-    give_whole_tag(MemoryTag.objects.get(), EndUser.objects.get().pk)
+    give_whole_tags({MemoryTag.objects.get(): EndUser.objects.get().pk})
 
     assert scene.erase("anna")["counts"]["tags"] == 1
     assert tables_holding("Likes tea") == set()

@@ -1,0 +1,67 @@
+"""A command that works through batches never deadlocks with a conversation that starts."""
+
+import io
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from pals.migration.importing import import_tags
+from pals.migration.plan_run import apply_plan, read_plan
+from reliant.lib import sql
+from tests.legacy.world import ANNAS, CHARLIE
+from tests.support.server import wait_for
+
+pytestmark = pytest.mark.skipif(not sql.POSTGRESQL, reason="SQLite has one writer at a time.")
+
+BENS = f"ben-{CHARLIE}"
+BLOCKED_BY_US = "SELECT 1 FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+
+
+@pytest.fixture(autouse=True)
+def _one_to_a_batch(monkeypatch):
+    monkeypatch.setattr("pals.batching.BATCH", 1)
+
+
+@contextmanager
+def starting_after_the_first_batch(api, names):
+    """Gives the command's `on_progress`, which returns once the conversation has to wait."""
+    started = []
+    with ThreadPoolExecutor() as pool:
+
+        def on_progress(_):
+            if not started:
+                body = {"pal_id": CHARLIE, "memory_stores": names}
+                started.append(pool.submit(api.post, "/v2/conversations", json=body))
+                wait_for(lambda: sql.fetch(BLOCKED_BY_US, {}))
+
+        yield on_progress
+    assert started[0].result().status_code == 200
+
+
+@pytest.fixture(
+    params=[["choir", "class"], ["class", "choir"], ["class", ANNAS], [ANNAS, BENS], [BENS, ANNAS]],
+    ids=" ".join,
+)
+def names(request):
+    return request.param
+
+
+def test_a_plan_and_a_conversation_on_two_of_its_tags_both_succeed(world, api, names):
+    for name in names:
+        world.add(name, "Room 4")
+    rows = [{**row, "action": "context", "pal": CHARLIE} for row in world.plan()]
+    world.apply(rows, "--dry-run")
+    with read_plan(world.path) as plan, starting_after_the_first_batch(api, names) as on_progress:
+        assert apply_plan(world.project_id, plan, on_progress=on_progress).tags == 2
+
+
+@pytest.mark.parametrize("existing", [0, 1, 2])
+def test_an_import_and_a_conversation_on_two_of_its_tags_both_succeed(world, api, names, existing):
+    for name in names[:existing]:
+        world.add(name, "Room 4")
+    lines = "\n".join(json.dumps({"tag": name, "memory": "Exams are in May"}) for name in names)
+    with starting_after_the_first_batch(api, names) as on_progress:
+        file = io.BytesIO(lines.encode())
+        assert import_tags(world.project_id, file, on_progress=on_progress).memories == 2
