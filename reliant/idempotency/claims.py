@@ -7,21 +7,18 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from django.conf import settings
 from django.db import DatabaseError
-from django.db.models import F, QuerySet
 from django.utils import timezone
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from reliant.idempotency import leases, replies
+from reliant.idempotency import leases, queries, replies
 from reliant.idempotency.models import IdempotencyKey
-from reliant.lib import sql
-from reliant.lib.ids import digest
+from reliant.lib import jsontext, sql
+from reliant.lib.ids import digest, new_id
 from reliant.projects.errors import Conflict, Invalid, Refusal
-from reliant.projects.people import lock_person
 
 HEADER = "Idempotency-Key"
 MAX_KEY_CHARS = 255
@@ -54,17 +51,28 @@ class Claim:
         """
         self.person, self.conversation_id = person, conversation_id
         if person is not None or conversation_id or since:
-            began: dict[str, Any] = {"created_at": since} if since else {}
-            self._update(end_user=person, conversation_id=conversation_id, **began)
+            self._save(leases.lease_end(), since=since)
 
-    def _update(self, *, keep: bool = True, **fields: object) -> bool:
-        """False if the claim is now forgotten, or has lapsed."""
-        row = leases.running().filter(pk=self.id)
+    def _save(
+        self, expires_at: datetime, *, since: datetime | None = None, answer: Response | None = None
+    ) -> bool:
+        """False if the claim has lapsed, or is forgotten now."""
+        params = {
+            "id": self.id,
+            "person": self.person,
+            "personal": self.person is not None,
+            "conversation": self.conversation_id,
+            "since": since,
+            "status": answer and answer.status_code,
+            "reply": answer and jsontext.dumps(answer.data),
+            "answered_at": answer and timezone.now(),
+            "expires_at": expires_at,
+        }
+        if (answer is None or self.keeps_reply) and queries.save(params):
+            return True
         with sql.atomic():
-            if keep and (self.person is None or lock_person(self.person)):
-                return bool(row.update(**fields))
-            replies.forget(row)
-            return False
+            replies.forget(leases.running().filter(pk=self.id))
+        return False
 
     def _hold_bare(self) -> None:
         """A lapsed claim was out of deletion's sight, so it too keeps no reply."""
@@ -77,7 +85,7 @@ class Claim:
 
     def renew(self) -> bool:
         """Keep any repeat out until this transaction ends. False if the key is a bare hash."""
-        renewed = self._update(expires_at=leases.lease_end())
+        renewed = self._save(leases.lease_end())
         if not renewed:
             self._hold_bare()
         return renewed
@@ -85,13 +93,7 @@ class Claim:
     def answer(self, response: Response) -> None:
         """Use the key up. Inside the transaction of the request's work, both hold or neither."""
         self.answered = True
-        if not self._update(
-            keep=self.keeps_reply,
-            status=response.status_code,
-            reply=response.data,
-            answered_at=timezone.now(),
-            expires_at=replies.expiry(),
-        ):
+        if not self._save(replies.expiry(), answer=response):
             self._hold_bare()
 
     def settle(self, response: Response | None) -> None:
@@ -106,44 +108,34 @@ class Claim:
             logger.exception("claim not settled")
 
 
-def with_erasure(keys: QuerySet[IdempotencyKey]) -> QuerySet[Any]:
-    """An erasure holds from its start, before it has reached every key."""
-    return keys.annotate(erased_at=F("end_user__erased_at"))
-
-
 def gone() -> Refusal:
     message = "The request with this key was carried out, but its reply is not kept."
     return Refusal(message, error="Gone", status=410)
 
 
-def check_repeat(row: Any, fingerprint: str) -> None:
-    """Refuse unless `row`, read `with_erasure`, is of this same request and is not forgotten."""
-    if row.fingerprint is None or row.erased_at:
+def check_repeat(stored_fingerprint: str | None, fingerprint: str) -> None:
+    """Refuse unless what is stored is of this same request, and is not forgotten."""
+    if stored_fingerprint is None:
         raise gone()
-    if row.fingerprint != fingerprint:
+    if stored_fingerprint != fingerprint:
         message = f"This {HEADER} was used for another request. Send a new one."
         raise Refusal(message, error="Idempotency key reused", status=422)
 
 
 def _claim_or_replay(project_id: int, key: str, fingerprint: str) -> Claim | Response:
-    same_key = IdempotencyKey.objects.filter(project_id=project_id, digest=digest(key))
-    mine = IdempotencyKey(project_id=project_id, digest=digest(key), fingerprint=fingerprint)
+    claim = Claim(new_id(), project_id, digest(key), fingerprint)
     patience = settings.CALL_TIMEOUT_SECONDS + settings.IDEMPOTENCY_LEASE_SECONDS
     deadline, pause = time.monotonic() + patience, 0.02
     while True:
-        row = with_erasure(same_key).first()
-        if row is None or row.expires_at <= timezone.now():
-            mine.created_at, mine.expires_at = timezone.now(), leases.lease_end()
-            with sql.atomic():
-                if row:
-                    same_key.filter(expires_at__lte=timezone.now()).delete()
-                IdempotencyKey.objects.bulk_create([mine], ignore_conflicts=True)
+        held = queries.read(project_id, claim.digest)
+        if held is None:
+            if queries.take(claim.id, project_id, claim.digest, fingerprint):
+                return claim
             continue
-        if row.pk == mine.pk:
-            return Claim(mine.pk, project_id, mine.digest, fingerprint)
-        check_repeat(row, fingerprint)
-        if row.status is not None:
-            return Response(row.reply, status=row.status, headers={"Idempotent-Replayed": "true"})
+        check_repeat(held.fingerprint, fingerprint)
+        if held.reply_json is not None:
+            headers = {"Idempotent-Replayed": "true"}
+            return Response(json.loads(held.reply_json), status=held.status, headers=headers)
         if time.monotonic() >= deadline:
             raise Conflict("The request with this key is still running.", retry_after=5)
         sql.release_connection()

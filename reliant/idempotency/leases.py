@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -16,7 +17,7 @@ from reliant.lib import sql
 
 logger = logging.getLogger(__name__)
 
-_changed = threading.Condition()
+_lock = threading.Lock()
 _held: set[str] = set()
 _renewer: threading.Thread | None = None
 
@@ -32,14 +33,17 @@ def lease_end() -> datetime:
 def _renew_while_any_are_held() -> None:
     global _renewer
     while True:
-        with _changed:
-            if _changed.wait_for(lambda: not _held, settings.IDEMPOTENCY_LEASE_SECONDS / 4):
+        time.sleep(settings.IDEMPOTENCY_LEASE_SECONDS / 4)
+        with _lock:
+            if not _held:
                 _renewer = None
                 return
             claims = list(_held)
         try:
             with sql.atomic():
-                running().filter(pk__in=claims).update(expires_at=lease_end())
+                # Waiting for one while holding others could deadlock with a deletion.
+                free = running().filter(pk__in=claims).select_for_update(skip_locked=True)
+                running().filter(pk__in=free.values("pk")).update(expires_at=lease_end())
         except DatabaseError:
             logger.exception("claims not renewed")
         finally:
@@ -49,7 +53,7 @@ def _renew_while_any_are_held() -> None:
 @contextmanager
 def held(claim_id: str) -> Iterator[None]:
     global _renewer
-    with _changed:
+    with _lock:
         _held.add(claim_id)
         if _renewer is None or not _renewer.is_alive():
             _renewer = threading.Thread(
@@ -59,6 +63,5 @@ def held(claim_id: str) -> Iterator[None]:
     try:
         yield
     finally:
-        with _changed:
+        with _lock:
             _held.discard(claim_id)
-            _changed.notify()

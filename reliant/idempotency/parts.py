@@ -4,15 +4,17 @@ A finished part is a key of its own, so it is forgotten, exported and swept as a
 """
 
 import logging
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 from django.db import DatabaseError
+from django.db.models import F
 from django.utils import timezone
 from rest_framework.response import Response
 
 from reliant.idempotency import replies
-from reliant.idempotency.claims import Claim, check_repeat, with_erasure
+from reliant.idempotency.claims import Claim, check_repeat
 from reliant.idempotency.models import IdempotencyKey
 from reliant.lib import sql
 from reliant.lib.ids import digest
@@ -38,13 +40,13 @@ class Parts:
         # By number. None for one that was finished without keeping its reply.
         self.finished: dict[int, Any] = {self._digests.index(r.digest): r.reply for r in rows}
 
-    def _read(self) -> list[IdempotencyKey]:
-        rows = list(with_erasure(self._rows))
+    def _read(self) -> Sequence[IdempotencyKey]:
+        rows = list(self._rows.annotate(erased_at=F("end_user__erased_at")))
         if any(row.expires_at <= timezone.now() for row in rows):
             self._delete()
             return []
         for row in rows:
-            check_repeat(row, self._claim.fingerprint)
+            check_repeat(None if row.erased_at else row.fingerprint, self._claim.fingerprint)
         return rows
 
     def finish(self, number: int, reply: Any, began_at: datetime) -> None:
