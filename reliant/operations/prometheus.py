@@ -21,7 +21,7 @@ from reliant.lib import jobs, sql
 from reliant.operations import meters
 from reliant.operations.views import not_found
 from reliant.privacy.models import Action, Receipt
-from reliant.webhooks import sender
+from reliant.webhooks import backlog
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ _OWED: dict[str, tuple[QuerySet[Any], str]] = {
         Learning.objects.filter(state__in=[LearningState.PENDING, LearningState.RUNNING]),
         "queued_at",
     ),
-    "delivery": (sender.owed(), "created_at"),
+    "delivery": (backlog.owed(), "created_at"),
     "erasure": (Receipt.objects.filter(action=Action.ERASE, completed_at=None), "created_at"),
     "vacuum": (Receipt.objects.filter(vacuum_owed=True), "created_at"),
 }

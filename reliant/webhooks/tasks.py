@@ -3,7 +3,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from reliant.lib import jobs
-from reliant.webhooks import sender
+from reliant.webhooks import backlog, sender
 from reliant.webhooks.models import Delivery, State
 
 # Counted from when a delivery's retries would have ended, a day after it was made.
@@ -21,12 +21,12 @@ def sweep_deliveries() -> None:
     """Give up on the expired, prune the old, and wake the sender for retries and lapsed leases."""
     now = timezone.now()
     if expired := list(
-        sender.owed().filter(expires_at__lt=now).values_list("pk", flat=True)[:BATCH]
+        backlog.owed().filter(expires_at__lt=now).values_list("pk", flat=True)[:BATCH]
     ):
-        sender.close(sender.owed().filter(pk__in=expired, expires_at__lt=now), State.FAILED)
+        backlog.close(backlog.owed().filter(pk__in=expired, expires_at__lt=now), State.FAILED)
     old = Delivery.objects.filter(expires_at__lt=now - KEPT_FOR)
     if pruned := list(old.values_list("pk", flat=True)[:BATCH]):
         old.filter(pk__in=pruned).delete()
     # One waiting job serves every delivery, so a stalled queue does not grow.
-    if sender.owed().filter(next_attempt_at__lte=now).exists() and not jobs.webhooks.pending(1):
+    if backlog.due_endpoints() and not jobs.webhooks.pending(1):
         send_deliveries.enqueue()
