@@ -1,7 +1,7 @@
 """Creating, changing, finding and deleting schemas. Arguments come checked by the serializers."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.db import transaction
@@ -93,7 +93,11 @@ def checked_draft(fields: Mapping[str, Any], base: SchemaVersion | None = None) 
     """The version that saving would make, unsaved, or `Invalid`."""
     kept = {name: getattr(base, name) for name in CONTENT} if base else {}
     draft = _draft({**kept, **fields})
-    _check(draft)
+    # Checking a large definition takes a second or more.
+    if base is None or not _same_content(draft, base, ("definition",)):
+        _check_definition(draft)
+    if base is None or not _same_content(draft, base, ("definition", "examples", "safe_fallback")):
+        _check_outputs(draft)
     return draft
 
 
@@ -107,14 +111,19 @@ def _draft(fields: Mapping[str, Any]) -> SchemaVersion:
     return SchemaVersion(**{name: fields[name] for name in CONTENT if fields.get(name) is not None})
 
 
-def _check(draft: SchemaVersion) -> None:
+def _check_definition(draft: SchemaVersion) -> None:
     try:
         check_definition(draft.definition)
     except BadDefinition as fault:
         raise Invalid("definition", str(fault), error="Invalid schema") from None
+
+
+def _check_outputs(draft: SchemaVersion) -> None:
     outputs = {f"examples[{n}].output": each["output"] for n, each in enumerate(draft.examples)}
     if draft.safe_fallback is not None:
         outputs["safe_fallback"] = draft.safe_fallback
+    if not outputs:
+        return
     validator = Validator(draft.definition)
     for field, output in outputs.items():
         if errors := validator.errors(output):
@@ -122,11 +131,10 @@ def _check(draft: SchemaVersion) -> None:
             raise Invalid(field, problem, error="Invalid schema")
 
 
-def _same_content(one: SchemaVersion, other: SchemaVersion) -> bool:
+def _same_content(one: SchemaVersion, other: SchemaVersion, names: Sequence[str] = CONTENT) -> bool:
     # As text, because key order matters to a model, and because True == 1.
     return all(
-        jsontext.dumps(getattr(one, name)) == jsontext.dumps(getattr(other, name))
-        for name in CONTENT
+        jsontext.dumps(getattr(one, name)) == jsontext.dumps(getattr(other, name)) for name in names
     )
 
 
