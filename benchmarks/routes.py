@@ -18,7 +18,7 @@ from benchmarks.harness.processes import (
 from benchmarks.harness.provider import Provider, start_provider
 from benchmarks.harness.report import machine, print_table, progress
 
-SUBJECTS = ("threads", "schemas", "outputs", "keys", "webhooks", "rollups", "reference")
+SUBJECTS = ("threads", "deletion", "schemas", "outputs", "keys", "webhooks", "rollups", "reference")
 
 
 def measure(

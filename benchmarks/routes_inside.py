@@ -228,6 +228,16 @@ def rolled_up(client: Client) -> None:
     timed("Auditing them", rollups.audit, 3)
 
 
+def called_thread(client: Client) -> None:
+    seed_project(client.project.pk, 1, 50 * n, days=30)
+    [thread] = json.loads(client.send("GET /memory/threads"))["threads"]
+    one = f"/memory/threads/{thread['conversation_id']}"
+    turns = json.loads(client.send(f"GET {one}/turns"))["turns"]
+    paths = (f"DELETE {one}/turns/{turn['turn_id']}" for turn in turns)
+    timed("Deleting a turn of 50n that calls made", lambda: client.send(next(paths), None, 204))
+    timed("Deleting that thread", lambda: client.send(f"DELETE {one}", None, 204), 1)
+
+
 def reference(client: Client) -> None:
     timed("`/openapi.json`, the first time", lambda: client.send("GET /openapi.json"), 1)
     timed("`/openapi.json` again", lambda: client.send("GET /openapi.json"))
@@ -236,6 +246,7 @@ def reference(client: Client) -> None:
 
 SUBJECTS = {
     "threads": threads,
+    "deletion": called_thread,
     "schemas": schemas,
     "outputs": outputs,
     "keys": keys,
