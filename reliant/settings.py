@@ -65,7 +65,7 @@ _database = env.db_url_config(env.str("DATABASE_URL", "") or "sqlite://")
 if _database.get("ENGINE") == "django.db.backends.sqlite3":
     if _database["NAME"] == ":memory:":
         _database["NAME"] = str(DATA_DIR / "reliant.sqlite3")
-    _database["CONN_MAX_AGE"] = None
+    _database["ENGINE"] = "reliant.lib.sqlite"
     _database["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",
         "timeout": 60,

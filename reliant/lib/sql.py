@@ -3,19 +3,16 @@
 Statements name their parameters as %(name)s, and join the caller's transaction if there is one.
 """
 
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from datetime import datetime
-from functools import cache
 from typing import Any
 
 import psycopg
 from django.conf import settings
 from django.db import connections, transaction
 
-from reliant.lib import prepared
-from reliant.lib.postgresql.pooling import borrow
+from reliant.lib.postgresql import statements as postgresql
+from reliant.lib.sqlite import statements as sqlite
 
 Row = tuple[Any, ...]
 
@@ -28,15 +25,8 @@ AMONG_IDS = (
     else "IN (SELECT value FROM json_each(%(ids)s))"
 )
 
-# SQLite's own wait is a sleep and a retry, under which a writer can starve. This one is a queue.
-sqlite_writer = threading.Lock()
-
-
-@cache
-def _pool() -> Any:
-    pool = connections["default"].pool  # type: ignore[attr-defined]
-    pool.open()
-    return pool
+sqlite_writer = sqlite.writer
+_driver = postgresql if POSTGRESQL else sqlite
 
 
 def connect() -> psycopg.Connection[Any]:
@@ -48,20 +38,9 @@ def connect() -> psycopg.Connection[Any]:
 
 def fetch(statement: str, params: Mapping[str, Any]) -> list[Row]:
     database = connections["default"]
-    if not POSTGRESQL:
-        adapt = database.ops.adapt_datetimefield_value
-        params = {k: adapt(v) if isinstance(v, datetime) else v for k, v in params.items()}
-        with database.cursor() as cursor:
-            rows: list[Row] = cursor.execute(statement, params).fetchall()
-            return rows
     with database.wrap_database_errors:
-        if database.connection is not None:
-            return prepared.execute(database.connection, statement, params)
-        borrowed = borrow(_pool())
-        try:
-            return prepared.execute(borrowed, statement, params)
-        finally:
-            _pool().putconn(borrowed)
+        rows: list[Row] = _driver.fetch(database, statement, params)
+    return rows
 
 
 @contextmanager
@@ -73,22 +52,29 @@ def atomic() -> Iterator[None]:
 
 
 def write(statements: Sequence[str], params: Mapping[str, Any]) -> list[Row]:
-    """Run the statements as one transaction, and return the rows of the last."""
-    if POSTGRESQL and len(statements) == 1:
-        return fetch(statements[0], params)
-    if connections["default"].in_atomic_block:
+    """Run the statements as one transaction, and return the rows of the last.
+
+    PostgreSQL is given just one, with the steps inside WITH, which SQLite does not allow.
+    """
+    if POSTGRESQL:
+        [statement] = statements
+        return fetch(statement, params)
+    database = connections["default"]
+    if database.in_atomic_block:
         return [fetch(statement, params) for statement in statements][-1]
-    with atomic():
-        return write(statements, params)
+    with database.wrap_database_errors:
+        return sqlite.transact(database, statements, params)
 
 
 def release_connection() -> None:
     """Hand the connection back to the pool before a long wait, such as a model call."""
-    if POSTGRESQL and (database := connections["default"]).connection is not None:
+    if (database := connections["default"]).connection is not None:
+        # Django would roll the transaction back, and say nothing.
+        database.validate_no_atomic_block()
         database.close()
 
 
 def drop_broken_connections() -> None:
     """After one failure, find the connections that died with no goodbye, as in a failover."""
     if POSTGRESQL:
-        _pool().check()
+        connections["default"].pool.check()  # type: ignore[attr-defined]

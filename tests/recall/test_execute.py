@@ -2,7 +2,6 @@ import pytest
 from django.db import connection
 
 from memory import context, index_cache
-from reliant.lib import sql
 from reliant.projects import keys
 from reliant.projects.models import ApiKey
 from schemas.models import Execution
@@ -115,7 +114,6 @@ def test_a_model_with_a_short_context_gets_less_of_both_and_keeps_the_best(api, 
     assert FACT in block(provider)
 
 
-@pytest.mark.skipif(not sql.POSTGRESQL, reason="only PostgreSQL has a pool to run out of")
 def test_no_connection_is_held_while_waiting_for_an_index(api, monkeypatch):
     bring(api, dated([FACT, *small_talk(20)]))
     # Counting a request takes a connection.

@@ -4,9 +4,10 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 import psycopg
-from django.db import connection
 
-from reliant.lib import prepared, sql
+from reliant.lib import sql
+from reliant.lib.postgresql import statements as prepared
+from reliant.lib.sqlite.pooling import Pool
 from reliant.projects import keys
 
 
@@ -37,9 +38,17 @@ def _recording():
         ):
             yield seen
         return
-    connection.ensure_connection()
-    connection.connection.set_trace_callback(seen.append)
+    borrow, borrowed = Pool.borrow, []
+
+    def watch(connection):
+        connection.set_trace_callback(seen.append)
+        borrowed.append(connection)
+        return connection
+
+    sql.release_connection()
     try:
-        yield seen
+        with patch.object(Pool, "borrow", lambda *arguments: watch(borrow(*arguments))):
+            yield seen
     finally:
-        connection.connection.set_trace_callback(None)
+        for connection in borrowed:
+            connection.set_trace_callback(None)

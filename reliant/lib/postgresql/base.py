@@ -10,5 +10,4 @@ class DatabaseWrapper(base.DatabaseWrapper):
         # Django connects without the pool to create a database.
         if self.pool is None:
             return super().get_new_connection(conn_params)
-        self.pool.open()
         return borrow(self.pool)

@@ -17,6 +17,8 @@ def borrow(pool: ConnectionPool[Any]) -> psycopg.Connection[Any]:
     Otherwise a restart would fail the calls that were waiting for a model meanwhile, with the
     database already back. Django's own CONN_HEALTH_CHECKS costs a round trip each time.
     """
+    if pool.closed:
+        pool.open()
     try:
         while not _is_alive(connection := pool.getconn()):
             pool.putconn(connection)

@@ -14,6 +14,8 @@ from django.conf import settings
 from psycopg import errors, pq
 from psycopg.adapt import PyFormat, Transformer
 
+from reliant.lib.postgresql.pooling import borrow
+
 _PLACEHOLDER = re.compile(r"%\((\w+)\)s")
 _SUCCEEDED = (pq.ExecStatus.COMMAND_OK, pq.ExecStatus.TUPLES_OK)
 
@@ -32,6 +34,17 @@ class _Session:
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self.transformer = Transformer(connection)
         self.names: dict[tuple[str, object], bytes] = {}
+
+
+def fetch(database: Any, statement: str, params: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+    if database.connection is not None:
+        return execute(database.connection, statement, params)
+    pool = database.pool
+    connection = borrow(pool)
+    try:
+        return execute(connection, statement, params)
+    finally:
+        pool.putconn(connection)
 
 
 def execute(

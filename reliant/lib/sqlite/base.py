@@ -1,0 +1,24 @@
+from typing import Any
+from weakref import WeakSet
+
+from django.db.backends.sqlite3 import base
+
+from reliant.lib.sqlite.pooling import pool
+
+
+class DatabaseWrapper(base.DatabaseWrapper):
+    def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        self._cursors: WeakSet[Any] = WeakSet()
+        return pool.borrow(self)
+
+    def create_cursor(self, name: Any = None) -> Any:
+        cursor = super().create_cursor(name)
+        self._cursors.add(cursor)
+        return cursor
+
+    def _close(self) -> None:
+        with self.wrap_database_errors:
+            # A half-read cursor would show the next borrower the database as it was.
+            for cursor in list(self._cursors):
+                cursor.close()
+            pool.give_back(self.connection)
