@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from benchmarks import stacks
 from benchmarks.harness.load import Load, run_load
@@ -24,6 +24,10 @@ OTHER_CONNECTIONS = """
 """
 
 
+def _connections_to(database_url: str) -> int:
+    return int(query_value(database_url, OTHER_CONNECTIONS)) if database_url else 0
+
+
 class Scale:
     def __init__(self, options: argparse.Namespace, postgres: Postgres, provider: Provider) -> None:
         self.options = options
@@ -33,22 +37,32 @@ class Scale:
 
     def in_flight(self) -> None:
         callers, delay = self.options.in_flight, self.options.delay
-        burst, burst_load = self.slow_model("Burst", callers, spread=0)
-        steady, steady_load = self.slow_model("Steady", callers * self.options.calls_each, delay)
-        rows = [[label, burst[label], steady[label]] for label in burst]
-        print_table(f"{callers:,} callers and a {delay:g} s model", ["", "Burst", "Steady"], rows)
-        burst_load.require_success()
-        steady_load.require_success()
+        steady = callers * self.options.calls_each
+        # With background work's own connections, this makes 10 in all.
+        small_pool = {"RELIANT_DATABASE_CONNECTIONS": "5"}
+        cases = {
+            "Burst": (self.seeded("Burst", callers, WINDOW), callers, 0),
+            "Steady": (self.seeded("Steady", callers, WINDOW), steady, delay),
+            "Pool of 5": (self.seeded("Pool of 5", callers, WINDOW, **small_pool), steady, delay),
+            "SQLite": (self.on_sqlite(callers), steady, delay),
+        }
+        columns, loads = zip(*(self.slow_model(*case) for case in cases.values()), strict=True)
+        rows = [[label, *(column[label] for column in columns)] for label in columns[0]]
+        print_table(f"{callers:,} callers and a {delay:g} s model", ["", *cases], rows)
+        for load in loads:
+            load.require_success()
 
-    def slow_model(self, name: str, calls: int, spread: float) -> tuple[dict[str, str], Load]:
+    def slow_model(
+        self, server: AbstractContextManager[tuple[Traffic, str]], calls: int, spread: float
+    ) -> tuple[dict[str, str], Load]:
         callers, delay = self.options.in_flight, self.options.delay
-        with self.seeded(name, callers, WINDOW) as (traffic, database_url):
+        with server as (traffic, database_url):
             pid = traffic.stack.pid
             self.provider.script(REPLY, delay)
             cpu_before = cpu_seconds(pid)
             with (
                 sampling(lambda: resident_bytes(pid)) as memory,
-                sampling(lambda: query_value(database_url, OTHER_CONNECTIONS), 1) as connections,
+                sampling(lambda: _connections_to(database_url), 1) as connections,
             ):
                 load = run_load(traffic.call, calls=calls, callers=callers, spread=spread)
             cpu = cpu_seconds(pid) - cpu_before
@@ -72,7 +86,7 @@ class Scale:
             "p99 calling the provider directly": against_model(direct.percentile(99)),
             "Server CPU per call, ms": f"{1000 * cpu / calls:.2f}",
             "Peak memory, MB": f"{max(memory) / 1e6:.0f}",
-            "Peak database connections": f"{max(connections):.0f}",
+            "Peak database connections": f"{max(connections) or '-'}",
         }
         return figures, load
 
@@ -98,12 +112,24 @@ class Scale:
         print_comparison(f"Per call, {callers} at a time", results)
 
     @contextmanager
-    def seeded(self, name: str, users: int, turns_each: int) -> Iterator[tuple[Traffic, str]]:
+    def on_sqlite(self, users: int) -> Iterator[tuple[Traffic, str]]:
+        progress("Filling threads: SQLite")
+        with stacks.reliant("SQLite", self.provider) as stack:
+            traffic = Traffic(stack, self.provider, range(users))
+            traffic.send(WINDOW * users, self.options.callers)
+            yield traffic, ""
+            check_stored(stack, traffic.acknowledged)
+
+    @contextmanager
+    def seeded(
+        self, name: str, users: int, turns_each: int, **environment: str
+    ) -> Iterator[tuple[Traffic, str]]:
         """A warm server on a database of its own, and traffic from users spread across it."""
         progress(f"Seeding: {name}")
         self.databases += 1
         database_url = self.postgres.create_database(f"reliant_{self.databases}")
-        with stacks.reliant(name, self.provider, database_url, self.postgres.pid) as stack:
+        server = stacks.reliant(name, self.provider, database_url, self.postgres.pid, **environment)
+        with server as stack:
             # User 0 warms the server up, and leaves the rows that the seeded ones are copied from.
             warm_up = Traffic(stack, self.provider, [0])
             warm_up.send(calls=2 * WINDOW, callers=1)
@@ -138,7 +164,7 @@ def main() -> None:
     if min(options.few_turns, options.many_turns) < WINDOW * options.callers:
         parser.error(f"each database needs at least {WINDOW} turns for each of the --callers")
 
-    print(f"{machine()}. One process, on PostgreSQL.")
+    print(f"{machine()}. One process, on PostgreSQL unless it says SQLite.")
     with start_postgres() as postgres, start_provider(REPLY) as provider:
         scale = Scale(options, postgres, provider)
         for name in options.only:

@@ -31,9 +31,13 @@ class Stack:
 
 @contextmanager
 def reliant(
-    name: str, provider: Provider, database_url: str | None = None, database_pid: int | None = None
+    name: str,
+    provider: Provider,
+    database_url: str | None = None,
+    database_pid: int | None = None,
+    **environment: str,
 ) -> Iterator[Stack]:
-    with start_reliant(provider, database_url) as server:
+    with start_reliant(provider, database_url, **environment) as server:
         schema = {"name": "Contact", "slug": "contact", "definition": SCHEMA}
         settings = {"memory_enabled": True, "system_prompt": SYSTEM_PROMPT}
         schema_id = server.request("POST", "/schemas", schema | settings)["id"]

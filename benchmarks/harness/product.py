@@ -41,12 +41,15 @@ class Reliant:
 
 
 @contextmanager
-def start_reliant(provider: Provider, database_url: str | None) -> Iterator[Reliant]:
+def start_reliant(
+    provider: Provider, database_url: str | None, **settings: str
+) -> Iterator[Reliant]:
     """Serve one new project, `benchmark`. With no database URL, Reliant uses its own SQLite."""
     with scratch_folder() as folder:
         env = clean_environment(
             RELIANT_DATA_DIR=str(folder), RELIANT_ENV_FILE=os.devnull, **provider.settings
         )
+        env |= settings
         if database_url:
             env["DATABASE_URL"] = database_url
         _manage(env, "migrate")

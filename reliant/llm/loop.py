@@ -2,16 +2,12 @@
 
 import asyncio
 import os
-import sys
 import threading
 from collections.abc import Coroutine
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-if sys.platform == "win32":
-    from asyncio import new_event_loop
-else:
-    from uvloop import new_event_loop
+import uvloop
 
 T = TypeVar("T")
 
@@ -27,7 +23,7 @@ def _loop() -> asyncio.AbstractEventLoop:
     if process not in _loops:
         with _starting:
             if process not in _loops:
-                loop = new_event_loop()
+                loop = uvloop.new_event_loop()
                 threading.Thread(target=loop.run_forever, name="providers", daemon=True).start()
                 _loops[process] = loop
     return _loops[process]
