@@ -6,6 +6,7 @@ from rest_framework import serializers
 from reliant import llm
 from reliant.projects.fields import AnyJSON, Boolean, Integer, Number, OwnId, Text, Timestamp
 from reliant.projects.paging import PageQuery, PaginationSerializer
+from reliant.projects.quick import QuickSerializer
 from schemas import log
 from schemas.models import Execution, Status
 
@@ -130,7 +131,7 @@ class ExecutionQuery(PageQuery):
         return status.upper()
 
 
-class AttemptSerializer(serializers.Serializer[Any]):
+class AttemptSerializer(QuickSerializer):
     attempt = serializers.IntegerField()
     provider = serializers.CharField()
     model = serializers.CharField()
@@ -144,13 +145,13 @@ class AttemptSerializer(serializers.Serializer[Any]):
     quality_score = serializers.FloatField(allow_null=True)
 
 
-class MemoryShownSerializer(serializers.Serializer[Any]):
+class MemoryShownSerializer(QuickSerializer):
     injected = serializers.ListField(child=serializers.CharField(), help_text="The window's turns.")
     recalled = serializers.ListField(child=serializers.CharField(), help_text="Older turns shown.")
     omitted = serializers.IntegerField()
 
 
-class ExecutionSerializer(serializers.Serializer[Any]):
+class ExecutionSerializer(QuickSerializer):
     """The prompt, the output and the errors are null once the content has been cleared."""
 
     id = serializers.CharField()

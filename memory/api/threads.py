@@ -13,6 +13,7 @@ from reliant.projects.errors import NotFound
 from reliant.projects.fields import AnyJSON, Identifier, Timestamp, present, validated
 from reliant.projects.paging import PageQuery, PaginationSerializer, paginate
 from reliant.projects.people import find_person
+from reliant.projects.quick import QuickSerializer
 from schemas.serializers import TextOrNull
 from schemas.versions import versions_named
 
@@ -23,7 +24,7 @@ class ThreadQuery(PageQuery):
     schema_id = Identifier(required=False, help_text="Any version's id, or the slug.")
 
 
-class ThreadSerializer(serializers.Serializer[Any]):
+class ThreadSerializer(QuickSerializer):
     conversation_id = serializers.CharField(source="id")
     schema_id = serializers.CharField(source="schema.latest.public_id")
     schema_slug = serializers.CharField(source="schema.slug")
@@ -39,7 +40,7 @@ class ThreadList(serializers.Serializer[Any]):
     pagination = PaginationSerializer()
 
 
-class TurnSerializer(serializers.Serializer[Any]):
+class TurnSerializer(QuickSerializer):
     turn_id = serializers.CharField(source="id")
     input = serializers.CharField()
     output = AnyJSON(source="output_value", allow_null=True)

@@ -10,6 +10,8 @@ from django.db.models import QuerySet
 from reliant.lib import sql
 
 ROWS = 500
+# Rows read at once, where each can be as large as a request.
+PAGE = 100
 
 # A writer in another process polls SQLite's lock at most 25 ms apart during its first 100 ms.
 _HOLD_SECONDS = 0.05
@@ -52,13 +54,18 @@ def page_after(rows: QuerySet[Any, Any], date: str, cursor: Cursor | None, size:
     return page
 
 
-def read_in_pages(rows: QuerySet[Any], date: str = "created_at") -> Iterator[Any]:
-    """Every row, oldest first. No snapshot or connection is held while the caller uses one."""
-    size, cursor = 100, None
-    while True:
-        page = page_after(rows, date, cursor, size)
+def pages(rows: QuerySet[Any], date: str = "created_at", size: int = PAGE) -> Iterator[list[Any]]:
+    """Every row, oldest first. No snapshot or connection is held while the caller uses a page."""
+    # The row after a page tells whether there is another, and whether their dates can be equal.
+    found = page_after(rows, date, None, size + 1)
+    while found:
         sql.release_connection()
-        yield from page
-        if len(page) < size:
+        yield found[:size]
+        if len(found) <= size:
             return
-        cursor = getattr(page[-1], date), page[-1].pk
+        last, moment = found[size - 1], getattr(found[size - 1], date)
+        if getattr(found[size], date) == moment:
+            found = page_after(rows, date, (moment, last.pk), size + 1)
+        else:
+            found = page_after(rows.filter(**{f"{date}__gt": moment}), date, None, size + 1)
+    sql.release_connection()

@@ -4,18 +4,23 @@ It is read a page at a time with no transaction, so a slow download holds up nei
 erasure. If the person is erased meanwhile, it breaks off and its receipt stays incomplete.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 from django.db.models import Prefetch, QuerySet
 from django.utils import timezone
 
 from memory.api.threads import ThreadSerializer, TurnSerializer
-from pals.models import MemoryTag, StoreSource, TagSource
-from reliant.lib import jsontext, sql
+from memory.models import Turn
+from pals.models import MemoryTag, Message, StoreSource, TagSource
+from reliant.lib import sql
 from reliant.privacy import export_shapes as shapes
-from reliant.privacy.batches import read_in_pages
+from reliant.privacy import json_stream
+from reliant.privacy.batches import PAGE, pages
+from reliant.privacy.deleted_text import deleted_memories
 from reliant.privacy.holdings import all_counts, rows_of
 from reliant.privacy.models import Action, Receipt
 from reliant.privacy.receipts import Actor, open_receipt, receipts_for
@@ -24,9 +29,12 @@ from reliant.privacy.subjects import Subject, find_subject
 from reliant.projects.errors import Conflict
 from reliant.projects.fields import present
 from reliant.projects.models import EndUser
+from schemas.models import SchemaVersion
 from schemas.serializers import ExecutionSerializer
 
-_CHUNK_CHARS = 64 * 1024
+_CHUNK_CHARS = 256 * 1024
+# A turn is cut to 4,000 characters, so many more fit in a page.
+_TURNS_A_PAGE = 1000
 
 
 class Export(NamedTuple):
@@ -46,23 +54,6 @@ def export_person(project_id: int, identifier: str, actor: Actor) -> Export:
     return Export(receipt, _Document(subject, identifier, receipt).chunks())
 
 
-def _json(value: Any) -> Iterator[str]:
-    """JSON in pieces. An iterator is written as an array, an item to a line, as it is consumed."""
-    if isinstance(value, Iterator):
-        yield "["
-        for index, item in enumerate(value):
-            yield ",\n" if index else "\n"
-            yield from _json(item)
-        yield "]"
-    elif isinstance(value, dict) and any(isinstance(each, Iterator) for each in value.values()):
-        for index, (key, member) in enumerate(value.items()):
-            yield f"{',' if index else '{'}{jsontext.dumps(key)}:"
-            yield from _json(member)
-        yield "}"
-    else:
-        yield jsontext.dumps(value)
-
-
 class _Document:
     def __init__(self, subject: Subject, identifier: str, receipt: Receipt) -> None:
         self.subject, self.identifier, self.receipt = subject, identifier, receipt
@@ -71,7 +62,7 @@ class _Document:
     def chunks(self) -> Iterator[bytes]:
         pieces: list[str] = []
         size = 0
-        for piece in _json(self._sections()):
+        for piece in json_stream.pieces(self._sections()):
             if size >= _CHUNK_CHARS:
                 self._check_not_erased()
                 yield "".join(pieces).encode()
@@ -87,21 +78,45 @@ class _Document:
 
     def _check_not_erased(self) -> None:
         subject = self.subject
-        row = EndUser.objects.filter(pk=subject.person_id, erased_at=None)
-        tags = MemoryTag.objects.filter(pk__in=subject.named_tags, owner__erased_at=None)
-        still_there = row.exists() or tags.exists()
+        still_there = (
+            EndUser.objects.filter(pk=subject.person_id, erased_at=None).exists()
+            or MemoryTag.objects.filter(pk__in=subject.named_tags, owner__erased_at=None).exists()
+        )
         sql.release_connection()
         if not still_there:
             raise Conflict("The person was erased during the export, so it is incomplete.")
 
-    def _read(self, name: str, rows: QuerySet[Any], date: str = "created_at") -> Iterator[Any]:
-        for row in read_in_pages(rows, date):
-            self.counts[name] += 1
-            yield row
+    def _read(
+        self, name: str, rows: QuerySet[Any], date: str = "created_at", size: int = PAGE
+    ) -> Iterator[Any]:
+        for page in pages(rows, date, size):
+            self.counts[name] += len(page)
+            yield from page
 
     def _held(self, name: str, *related: Any) -> Iterator[Any]:
         for rows in rows_of(name, self.subject):
             yield from self._read(name, rows.prefetch_related(*related))
+
+    def _with_lines(
+        self,
+        chats: Iterable[tuple[Any, int]],
+        name: str,
+        lines: QuerySet[Any],
+        link: str,
+        size: int,
+    ) -> Iterator[tuple[Any, Iterable[Any]]]:
+        """Each thread or conversation with its turns or messages. Short ones share a query."""
+        for group in _fitting(chats, size):
+            if len(group) == 1:
+                yield group[0], self._read(name, lines.filter(**{link: group[0].pk}), size=size)
+                continue
+            of_group = lines.filter(**{f"{link}__in": [chat.pk for chat in group]})
+            found = defaultdict(list)
+            for line in of_group.order_by(link, "created_at", "pk"):
+                found[getattr(line, link)].append(line)
+                self.counts[name] += 1
+            sql.release_connection()
+            yield from ((chat, found[chat.pk]) for chat in group)
 
     def _their_sources(self, source: type[StoreSource | TagSource]) -> Any:
         """Someone else may have said the same, and those words are not for this person to see."""
@@ -123,24 +138,43 @@ class _Document:
         return {
             **present(shapes.Heading, heading),
             "threads": self._threads(),
-            "executions": _each(ExecutionSerializer, self._held("executions", "version__schema")),
+            "executions": _each(ExecutionSerializer, self._executions()),
             "conversations": self._conversations(),
             "stores": self._stores(),
             "tags": self._tags(),
             "shared_tag_memories": _each(shapes.SharedMemory, shared),
+            "deleted_memories": _each(shapes.DeletedMemory, deleted_memories(subject)),
             "callbacks": _each(shapes.Callback, self._held("callbacks")),
             "stored_replies": _each(shapes.StoredReply, self._held("stored_replies")),
-            "earlier_receipts": _each(ReceiptSummary, read_in_pages(receipts)),
+            "earlier_receipts": _each(ReceiptSummary, chain.from_iterable(pages(receipts))),
         }
 
     def _threads(self) -> Iterator[dict[str, Any]]:
-        for thread in self._held("threads", "end_user", "schema__latest"):
-            turns = _each(TurnSerializer, self._read("turns", thread.turns.all()))
-            yield {**present(ThreadSerializer, thread), "turns": turns}
+        threads = self._held("threads", "end_user", "schema__latest")
+        sized = ((thread, thread.turn_count) for thread in threads)
+        for thread, turns in self._with_lines(
+            sized, "turns", Turn.objects.all(), "thread_id", _TURNS_A_PAGE
+        ):
+            yield {**present(ThreadSerializer, thread), "turns": _each(TurnSerializer, turns)}
+
+    def _executions(self) -> Iterator[Any]:
+        @cache
+        def version(pk: str) -> SchemaVersion:
+            found = SchemaVersion.objects.select_related("schema").get(pk=pk)
+            sql.release_connection()
+            return found
+
+        for execution in self._held("executions"):
+            execution.version = version(execution.version_id)
+            yield execution
 
     def _conversations(self) -> Iterator[dict[str, Any]]:
-        for conversation in self._held("conversations", "pal", "tags", "learnings"):
-            messages = _each(shapes.Message, self._read("messages", conversation.messages.all()))
+        conversations = self._held("conversations", "pal", "tags", "learnings")
+        sized = ((conversation, conversation.message_count) for conversation in conversations)
+        for conversation, lines in self._with_lines(
+            sized, "messages", Message.objects.all(), "conversation_id", PAGE
+        ):
+            messages = _each(shapes.Message, lines)
             yield {**present(shapes.Conversation, conversation), "messages": messages}
 
     def _stores(self) -> Iterator[dict[str, Any]]:
@@ -157,6 +191,20 @@ class _Document:
             rows = tag.facts.prefetch_related("migrations__pal", self._their_sources(TagSource))
             memories = _each(shapes.TagMemory, self._read("tag_memories", rows, "said_at"))
             yield {**present(shapes.Tag, tag), "memories": memories}
+
+
+def _fitting(sized: Iterable[tuple[Any, int]], limit: int) -> Iterator[list[Any]]:
+    """Neighbours whose sizes add up to no more than the limit. One that is larger goes alone."""
+    group: list[Any] = []
+    total = 0
+    for item, size in sized:
+        if group and (total + size > limit or len(group) == PAGE):
+            yield group
+            group, total = [], 0
+        group.append(item)
+        total += size
+    if group:
+        yield group
 
 
 def _each(serializer: Any, rows: Iterable[Any]) -> Iterator[dict[str, Any]]:

@@ -5,6 +5,7 @@ from typing import Any
 from rest_framework import serializers
 
 from reliant.projects.fields import AnyJSON, Timestamp
+from reliant.projects.quick import QuickSerializer
 
 
 class Heading(serializers.Serializer[Any]):
@@ -34,21 +35,21 @@ class Conversation(serializers.Serializer[Any]):
     hidden_at = Timestamp(allow_null=True)
 
 
-class Message(serializers.Serializer[Any]):
+class Message(QuickSerializer):
     message_id = serializers.CharField(source="id")
     role = serializers.CharField()
     content = serializers.CharField()
     created_at = Timestamp()
 
 
-class Source(serializers.Serializer[Any]):
+class Source(QuickSerializer):
     conversation_id = serializers.CharField()
     message_id = serializers.CharField(allow_null=True)
     quote = serializers.CharField()
     said_at = Timestamp()
 
 
-class Fact(serializers.Serializer[Any]):
+class Fact(QuickSerializer):
     memory_id = serializers.CharField(source="public_id")
     memory = serializers.CharField(source="text")
     topic = serializers.CharField()
@@ -73,7 +74,7 @@ class SharedMemory(TagMemory):
     tag = serializers.CharField(source="bucket.name")
 
 
-class Pin(serializers.Serializer[Any]):
+class Pin(QuickSerializer):
     memory_id = serializers.CharField(source="id")
     memory = serializers.CharField(source="text")
     created_at = Timestamp()
@@ -92,7 +93,15 @@ class Tag(serializers.Serializer[Any]):
     created_at = Timestamp()
 
 
-class Callback(serializers.Serializer[Any]):
+class DeletedMemory(serializers.Serializer[Any]):
+    """Deleted or reworded, and kept until learning is done so that it is not learned again."""
+
+    memory = serializers.CharField()
+    store_id = serializers.CharField(allow_null=True)
+    tag = serializers.CharField(allow_null=True)
+
+
+class Callback(QuickSerializer):
     conversation_id = serializers.CharField(allow_null=True)
     event = serializers.CharField()
     url = serializers.CharField()
@@ -101,7 +110,7 @@ class Callback(serializers.Serializer[Any]):
     created_at = Timestamp()
 
 
-class StoredReply(serializers.Serializer[Any]):
+class StoredReply(QuickSerializer):
     conversation_id = serializers.CharField(allow_null=True)
     reply = AnyJSON(allow_null=True)
     created_at = Timestamp()

@@ -25,6 +25,7 @@ from pals.models import (
 )
 from reliant.idempotency import replies
 from reliant.idempotency.models import IdempotencyKey
+from reliant.privacy import deleted_text
 from reliant.privacy.batches import ROWS
 from reliant.privacy.subjects import Subject
 from reliant.webhooks.models import Delivery
@@ -127,6 +128,11 @@ def _delete_buckets(buckets: Rows) -> None:
     buckets.delete()
 
 
+def _delete_conversations(conversations: Rows) -> None:
+    deleted_text.drop_from_tags(conversations)
+    conversations.delete()
+
+
 def _said_in_shared_tags(subject: Subject) -> QuerySet[TagMemory]:
     return TagMemory.objects.filter(speaker=subject.person_id).exclude(bucket__in=subject.tag_ids())
 
@@ -221,6 +227,7 @@ HOLDINGS = (
                 ).order_by("conversation", "created_at"),
             ),
         ),
+        _delete_conversations,
     ),
     Holding(
         "threads",

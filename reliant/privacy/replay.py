@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 from typing import Any, BinaryIO
 
 from django.db.models import QuerySet
@@ -14,7 +15,7 @@ from rest_framework import serializers
 from pals.models import MemoryTag, Pal
 from pals.ownership import splits
 from reliant.lib import jsonlines, jsontext, sql
-from reliant.privacy.batches import ROWS, read_in_pages
+from reliant.privacy.batches import ROWS, pages
 from reliant.privacy.erasure import erase_person, finish_erasure
 from reliant.privacy.models import Action, ActorKind, Receipt
 from reliant.privacy.receipts import Actor, key_id, subject_hash
@@ -23,6 +24,7 @@ from reliant.privacy.subjects import find_subject
 from reliant.projects.errors import Invalid, NotFound, Refusal
 from reliant.projects.fields import Text, Timestamp, present, validated
 from reliant.projects.models import EndUser, Project
+from reliant.projects.quick import QuickSerializer
 
 
 class Moment(Timestamp):
@@ -42,7 +44,7 @@ class Hex(serializers.RegexField):
         return super().to_internal_value(data).lower()
 
 
-class ReceiptLine(serializers.Serializer[Any]):
+class ReceiptLine(QuickSerializer):
     """A line of the file. It holds no id of a person and no name of a tag."""
 
     receipt_id = serializers.RegexField(r"^r[0-9a-f]{27}$", source="id")
@@ -60,9 +62,16 @@ class ReceiptLine(serializers.Serializer[Any]):
 
 def export_receipts(receipts: QuerySet[Receipt]) -> Iterator[bytes]:
     """JSON Lines, oldest first."""
-    for receipt in read_in_pages(receipts.select_related("project")):
-        line = {**vars(receipt), "project": receipt.project.name, "key_id": key_id(receipt.project)}
-        yield f"{jsontext.dumps(present(ReceiptLine, line))}\n".encode()
+
+    @cache
+    def of_project(project_id: int) -> dict[str, str]:
+        project = Project.objects.get(pk=project_id)
+        sql.release_connection()
+        return {"project": project.name, "key_id": key_id(project)}
+
+    for page in pages(receipts, size=ROWS):
+        lines = (present(ReceiptLine, vars(each) | of_project(each.project_id)) for each in page)
+        yield "".join(f"{jsontext.dumps(line)}\n" for line in lines).encode()
 
 
 @dataclass

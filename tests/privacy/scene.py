@@ -11,6 +11,8 @@ from uuid import uuid4
 from django.conf import settings
 from django.db import connection
 
+from pals import facts
+from pals.models import StoreFact
 from reliant.lib import sql
 from tests.support.jobs import run_jobs
 from tests.support.provider import Reply
@@ -127,23 +129,16 @@ class Scene:
         self.converse(said["unnamed"], memory_stores=[f"{person}-{PAL}", "class"], learn=learn)
         self.converse(said["shared"], memory_stores=["class"], end_user_id=person, learn=learn)
         self.converse(said["open"], participant_tags=[person], end=False)
+        # The conversation that is still open keeps the text of a fact that is deleted now.
+        fact = StoreFact.objects.get(text=said["chat"])
+        facts.delete_fact(facts.correct_fact(fact, said["deleted"]))
         return person
 
 
 PLACES = (
     *("prompt", "unremembered", "rejected", "error", "idempotent", "batch", "import", "pin"),
-    *(
-        "fact",
-        "name",
-        "context",
-        "greeting",
-        "chat",
-        "hidden",
-        "added",
-        "unnamed",
-        "shared",
-        "open",
-    ),
+    *("fact", "name", "context", "greeting", "chat", "hidden", "added", "unnamed", "shared"),
+    *("open", "deleted"),
 )
 
 

@@ -3,14 +3,15 @@ from datetime import UTC, datetime
 
 import pytest
 
-from pals.models import MemoryTag
+from pals.facts import delete_fact
+from pals.models import MemoryTag, TagMemory
 from pals.ownership import give_whole_tags
 from reliant.privacy import export
 from reliant.privacy.models import Receipt
 from reliant.privacy.receipts import Actor
 from reliant.projects.errors import Conflict
 from reliant.projects.people import ensure_person
-from tests.privacy.scene import PLACES, files_holding
+from tests.privacy.scene import PLACES, files_holding, tables_holding
 
 SAM = Actor.staff("sam")
 
@@ -56,6 +57,41 @@ def test_turns_come_once_each_and_in_order_across_pages_and_equal_dates(scene):
     [thread] = scene.export("anna")["threads"]
 
     assert [turn["input"] for turn in thread["turns"]] == [f"Long ago {n}" for n in range(300)]
+
+
+def test_short_and_long_threads_and_conversations_each_keep_their_own_lines(scene, monkeypatch):
+    monkeypatch.setattr(export, "_TURNS_A_PAGE", 4)
+    monkeypatch.setattr(export, "PAGE", 6)
+    lengths = [1, 2, 9, 1, 4, 2, 2]
+    for number, length in enumerate(lengths):
+        scene.import_turns("anna", *[None] * length, text=f"T{number}", external_id=number)
+        lines = [f"T{number} {n}" for n in range(length)]
+        scene.converse(*lines, end_user_id="anna", end=False)
+
+    document = scene.export("anna")
+
+    said = [[f"T{number} {n}" for n in range(length)] for number, length in enumerate(lengths)]
+    assert [[turn["input"] for turn in each["turns"]] for each in document["threads"]] == said
+    assert [
+        [message["content"] for message in each["messages"][::2]]
+        for each in document["conversations"]
+    ] == said
+    counts = Receipt.objects.get().counts
+    assert (counts["turns"], counts["messages"]) == (21, 42)
+
+
+def test_deleted_text_that_another_persons_learning_keeps_is_exported_and_erased(scene, word):
+    scene.converse("I ski", memory_stores=["notes"], end_user_id="bo", end=False)
+    give_whole_tags({MemoryTag.objects.get(): ensure_person(scene.project.pk, "anna")})
+    scene.converse(f"My badge is {word}", memory_stores=["notes"], end_user_id="anna")
+    delete_fact(TagMemory.objects.get())
+    scene.converse("I row", memory_stores=["notes"], end_user_id="cy", end=False)
+
+    kept = {"memory": f"My badge is {word}", "store_id": None, "tag": "notes"}
+    assert scene.export("anna")["deleted_memories"] == [kept]
+    assert word not in json.dumps(scene.export("bo"))
+    scene.erase("anna")
+    assert tables_holding(word) == set()
 
 
 def test_awkward_text_survives(scene):

@@ -1,12 +1,14 @@
 """Every table is either erased and exported, or holds nothing personal for a stated reason."""
 
+import re
+
 from django.apps import apps
 
 from pals.models import MemoryStore, MigratedMemory, TagMemory
 from reliant.idempotency.models import IdempotencyKey
 from reliant.privacy.models import Receipt
 from reliant.projects.models import EndUser
-from tests.privacy.scene import all_rows, tables_holding
+from tests.privacy.scene import PLACES, all_rows, tables_holding
 from tests.support.statements import statements
 
 # Emptied by erasing the only person, and read by their export.
@@ -110,6 +112,16 @@ def test_export_reads_every_personal_table(scene, word, receiver):
         scene.export(person)
 
     assert {table for table in PERSONAL if not any(f'"{table}"' in each for each in seen)} == set()
+
+
+def test_every_word_that_is_stored_about_a_person_is_in_their_export(scene, word, receiver):
+    person = plant_everywhere(scene, word, receiver)
+    marked = re.compile(rf"{word}[a-z-]+")
+
+    stored = set(marked.findall(repr(all_rows())))
+
+    assert len(stored) >= len(PLACES)
+    assert stored - set(marked.findall(repr(scene.export(person)))) == set()
 
 
 def test_erase_empties_every_personal_table(scene, word, receiver):

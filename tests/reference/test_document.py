@@ -6,6 +6,8 @@ from drf_spectacular.drainage import GENERATOR_STATS
 from drf_spectacular.validation import validate_schema
 from jsonschema import Draft202012Validator
 
+from pals.facts import correct_fact
+from pals.models import StoreFact
 from reliant.projects.keys import create_key
 from reliant.reference.document import build
 from tests.reference.loopback import aimed_at
@@ -104,7 +106,11 @@ def test_every_route_accepts_its_examples_and_replies_as_described(
 def test_an_export_with_something_in_every_part_is_as_described(document, provider, receiver):
     [route] = [each for each in ROUTES if each.name == "export_person"]
 
-    response = World(provider, receiver).api.post(route.path, json={"end_user_id": PERSON})
+    api = World(provider, receiver).api
+    # An open conversation keeps the earlier wording.
+    correct_fact(StoreFact.objects.get(), "Lives in Gent")
+
+    response = api.post(route.path, json={"end_user_id": PERSON})
 
     assert all(response.json().values())
     check_reply(document, route, response)

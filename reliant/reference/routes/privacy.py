@@ -36,6 +36,7 @@ class Export(shapes.Heading):
     stores = ExportedStore(many=True)
     tags = ExportedTag(many=True)
     shared_tag_memories = shapes.SharedMemory(many=True)
+    deleted_memories = shapes.DeletedMemory(many=True)
     callbacks = shapes.Callback(many=True)
     stored_replies = shapes.StoredReply(many=True)
     earlier_receipts = ReceiptSummary(many=True)
