@@ -23,6 +23,13 @@ STACKS: dict[str, Callable[[Provider, Postgres], AbstractContextManager[stacks.S
         "LangGraph", "langgraph_postgres", "checkpoints", provider, postgres
     ),
     "litellm": lambda provider, _: stacks.litellm_proxy(provider),
+    "every-core": lambda provider, postgres: stacks.reliant(
+        "Reliant, not kept on one core",
+        provider,
+        postgres.create_database("every_core"),
+        postgres.pid,
+        RELIANT_ONE_CORE="false",
+    ),
     "sqlite": lambda provider, _: stacks.reliant("Reliant on SQLite", provider),
 }
 PEERS = [name for name in STACKS if name != "reliant"]

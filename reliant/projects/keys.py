@@ -6,7 +6,6 @@ from time import monotonic, sleep, time
 from typing import Any, NamedTuple
 
 from django.db import transaction
-from django.db.models import Case, F, Q, When
 from django.utils import timezone
 
 from reliant.lib import sql
@@ -17,6 +16,14 @@ from reliant.projects.models import ApiKey, Project
 _FIND_KEY = """
 SELECT id, project_id, can_manage, rate_limit FROM projects_apikey
 WHERE digest = %(digest)s AND revoked_at IS NULL
+"""
+# The minute never goes back, or a server whose clock is behind would start the count again.
+_COUNT_REQUEST = """
+UPDATE projects_apikey
+SET rate_count = CASE WHEN rate_minute < %(minute)s THEN 1 ELSE rate_count + 1 END,
+    rate_minute = CASE WHEN rate_minute < %(minute)s THEN %(minute)s ELSE rate_minute END
+WHERE id = %(key)s AND (rate_minute < %(minute)s OR rate_limit IS NULL OR rate_count < rate_limit)
+RETURNING id
 """
 
 # A process trusts what it read of a key for this long. Whatever changes a key waits as long before
@@ -109,13 +116,7 @@ def find_caller(secret: str) -> Caller | None:
 
 def count_against_rate_limit(caller: Caller) -> None:
     minute, second = divmod(int(time()), 60)
-    same_minute = Q(rate_minute__gte=minute)
-    has_room = ApiKey.objects.filter(
-        ~same_minute | Q(rate_count__lt=F("rate_limit")), pk=caller.key_id
-    )
-    if not has_room.update(
-        rate_count=Case(When(same_minute, then=F("rate_count") + 1), default=1), rate_minute=minute
-    ):
+    if not sql.write([_COUNT_REQUEST], {"key": caller.key_id, "minute": minute}):
         raise Refusal(
             f"This key is limited to {caller.rate_limit} requests a minute.",
             error="Too Many Requests",

@@ -2,8 +2,6 @@ import pytest
 from django.db import connection
 
 from memory import context, index_cache
-from reliant.projects import keys
-from reliant.projects.models import ApiKey
 from schemas.models import Execution
 from tests.recall.notes import ANA, NOTE, bring, dated, small_talk
 from tests.support.provider import Reply
@@ -116,8 +114,6 @@ def test_a_model_with_a_short_context_gets_less_of_both_and_keeps_the_best(api, 
 
 def test_no_connection_is_held_while_waiting_for_an_index(api, monkeypatch):
     bring(api, dated([FACT, *small_talk(20)]))
-    # Counting a request takes a connection.
-    keys.update_key(ApiKey.objects.get(), name="", rate_limit=100)
     held, get = [], index_cache.get
 
     def watched(*arguments, **keywords):
@@ -125,6 +121,9 @@ def test_no_connection_is_held_while_waiting_for_an_index(api, monkeypatch):
         return get(*arguments, **keywords)
 
     monkeypatch.setattr(index_cache, "get", watched)
+    # As if an earlier step of each request had used the ORM.
+    connection.ensure_connection()
     ask(api)
+    connection.ensure_connection()
     api.post("/memory/search", json={**ANA, "query": QUESTION})
     assert held == [None, None]

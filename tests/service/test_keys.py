@@ -90,6 +90,16 @@ def test_a_keys_rate_limit_is_a_429_until_the_next_minute(api):
     assert responses[2].headers["Retry-After"] == "15"
 
 
+def test_a_server_whose_clock_is_behind_does_not_start_the_count_again(api):
+    limited, statuses = Api(api.project, keys.create_key(api.project, rate_limit=2)[1]), []
+
+    for seconds in (6060, 6059, 6060, 6059):
+        with patch("reliant.projects.keys.time", return_value=seconds):
+            statuses.append(limited.get("/schemas").status_code)
+
+    assert statuses == [200, 200, 429, 429]
+
+
 def test_other_routes_and_methods_get_the_same_error_shape(api):
     responses = [api.post("/projects", json={"name": "x"}), api.get("/execute")]
 
