@@ -59,12 +59,11 @@ def beside_a_caller(server: Reliant, name: str, work: Callable[[], object]) -> d
     }
 
 
-def export(server: Reliant, turns: int) -> None:
+def export(server: Reliant, turns: int, pause: float = 0) -> None:
     with closing(http.client.HTTPConnection(HOST, server.port, timeout=600)) as connection:
         connection.request("POST", "/privacy/export", json.dumps(PERSON), server.headers)
         response = connection.getresponse()
-        # A slow reader shows whether the server runs ahead of it and piles the rest up.
-        time.sleep(2)
+        time.sleep(pause)
         exported = sum(line.startswith(b'{"turn_id"') for line in response)
     if exported != turns:
         raise BenchmarkError(f"The export held {exported} turns of {turns}.")
@@ -91,7 +90,12 @@ def measure(server: Reliant, options: argparse.Namespace) -> dict[str, str]:
     call(server, "bystander")
     figures: dict[str, str] = inside(server, "time_reads()")
     figures |= beside_a_caller(server, "Export", lambda: export(server, turns))
+    # A slow reader shows whether the server runs ahead of it and piles the rest up.
+    figures |= beside_a_caller(server, "Export, read 2 s late", lambda: export(server, turns, 2))
     figures |= beside_a_caller(server, "Erase", lambda: erase(server, turns))
+    if "DATABASE_URL" not in server.env:
+        # In a process of its own, as the worker is. Its start is counted in.
+        figures |= beside_a_caller(server, "VACUUM", lambda: inside(server, "vacuum()"))
     return figures | dict(inside(server, "time_upkeep()"))
 
 

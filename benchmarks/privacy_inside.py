@@ -99,17 +99,18 @@ def time_reads() -> dict[str, str]:
     }
 
 
+def vacuum() -> None:
+    if not Receipt.objects.update(vacuum_owed=True) or not sqlite_files.vacuum():
+        raise AssertionError("The server was already at its own VACUUM.")
+
+
 def time_upkeep() -> dict[str, str]:
     def hourly_pass() -> None:
         RetentionProgress.objects.update(pass_began_at=None)
         apply_retention(math.inf)
 
-    def vacuum() -> None:
-        if not Receipt.objects.update(vacuum_owed=True) or not sqlite_files.vacuum():
-            raise AssertionError("The server was already at its own VACUUM.")
-
-    figures = {} if POSTGRESQL else {"VACUUM, ms": _milliseconds(vacuum, 1)}
     Project.objects.update(memory_retention_days=365)
-    figures["Retention with nothing due: hourly pass, ms"] = _milliseconds(hourly_pass, 3)
-    figures["Retention with nothing due: sweep, ms"] = _milliseconds(lambda: apply_retention(5))
-    return figures
+    return {
+        "Retention with nothing due: hourly pass, ms": _milliseconds(hourly_pass, 3),
+        "Retention with nothing due: sweep, ms": _milliseconds(lambda: apply_retention(5)),
+    }

@@ -41,7 +41,9 @@ class ConversationThread(models.Model):
             models.Index(
                 fields=["project", "last_active_at", "id", "end_user", "schema"],
                 name="threads_by_activity",
-            )
+            ),
+            # Without it, SQLite checks each deleted person against all of the project's threads.
+            models.Index(fields=["end_user", "project"], name="threads_by_person"),
         ]
 
     def __str__(self) -> str:

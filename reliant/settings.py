@@ -68,7 +68,8 @@ if _database.get("ENGINE") == "django.db.backends.sqlite3":
     _database["ENGINE"] = "reliant.lib.sqlite"
     _database["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",
-        "timeout": 60,
+        # Writers must outwait the VACUUM that follows an erasure, of however large a file.
+        "timeout": 600,
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
     }
 elif _database.get("ENGINE") == "django.db.backends.postgresql":

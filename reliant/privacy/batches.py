@@ -8,6 +8,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from reliant.lib import sql
+from reliant.privacy import sqlite_files
 
 ROWS = 500
 # Rows read at once, where each can be as large as a request.
@@ -22,7 +23,9 @@ Cursor = tuple[datetime, Any]
 
 def let_others_write() -> None:
     if not sql.POSTGRESQL:
-        time.sleep(_PAUSE_SECONDS)
+        until = time.monotonic() + _PAUSE_SECONDS
+        sqlite_files.catch_up()
+        time.sleep(max(0, until - time.monotonic()))
 
 
 def write_in_turns(step: Callable[[], bool], deadline: float) -> bool:

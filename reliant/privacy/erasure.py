@@ -130,4 +130,5 @@ def _delete_all(receipt: Receipt, person_id: int, deadline: float) -> bool:
             stored.update(counts={**counts, name: counts.get(name, 0) + count})
         return True
 
-    return write_in_turns(step, deadline)
+    with sqlite_files.scattered_writes():
+        return write_in_turns(step, deadline)

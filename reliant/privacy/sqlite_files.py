@@ -4,7 +4,11 @@
 the WAL until a checkpoint, and fragments left by moving rows between pages stay until a VACUUM.
 """
 
+import logging
+import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
@@ -17,10 +21,49 @@ from filelock import FileLock, Timeout
 from reliant.lib import sql
 from reliant.privacy.models import Receipt
 
+logger = logging.getLogger(__name__)
+
 # Writers wait while a checkpoint waits for readers, so each try is short.
 _TRY_MILLISECONDS = 100
 _PATIENCE_SECONDS = 2
 _MIN_VACUUM_DELAY_SECONDS = 10
+_CACHE_KIB = 32 * 1024
+
+
+@contextmanager
+def _pragmas(**values: int | str) -> Iterator[None]:
+    """Change settings of this thread's connection for a while."""
+    with connection.cursor() as cursor:
+        usual = {name: cursor.execute(f"PRAGMA {name}").fetchone()[0] for name in values}
+        try:
+            for name, value in values.items():
+                cursor.execute(f"PRAGMA {name} = {value}")
+            yield
+        finally:
+            for name, value in usual.items():
+                cursor.execute(f"PRAGMA {name} = {value}")
+
+
+@contextmanager
+def scattered_writes() -> Iterator[None]:
+    """For transactions that each change thousands of pages. Call `catch_up` between them.
+
+    Those pages stay in memory until the commit, and so does the copy of each that a savepoint
+    keeps. The commit leaves the waiting for the disk to `catch_up`, which holds up nobody. So a
+    power cut can undo the latest commits, until any later one that is made in the usual way.
+    """
+    if sql.POSTGRESQL:
+        yield
+        return
+    in_memory = _pragmas(cache_size=-_CACHE_KIB, temp_store="MEMORY")
+    with in_memory, _pragmas(synchronous="NORMAL", wal_autocheckpoint=0):
+        yield
+
+
+def catch_up() -> None:
+    """Copy what can be copied of the WAL into the database. Other writers carry on meanwhile."""
+    with connection.cursor() as cursor:
+        cursor.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
 
 def checkpoint(patience: float = _PATIENCE_SECONDS) -> bool:
@@ -28,19 +71,14 @@ def checkpoint(patience: float = _PATIENCE_SECONDS) -> bool:
     if sql.POSTGRESQL:
         return True
     deadline = time.monotonic() + patience
-    with connection.cursor() as cursor:
-        (usual,) = cursor.execute("PRAGMA busy_timeout").fetchone()
-        cursor.execute(f"PRAGMA busy_timeout = {_TRY_MILLISECONDS}")
-        try:
-            while True:
-                with sql.sqlite_writer:
-                    # It reports a failure in its result, and raises nothing.
-                    busy, _, _ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-                if not busy or time.monotonic() >= deadline:
-                    return not busy
-                time.sleep(_TRY_MILLISECONDS / 1000)
-        finally:
-            cursor.execute(f"PRAGMA busy_timeout = {usual}")
+    with _pragmas(busy_timeout=_TRY_MILLISECONDS), connection.cursor() as cursor:
+        while True:
+            with sql.sqlite_writer:
+                # It reports a failure in its result, and raises nothing.
+                busy, _, _ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            if not busy or time.monotonic() >= deadline:
+                return not busy
+            time.sleep(_TRY_MILLISECONDS / 1000)
 
 
 def _database_file() -> Path:
@@ -59,6 +97,15 @@ def vacuum_is_due() -> bool:
     return _owing().filter(created_at__lte=timezone.now() - timedelta(seconds=delay)).exists()
 
 
+def _has_room() -> bool:
+    """Without it, every sweep would stop the writers, fill the disk and fail."""
+    file = _database_file()
+    needed, free = 2 * file.stat().st_size, shutil.disk_usage(file.parent).free
+    if free < needed:
+        logger.warning("no room for VACUUM", extra={"fields": {"needed": needed, "free": free}})
+    return free >= needed
+
+
 def vacuum() -> bool:
     """Rebuild the file for every erasure that is owed it. False if it could not be done now."""
     try:
@@ -67,7 +114,7 @@ def vacuum() -> bool:
             if not owed:
                 return True
             # Asked first too, or a long reader would cost a whole VACUUM at every sweep.
-            if not checkpoint():
+            if not (_has_room() and checkpoint()):
                 return False
             with sql.sqlite_writer, connection.cursor() as cursor:
                 cursor.execute("VACUUM")

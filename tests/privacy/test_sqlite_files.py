@@ -1,13 +1,17 @@
 import sqlite3
 from contextlib import closing, contextmanager
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.conf import settings
+from django.db import connection
 from django.db.models import F
 
 from reliant.privacy import sqlite_files
+from reliant.privacy.erasure import erase_person
 from reliant.privacy.models import Receipt
+from reliant.privacy.receipts import Actor
 from tests.privacy.scene import files_holding, tables_holding
 from tests.support.jobs import run_sweeps
 from tests.support.statements import statements
@@ -75,3 +79,37 @@ def test_a_vacuum_stays_owed_until_it_could_be_done(scene):
         assert vacuums_in_a_sweep() == 0
         assert Receipt.objects.get().vacuum_owed
     assert vacuums_in_a_sweep() == 1
+
+
+def test_a_vacuum_is_not_tried_on_a_disk_that_it_would_fill(scene, monkeypatch, caplog):
+    scene.call("anna"), scene.erase("anna")
+    let_time_pass()
+
+    with monkeypatch.context() as full:
+        full.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=1000))
+        assert vacuums_in_a_sweep() == 0
+    assert "no room for VACUUM" in caplog.text
+    assert vacuums_in_a_sweep() == 1
+
+
+def test_an_erasure_leaves_the_connections_settings_as_they_were(scene, small_batches):
+    def pragmas():
+        names = ("cache_size", "temp_store", "wal_autocheckpoint", "synchronous", "busy_timeout")
+        return [connection.cursor().execute(f"PRAGMA {name}").fetchone() for name in names]
+
+    scene.import_turns("anna", *[None] * 20)
+    before = pragmas()
+
+    erase_person(scene.project.pk, "anna", Actor.staff("sam"))
+
+    assert pragmas() == before
+
+
+def test_deleting_a_person_reads_no_rows_of_the_others():
+    plan = connection.cursor().execute(
+        "EXPLAIN QUERY PLAN DELETE FROM projects_enduser WHERE id = 1"
+    )
+
+    steps = [step for *_, step in plan.fetchall()]
+    assert len(steps) > 10
+    assert [step for step in steps if "SCAN" in step or "(project_id=?)" in step] == []
