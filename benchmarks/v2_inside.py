@@ -3,23 +3,19 @@
 import itertools
 import json
 import logging
-import statistics
-import time
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import httpx2
 
 from benchmarks.harness.processes import BenchmarkError
 from benchmarks.harness.provider import Provider
+from benchmarks.harness.stopwatch import Stopwatch
 from benchmarks.v2_seed import PAL
 from benchmarks.workload import PROMPT
 from pals import tasks
 from pals.learning.queue import learn_next_passage
 from pals.models import Learning
 from reliant import llm
-from reliant.lib import sql
 from reliant.projects.keys import create_key
 from reliant.projects.models import Project
 from reliant.wsgi import application
@@ -35,34 +31,15 @@ MEMORIES = {
 }
 
 
-def _backend_seconds() -> dict[int, float]:
-    """The CPU time of each PostgreSQL process that serves this database, to the nanosecond."""
-    if not sql.POSTGRESQL:
-        return {}
-    ours = "datname = current_database() AND backend_type = 'client backend'"
-    return {
-        pid: int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
-        for (pid,) in sql.fetch(f"SELECT pid FROM pg_stat_activity WHERE {ours}", {})
-    }
-
-
-class Bench:
+class Bench(Stopwatch):
     def __init__(self, provider: Provider) -> None:
+        super().__init__()
         self.provider, self.numbers = provider, itertools.count(1)
-        self.samples: dict[str, list[tuple[float, float]]] = {}
         self.client = httpx2.Client(
             transport=httpx2.WSGITransport(app=application),
             base_url="http://localhost/v2/",
             headers={"x-api-key": create_key(Project.objects.get(), can_manage=True)[1]},
         )
-
-    def timed(self, label: str, work: Callable[[], Any]) -> Any:
-        backends, cpu, started = _backend_seconds(), time.process_time(), time.perf_counter()
-        result = work()
-        elapsed, cpu = time.perf_counter() - started, time.process_time() - cpu
-        cpu += sum(now - backends.get(pid, 0) for pid, now in _backend_seconds().items())
-        self.samples.setdefault(label, []).append((1000 * cpu, 1000 * elapsed))
-        return result
 
     def call(self, method: str, path: str, body: object = None, label: str = "") -> Any:
         """Timed if it has a label."""
@@ -199,7 +176,4 @@ def measure(provider_port: int) -> dict[str, list[float]]:
     llm.warm_up()
     bench = Bench(Provider(provider_port))
     bench.run()
-    return {
-        label: [statistics.median(figures) for figures in zip(*samples, strict=True)]
-        for label, samples in bench.samples.items()
-    }
+    return bench.figures()

@@ -33,11 +33,11 @@ SENTENCE = f"'Asked about the ' || CASE mod(n, 7) {_THING} END || ' of order ' |
 DATE = "to_timestamp(1735689600 + n)" if POSTGRESQL else "datetime(1735689600 + n, 'unixepoch')"
 
 
-def _digest(text: str) -> str:
+def digest_of(text: str) -> str:
     return f"encode(sha256(convert_to({text}, 'UTF8')), 'hex')" if POSTGRESQL else f"SHA256({text})"
 
 
-def _insert(model: type[Model], count: int, **columns: object) -> None:
+def insert(model: type[Model], count: int, **columns: object) -> None:
     """Rows n = 0, 1… Each given field is SQL; the others take their defaults, or `DATE`."""
     names, values, params = [], [], []
     for field in model._meta.concrete_fields:
@@ -61,16 +61,16 @@ def _insert(model: type[Model], count: int, **columns: object) -> None:
 
 
 def _people(count: int, name: str) -> None:
-    _insert(EndUser, count, project=1, identifier=name, digest=_digest(name))
+    insert(EndUser, count, project=1, identifier=name, digest=digest_of(name))
 
 
 def _stores(count: int, key: str, person: object) -> None:
-    _insert(models.MemoryStore, count, id=key, project=1, pal=PAL_ROW, end_user=person)
+    insert(models.MemoryStore, count, id=key, project=1, pal=PAL_ROW, end_user=person)
 
 
 def _tags(count: int, key: str, name: str, owner: object = "NULL") -> None:
-    _insert(
-        models.MemoryTag, count, id=key, project=1, name=name, digest=_digest(name), owner=owner
+    insert(
+        models.MemoryTag, count, id=key, project=1, name=name, digest=digest_of(name), owner=owner
     )
 
 
@@ -82,28 +82,28 @@ def _conversations(count: int, prefix: str, person: object, state: str, **bucket
     if "store" in bucket:
         fields |= {**bucket, "summary": SENTENCE if state == "done" else "''"}
     else:
-        _insert(models.Conversation.tags.through, count, conversation=key, memorytag=bucket["tag"])
-    _insert(models.Conversation, count, id=key, project=1, pal=PAL_ROW, end_user=person, **fields)
-    _insert(models.Party, count, conversation=key, end_user=person)
-    _insert(models.Message, count, conversation=key, role="'user'", content=SENTENCE)
+        insert(models.Conversation.tags.through, count, conversation=key, memorytag=bucket["tag"])
+    insert(models.Conversation, count, id=key, project=1, pal=PAL_ROW, end_user=person, **fields)
+    insert(models.Party, count, conversation=key, end_user=person)
+    insert(models.Message, count, conversation=key, role="'user'", content=SENTENCE)
     queued = {"queued_at": DATE, "due_at": later} if state == "pending" else {}
-    _insert(models.Learning, count, conversation=key, state=f"'{state}'", **bucket, **queued)
+    insert(models.Learning, count, conversation=key, state=f"'{state}'", **bucket, **queued)
 
 
 def _facts(kind: Any, count: int, bucket: str, conversation: str = "", **columns: object) -> None:
     """With the memory ids m0…, and each with a source if a conversation is given."""
     first = kind.objects.count() + 1
-    wording = {"text": SENTENCE, "fingerprint": _digest(SENTENCE)}
-    _insert(kind, count, bucket=bucket, public_id="'m' || n", **wording, **columns)
+    wording = {"text": SENTENCE, "fingerprint": digest_of(SENTENCE)}
+    insert(kind, count, bucket=bucket, public_id="'m' || n", **wording, **columns)
     if conversation:
         said = f"(SELECT id FROM pals_message WHERE conversation_id = {conversation} LIMIT 1)"
         source = {"conversation": conversation, "message": said, "quote": SENTENCE}
-        _insert(kind.sources.field.model, count, fact=f"{first} + n", **source)
+        insert(kind.sources.field.model, count, fact=f"{first} + n", **source)
 
 
 def _fill(size: int) -> None:
     tenth, everyone = size // 10, "'user-' || n"
-    _insert(models.Pal, tenth, project=1, public_id="'p' || n", system_prompt=SENTENCE)
+    insert(models.Pal, tenth, project=1, public_id="'p' || n", system_prompt=SENTENCE)
     _people(2, "CASE n WHEN 0 THEN 'anna' ELSE 'ben' END")
     _people(size, everyone)
 
@@ -126,7 +126,7 @@ def _fill(size: int) -> None:
     _stores(1, "'ben'", BEN)
     _conversations(1, "long", BEN, "open", store="'ben'")
     role = "CASE mod(n, 2) WHEN 0 THEN 'assistant' ELSE 'user' END"
-    _insert(models.Message, size - 1, conversation="'long0'", role=role, content=SENTENCE)
+    insert(models.Message, size - 1, conversation="'long0'", role=role, content=SENTENCE)
     _facts(models.StoreFact, tenth, "'ben'", "'long0'")
 
     _tags(1, "'school'", "'school'")
