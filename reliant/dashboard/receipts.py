@@ -1,5 +1,6 @@
 """Receipts of erasures and exports."""
 
+import heapq
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,8 +29,11 @@ def labelled(counts: Mapping[str, int]) -> dict[str, int]:
 
 def receipts_about(request: HttpRequest, identifier: str) -> list[Receipt]:
     hashes = [receipts.subject_hash(each, identifier) for each in access.projects_of(request)]
-    found = visible(request, Receipt).filter(subject_hash__in=hashes).prefetch_related("project")
-    return sorted(found[:MAX_FOUND], key=lambda receipt: receipt.created_at, reverse=True)
+    found = visible(request, Receipt).filter(subject_hash__in=hashes)
+    # Sorted here, or SQLite would walk all of a project's receipts by time.
+    latest = heapq.nlargest(MAX_FOUND, found.values_list("created_at", "pk"))
+    listing: Any = site.get_model_admin(Receipt)
+    return list(listing.listed([pk for _, pk in latest]))
 
 
 @admin.register(Receipt)

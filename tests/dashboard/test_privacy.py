@@ -41,6 +41,17 @@ def test_an_unknown_id_is_not_found_and_near_matches_are_offered(support, say):
     assert url_of(person("ines_k")) in page.links
 
 
+def test_of_many_receipts_about_an_id_the_latest_are_shown(support, api, say, monkeypatch):
+    monkeypatch.setattr("reliant.dashboard.receipts.MAX_FOUND", 2)
+    say("Hello")
+    for route in ("export", "export", "erase"):
+        assert api.post(f"/privacy/{route}", json={"end_user_id": "cliente-123"}).is_success
+
+    found = support.post(FIND, q="cliente-123").response.context["receipts"]
+
+    assert [receipt.action for receipt in found] == ["erase", "export"]
+
+
 def test_the_same_id_in_two_projects_is_a_choice(root, other_api, stage, say):
     say("Hello", "u1")
     EndUser.objects.create(project=other_api.project, identifier="u1", digest=person("u1").digest)
