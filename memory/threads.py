@@ -1,14 +1,18 @@
 """Finding and deleting threads and turns. A deleted turn takes its execution's content with it."""
 
+from collections import Counter
+from collections.abc import Collection
+
 from django.db import transaction
 from django.db.models import F, QuerySet
 
 from memory import index_cache
 from memory.models import ConversationThread, Turn
 from reliant.idempotency import replies
+from reliant.lib import sql
 from reliant.projects.errors import NotFound
 from reliant.projects.models import EndUser
-from reliant.projects.people import lock_person
+from reliant.projects.people import lock_person, lock_those_present
 from schemas.log import clear_content
 from schemas.models import Execution
 
@@ -28,20 +32,25 @@ def find_thread(project_id: int, conversation_id: str) -> ConversationThread:
     return thread
 
 
-def delete_turns(thread: ConversationThread, turns: QuerySet[Turn]) -> int:
-    """Delete those of `turns` that are in this thread, and return how many there were."""
-    turns = turns.filter(thread=thread)
-    with transaction.atomic():
-        if not lock_person(thread.end_user_id):
-            return 0
+def delete_turns(turn_ids: Collection[int]) -> int:
+    """Returns how many there were. Their people are locked together, so give a batch at most."""
+    with sql.atomic():
+        named = Turn.objects.filter(pk__in=turn_ids)
+        present = lock_those_present(named.values_list("thread__end_user", flat=True))
+        found = named.values_list("pk", "thread", "thread__end_user")
+        thread_of = {pk: thread for pk, thread, person in found if person in present}
+        turns, lost = Turn.objects.filter(pk__in=thread_of), Counter(thread_of.values())
         clear_content(Execution.objects.filter(pk__in=turns.values("execution_id")))
-        replies.forget_turns(thread.pk, turns)
-        deleted, _ = turns.delete()
-        ConversationThread.objects.filter(pk=thread.pk).update(
-            turn_count=F("turn_count") - deleted, revision=F("revision") + 1
-        )
-    index_cache.forget(thread.pk)
-    return deleted
+        replies.forget_turns(lost, turns)
+        turns.delete()
+        for count in set(lost.values()):
+            threads = [thread for thread, its_count in lost.items() if its_count == count]
+            ConversationThread.objects.filter(pk__in=threads).update(
+                turn_count=F("turn_count") - count, revision=F("revision") + 1
+            )
+    for thread in lost:
+        index_cache.forget(thread)
+    return len(thread_of)
 
 
 def delete_thread(thread: ConversationThread) -> None:

@@ -6,7 +6,6 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from memory import threads
-from memory.models import Turn
 from reliant.lib.ids import digest
 from reliant.projects.api import ProjectView
 from reliant.projects.errors import NotFound
@@ -101,6 +100,7 @@ class TurnView(ProjectView):
         """Delete a turn and the content of its execution."""
         thread = threads.find_thread(self.project_id, conversation_id)
         is_id = re.fullmatch("[0-9]{1,18}", turn_id)
-        if not is_id or not threads.delete_turns(thread, Turn.objects.filter(pk=turn_id)):
+        in_thread = is_id and thread.turns.filter(pk=turn_id).exists()
+        if not in_thread or not threads.delete_turns([int(turn_id)]):
             raise NotFound("Turn")
         return Response(status=204)

@@ -15,6 +15,7 @@ from reliant.dashboard.forms import searched_text
 from reliant.dashboard.templatetags.dashboard import ago, excerpt, ident
 from reliant.lib.ids import digest
 from reliant.lib.text import storable
+from reliant.privacy.batches import ROWS
 from reliant.projects.models import EndUser
 
 TURNS_A_PAGE = 25
@@ -153,11 +154,9 @@ class TurnAdmin(ProjectAdmin[Turn]):
         return {"Threads that they are in": rows.values("thread").distinct().count()}
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Turn]) -> None:
-        by_thread: dict[str, list[int]] = {}
-        for pk, thread_id in queryset.values_list("pk", "thread_id"):
-            by_thread.setdefault(thread_id, []).append(pk)
-        for thread in ConversationThread.objects.filter(pk__in=by_thread):
-            threads.delete_turns(thread, Turn.objects.filter(pk__in=by_thread[thread.pk]))
+        ids = list(queryset.values_list("pk", flat=True))
+        for start in range(0, len(ids), ROWS):
+            threads.delete_turns(ids[start : start + ROWS])
 
     def after_deleting(self, request: HttpRequest, row: Turn) -> str:
         return url_of(row.thread) if may(request, READ_THREADS) else list_url(Turn)

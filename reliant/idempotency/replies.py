@@ -3,6 +3,7 @@
 This also reaches requests that are still running, which then store nothing.
 """
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -35,9 +36,13 @@ def forget_conversations(conversation_ids: Any) -> int:
     return forget(IdempotencyKey.objects.filter(conversation_id__in=conversation_ids))
 
 
-def forget_turns(conversation_id: str, turns: QuerySet[Any]) -> int:
-    """Forget the requests that were running at the `created_at` of any of these turns."""
-    keys = IdempotencyKey.objects.filter(conversation_id=conversation_id)
+def forget_turns(thread_ids: Iterable[str], turns: QuerySet[Any]) -> int:
+    """Forget the requests that were running on a turn's thread at its `created_at`."""
+    keys = IdempotencyKey.objects.filter(conversation_id__in=list(thread_ids))
     keys = keys.alias(until=Coalesce("answered_at", Value(timezone.now())))
-    during = turns.filter(created_at__gte=OuterRef("created_at"), created_at__lte=OuterRef("until"))
+    during = turns.filter(
+        thread=OuterRef("conversation_id"),
+        created_at__gte=OuterRef("created_at"),
+        created_at__lte=OuterRef("until"),
+    )
     return forget(keys.filter(Exists(during)))

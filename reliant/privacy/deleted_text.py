@@ -1,54 +1,64 @@
 """The text of deleted facts, which learning keeps until it is done so as not to learn them again.
 
-A learning files each text under the conversation that said it, which may be another than its own.
+A learning files each text under the conversation that said it. That may be another than its own,
+and after a migration one that never used its store or tag.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from django.db.models import Q, QuerySet
-
+from pals import locks
 from pals.facts import drop_deleted_text
-from pals.models import Conversation, Learning, LearningState, MemoryStore
+from pals.models import Conversation, Learning, LearningState, MemoryStore, MemoryTag
 from reliant.privacy.subjects import Subject
 
 _UNFINISHED = [state for state in LearningState if state != LearningState.DONE]
 
 
-def _holding_text() -> QuerySet[Learning]:
-    return Learning.objects.filter(state__in=_UNFINISHED).exclude(forgotten={})
+class _Kept(NamedTuple):
+    store_id: str | None
+    tag_id: str | None
+    conversation_id: str
+    texts: list[str]
 
 
-def _tags_used_by(conversations: Any) -> QuerySet[Any, Any]:
-    used = Conversation.tags.through.objects.filter(conversation__in=conversations)
-    return used.values("memorytag")
+def _all_kept() -> list[_Kept]:
+    """They are few: only deleting or rewording a fact beside unfinished learning leaves one."""
+    holding = Learning.objects.filter(state__in=_UNFINISHED).exclude(forgotten={})
+    return [
+        _Kept(store_id, tag_id, conversation_id, texts)
+        for store_id, tag_id, forgotten in holding.values_list("store", "tag", "forgotten")
+        for conversation_id, texts in forgotten.get("texts", {}).items()
+    ]
 
 
 def deleted_memories(subject: Subject) -> Iterator[dict[str, Any]]:
-    """All that their stores and tags keep, and in shared tags what their conversations said."""
-    own_tags, conversations = subject.tag_ids(), subject.conversation_ids()
-    stores = MemoryStore.objects.filter(end_user=subject.person_id)
-    found: dict[tuple[str, str | None, str | None], None] = {}
-    for place in (
-        Q(store__in=stores),
-        Q(tag__in=own_tags),
-        Q(tag__in=_tags_used_by(conversations)) & ~Q(tag__in=own_tags),
-    ):
-        for learning in _holding_text().filter(place).select_related("tag").order_by("pk"):
-            texts, tag = learning.forgotten.get("texts", {}), learning.tag
-            if tag and tag.pk not in own_tags:
-                theirs = Conversation.objects.filter(pk__in=conversations).filter(pk__in=texts)
-                texts = {pk: texts[pk] for pk in theirs.values_list("pk", flat=True)}
-            for said in texts.values():
-                found |= {(text, learning.store_id, tag and tag.name): None for text in said}
-    for text, store_id, name in found:
-        yield {"memory": text, "store_id": store_id, "tag": name}
+    """All that is kept for their stores and tags, and elsewhere what their conversations said."""
+    if not (everyones := _all_kept()):
+        return
+    stores = MemoryStore.objects.filter(end_user=subject.person_id).values_list("pk", flat=True)
+    buckets = {*stores, *subject.tag_ids()}
+    conversations = {row["conversation_id"] for row in subject.conversation_ids()}
+    found = {
+        (text, kept.store_id if kept.store_id in buckets else None, kept.tag_id): None
+        for kept in everyones
+        if kept.conversation_id in conversations or (kept.store_id or kept.tag_id) in buckets
+        for text in kept.texts
+    }
+    tags = MemoryTag.objects.filter(pk__in={tag_id for *_, tag_id in found if tag_id})
+    names = dict(tags.values_list("pk", "name"))
+    for text, store_id, tag_id in found:
+        yield {"memory": text, "store_id": store_id, "tag": tag_id and names.get(tag_id)}
 
 
-def drop_from_tags(conversations: QuerySet[Conversation]) -> None:
-    """Before they are erased: someone else's learning may keep what they said."""
-    near = _holding_text().filter(tag__in=_tags_used_by(conversations))
-    kept = near.values_list("forgotten", flat=True)
-    filed_under = {pk for forgotten in kept for pk in forgotten.get("texts", {})}
-    for conversation in conversations.filter(pk__in=filed_under):
+def drop_for(conversation_ids: list[str]) -> None:
+    """Call when their transcripts go."""
+    ids = set(conversation_ids)
+    if not (going := [kept for kept in _all_kept() if kept.conversation_id in ids]):
+        return
+    # All at once, so that they are locked in order.
+    locks.locked_tags(MemoryTag.objects.filter(pk__in={kept.tag_id for kept in going}))
+    list(locks.locked(MemoryStore.objects.filter(pk__in={kept.store_id for kept in going})))
+    said_in = {kept.conversation_id for kept in going}
+    for conversation in Conversation.objects.filter(pk__in=said_in):
         drop_deleted_text(conversation)

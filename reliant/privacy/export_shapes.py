@@ -97,7 +97,7 @@ class DeletedMemory(serializers.Serializer[Any]):
     """Deleted or reworded, and kept until learning is done so that it is not learned again."""
 
     memory = serializers.CharField()
-    store_id = serializers.CharField(allow_null=True)
+    store_id = serializers.CharField(allow_null=True, help_text="If it was in a store of theirs.")
     tag = serializers.CharField(allow_null=True)
 
 

@@ -57,7 +57,8 @@ def all_counts(counts: dict[str, int]) -> dict[str, int]:
 
 
 def _delete(rows: Rows) -> int:
-    return rows.delete()[0]
+    # Django loads the rows that others may point to.
+    return rows.only("pk").delete()[0]
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class _Plenty(Holding):
     def removals(self, scope: Any) -> Iterator[tuple[str | None, int]]:
         rows = self.rows(scope)
         batch = rows.model._default_manager.filter(pk__in=rows.values("pk")[: 4 * ROWS])
-        while removed := self.remove(batch):
+        while rows.exists() and (removed := self.remove(batch)):
             yield self.name, removed
 
 
@@ -129,8 +130,8 @@ def _delete_buckets(buckets: Rows) -> None:
 
 
 def _delete_conversations(conversations: Rows) -> None:
-    deleted_text.drop_from_tags(conversations)
-    conversations.delete()
+    deleted_text.drop_for(list(conversations.values_list("pk", flat=True)))
+    _delete(conversations)
 
 
 def _said_in_shared_tags(subject: Subject) -> QuerySet[TagMemory]:

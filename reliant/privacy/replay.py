@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
+from itertools import islice
 from typing import Any, BinaryIO
 
 from django.db.models import QuerySet
@@ -122,11 +123,10 @@ def _lines(file: BinaryIO) -> Iterator[tuple[int, dict[str, Any]]]:
         raise Refusal(f"{error} Nothing was changed.") from None
 
 
-def _missing_receipts(file: BinaryIO, result: Replayed) -> dict[Project, list[Receipt]]:
-    """Reads the whole file first, so that a fault in any line changes nothing."""
+def _receipts_in(file: BinaryIO, result: Replayed) -> Iterator[tuple[Project, dict[str, Any]]]:
+    """The fields of each receipt whose project is here."""
     projects = {key_id(project): project for project in Project.objects.all()}
     names = {project.name for project in projects.values()}
-    missing: dict[Project, dict[str, Receipt]] = {}
     for number, line in _lines(file):
         name, project = line.pop("project"), projects.get(line.pop("key_id"))
         if project is None and name in names:
@@ -141,10 +141,22 @@ def _missing_receipts(file: BinaryIO, result: Replayed) -> dict[Project, list[Re
             )
         if project is None:
             result.unknown_projects[name] += 1
-        elif Receipt.objects.filter(pk=line["id"]).exists():
-            result.already_here += 1
         else:
-            missing.setdefault(project, {})[line["id"]] = Receipt(project=project, **line)
+            yield project, line
+
+
+def _missing_receipts(file: BinaryIO, result: Replayed) -> dict[Project, list[Receipt]]:
+    """Reads the whole file first, so that a fault in any line changes nothing."""
+    missing: dict[Project, dict[str, Receipt]] = {}
+    read = _receipts_in(file, result)
+    while batch := list(islice(read, ROWS)):
+        stored = Receipt.objects.filter(pk__in=[line["id"] for _, line in batch])
+        here = set(stored.values_list("pk", flat=True))
+        for project, line in batch:
+            if line["id"] in here:
+                result.already_here += 1
+            else:
+                missing.setdefault(project, {})[line["id"]] = Receipt(project=project, **line)
     if not (missing or result.already_here or result.unknown_projects):
         raise Refusal("The file holds no receipts. If there were some, their export failed.")
     return {project: list(receipts.values()) for project, receipts in missing.items()}

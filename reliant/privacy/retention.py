@@ -7,7 +7,6 @@ setting changes or a turn that is already too old is imported.
 """
 
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -18,19 +17,21 @@ from django.utils import timezone
 
 from memory.models import ConversationThread, Turn
 from memory.threads import delete_turns, visible_threads
-from pals.facts import drop_deleted_text
-from pals.locks import lock_conversation
-from pals.models import Conversation, Message, StoreSource, TagSource
+from pals.locks import locked
+from pals.models import Conversation, Message, Party, StoreSource, TagSource
 from reliant.lib import sql
-from reliant.privacy import sqlite_files
+from reliant.privacy import deleted_text, sqlite_files
 from reliant.privacy.batches import ROWS, let_others_write, page_after, write_in_turns
 from reliant.privacy.models import RetentionProgress
 from reliant.projects.models import Project
+from reliant.projects.people import lock_those_present
 from schemas.log import clear_content
 from schemas.models import Execution
 
 PASS_INTERVAL = timedelta(hours=1)
 _PROBES = 2000
+# How many threads or conversations are cleared together. Their people are locked meanwhile.
+_TOGETHER = 100
 
 
 def _first(rows: QuerySet[Any], *order: str) -> list[Any]:
@@ -42,52 +43,59 @@ def _threads(project: Project, cutoff: datetime) -> QuerySet[Any]:
     return ConversationThread.objects.filter(project=project).annotate(due=Exists(old))
 
 
-def _clear_thread(thread_id: str, cutoff: datetime) -> bool:
-    """One batch. True if the thread may need another."""
-    thread = visible_threads().filter(pk=thread_id).first()
-    if thread is None:
-        return False
-    old = _first(thread.turns.filter(created_at__lt=cutoff), "created_at")
-    return delete_turns(thread, Turn.objects.filter(pk__in=old)) == ROWS
+def _clear_threads(thread_ids: list[str], cutoff: datetime) -> bool:
+    """One batch. True if the threads may need another."""
+    visible = list(visible_threads().filter(pk__in=thread_ids).values_list("pk", flat=True))
+    old = Turn.objects.filter(thread__in=visible, created_at__lt=cutoff)
+    return delete_turns(_first(old, "thread", "created_at")) == ROWS
 
 
-def _old_in(conversation: Any, cutoff: datetime) -> list[QuerySet[Any]]:
-    """Its quotes in stores, its quotes in tags, and its messages."""
-    quoted = Q(conversation=conversation, said_at__lt=cutoff) & ~Q(quote="")
+def _old_in(conversations: Q, cutoff: datetime) -> list[QuerySet[Any]]:
+    """Their quotes in stores, their quotes in tags, and their messages."""
+    quoted = conversations & Q(said_at__lt=cutoff) & ~Q(quote="")
     return [
         StoreSource.objects.filter(quoted),
         TagSource.objects.filter(quoted),
-        Message.objects.filter(conversation=conversation, created_at__lt=cutoff),
+        Message.objects.filter(conversations, created_at__lt=cutoff),
     ]
 
 
 def _conversations(project: Project, cutoff: datetime) -> QuerySet[Any]:
-    in_stores, in_tags, messages = map(Exists, _old_in(OuterRef("pk"), cutoff))
+    in_stores, in_tags, messages = map(Exists, _old_in(Q(conversation=OuterRef("pk")), cutoff))
     begun = Conversation.objects.filter(project=project, created_at__lt=cutoff)
     return begun.annotate(due=Q(messages) | Q(in_stores) | Q(in_tags))
 
 
-def _clear_conversation(conversation_id: str, cutoff: datetime) -> bool:
-    conversation, nobody_erased = lock_conversation(conversation_id)
-    if conversation is None or not nobody_erased:
-        return False
-    *quotes, messages = _old_in(conversation_id, cutoff)
-    cleared = [rows.filter(pk__in=_first(rows)).update(quote="") for rows in quotes]
-    deleted, _ = messages.filter(pk__in=_first(messages, "created_at")).delete()
-    drop_deleted_text(conversation)
-    return ROWS in (*cleared, deleted)
+def _lock_conversations(ids: list[str]) -> list[str]:
+    """Leaves out those that are gone, or that an erasure is seeing to."""
+    parties = list(
+        Party.objects.filter(conversation__in=ids).values_list("conversation", "end_user")
+    )
+    present = lock_those_present(person for _, person in parties)
+    wanted = set(ids) - {conversation for conversation, person in parties if person not in present}
+    return list(locked(Conversation.objects.filter(pk__in=wanted)).values_list("pk", flat=True))
+
+
+def _clear_conversations(conversation_ids: list[str], cutoff: datetime) -> bool:
+    ids = _lock_conversations(conversation_ids)
+    *quotes, messages = _old_in(Q(conversation__in=ids), cutoff)
+    cleared = [rows.model.objects.filter(pk__in=_first(rows)).update(quote="") for rows in quotes]
+    oldest = _first(messages, "conversation", "created_at")
+    Message.objects.filter(pk__in=oldest).only("pk").delete()
+    deleted_text.drop_for(ids)
+    return ROWS in (*cleared, len(oldest))
 
 
 class _Stage(NamedTuple):
     rows: Callable[[Project, datetime], QuerySet[Any]]
     # Rows are visited in the order of an index on this. It never falls, so none is missed.
     date: str
-    clear: Callable[[str, datetime], bool]
+    clear: Callable[[list[str], datetime], bool]
 
 
 STAGES = (
-    _Stage(_threads, "last_active_at", _clear_thread),
-    _Stage(_conversations, "created_at", _clear_conversation),
+    _Stage(_threads, "last_active_at", _clear_threads),
+    _Stage(_conversations, "created_at", _clear_conversations),
 )
 
 
@@ -167,11 +175,11 @@ class _Retention:
         cursor = (progress.cursor_at, progress.cursor_id) if progress.cursor_at else None
         rows = stage.rows(self.project, cutoff).values_list(stage.date, "pk", "due")
         page = page_after(rows, stage.date, cursor, _PROBES)
-        due = deque(pk for _, pk, is_due in page if is_due)
+        due = [pk for _, pk, is_due in page if is_due]
 
         def step() -> bool:
-            if not stage.clear(due[0], cutoff):
-                due.popleft()
+            if not stage.clear(due[:_TOGETHER], cutoff):
+                del due[:_TOGETHER]
             return bool(due)
 
         if due:

@@ -1,5 +1,7 @@
 """Finding, creating and locking the row that everything personal hangs from."""
 
+from collections.abc import Iterable
+
 from django.utils import timezone
 
 from reliant.lib import sql
@@ -49,3 +51,9 @@ def ensure_people(project_id: int, identifiers: list[str]) -> dict[str, int]:
 def lock_person(person_id: int) -> bool:
     """Lock a person until the transaction ends. False if they were erased: then write nothing."""
     return bool(sql.fetch(LOCK_PERSON, {"person": person_id}))
+
+
+def lock_those_present(person_ids: Iterable[int]) -> set[int]:
+    """Lock several people, in the order of their ids. Returns those who have not been erased."""
+    people = EndUser.objects.filter(pk__in=set(person_ids), erased_at=None).order_by("pk")
+    return set(people.select_for_update(no_key=True).values_list("pk", flat=True))

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from pals.facts import delete_fact
-from pals.models import MemoryTag, TagMemory
+from pals.models import MemoryStore, MemoryTag, TagMemory, TagSource
 from pals.ownership import give_whole_tags
 from reliant.privacy import export
 from reliant.privacy.models import Receipt
@@ -90,6 +90,20 @@ def test_deleted_text_that_another_persons_learning_keeps_is_exported_and_erased
     kept = {"memory": f"My badge is {word}", "store_id": None, "tag": "notes"}
     assert scene.export("anna")["deleted_memories"] == [kept]
     assert word not in json.dumps(scene.export("bo"))
+    scene.erase("anna")
+    assert tables_holding(word) == set()
+
+
+def test_deleted_text_is_found_also_where_a_migration_took_it(scene, word):
+    scene.converse(f"My badge is {word}", memory_stores=["notes"], end_user_id="anna")
+    scene.converse("I ski", participant_tags=["bo"], end=False)
+    said = TagSource.objects.get()
+    copy = MemoryStore.objects.get().facts.create(text=said.fact.text)
+    copy.sources.create(conversation=said.conversation, quote=said.quote, said_at=said.said_at)
+    delete_fact(copy)
+
+    kept = {"memory": f"My badge is {word}", "store_id": None, "tag": None}
+    assert scene.export("anna")["deleted_memories"] == [kept]
     scene.erase("anna")
     assert tables_holding(word) == set()
 

@@ -14,6 +14,9 @@ from pals.models import (
     TagMemory,
     TagSource,
 )
+from reliant.idempotency.models import IdempotencyKey
+from reliant.privacy.erasure import begin_erasure
+from reliant.privacy.receipts import Actor
 from reliant.privacy.retention import apply_retention
 from reliant.projects.models import Project
 from schemas.models import Execution
@@ -91,6 +94,50 @@ def test_old_turns_go_and_their_thread_stays_right(scene, word, small_batches):
     assert after.turn_count == 1 and after.revision > revision
     assert scene.post("/memory/search", **search)["results"] == []
     assert files_holding(word) == []
+
+
+def test_threads_that_are_cleared_together_each_keep_their_own_count_and_replies(scene):
+    keep(scene, memory=10)
+    for old in (1, 2, 3):
+        scene.import_turns(f"user-{old}", *[ago(20)] * old, *[ago(5)] * (4 - old))
+    call = {"schema_id": "contact", "provider": "openai", "model": "test-model", "prompt": "Hi"}
+    scene.post("/execute", key="recent", end_user_id="user-1", **call)
+
+    run_sweeps()
+
+    threads = ConversationThread.objects.order_by("end_user__identifier")
+    assert [(each.turn_count, each.turns.count()) for each in threads] == [(4, 4), (2, 2), (1, 1)]
+    assert IdempotencyKey.objects.get().reply
+
+
+def test_someone_who_is_being_erased_holds_up_nobodys_retention(scene, later, small_batches):
+    keep(scene, memory=10)
+    for person in ("anna", "bo"):
+        scene.import_turns(person, None, None, None, text=person)
+        scene.converse(person, person, participant_tags=[person])
+    begin_erasure(scene.project.pk, "anna", Actor.staff("sam"))
+    later(days=11)
+
+    apply_retention(seconds=60)
+
+    assert {turn.input[:2] for turn in Turn.objects.all()} == {"an"}
+    assert Message.objects.count() == 4
+
+
+def test_many_threads_and_conversations_take_no_more_statements_than_few(scene, later):
+    keep(scene, memory=10)
+
+    def statements_to_clear(people, day):
+        for person in people:
+            scene.import_turns(person, None)
+            scene.converse("I sing", participant_tags=[person])
+        later(days=day)
+        with statements() as seen:
+            apply_retention(seconds=60)
+        assert not Turn.objects.exists() and not Message.objects.exists()
+        return len(seen)
+
+    assert statements_to_clear("a", 11) + 6 >= statements_to_clear("bcdefg", 22)
 
 
 def test_transcripts_and_quotes_go_and_facts_and_counts_stay(scene, later, small_batches):
