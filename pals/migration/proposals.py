@@ -62,8 +62,8 @@ class Proposal:
     # Whether the tag is shown to be this participant's alone.
     is_theirs: bool
     memories: Sequence[ProposedMemory]
-    # Changes when the tag's memories or owner do.
-    version: str
+    # Changes when the tag's memories or owner do. Plans have none.
+    version: str = ""
 
 
 def state_of(memory: TagMemory) -> str:
@@ -113,5 +113,4 @@ def propose(survey: Survey, participant: str, pal: Pal | None, pins: Sequence[st
             pinned.add(memory.fingerprint)
         speaker = survey.speakers.get(memory.pk, "")
         proposed.append(ProposedMemory(memory, speaker, default, note, migrated, overflows))
-    version = digest(" ".join([survey.owner, *map(state_of, survey.memories.values())]))
-    return Proposal(survey.tag, pal, participant, is_theirs, proposed, version)
+    return Proposal(survey.tag, pal, participant, is_theirs, proposed)

@@ -2,15 +2,27 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from django.db.models import Count, Max, Q, Sum
 
 from pals import definitions, locks, stores
 from pals.migration.apply import apply_choices, lock_and_survey, migrating
 from pals.migration.copying import Choice
 from pals.migration.proposals import Action, Proposal, propose, suggest
 from pals.migration.report import Report
-from pals.migration.survey import ActivePals, Survey, find_stores, pinned_wordings, survey_tags
-from pals.models import MemoryStore, MemoryTag, Pal
+from pals.migration.survey import (
+    ActivePals,
+    Survey,
+    add_memories,
+    find_stores,
+    in_order,
+    pinned_wordings,
+    survey_tags,
+)
+from pals.models import MemoryStore, MemoryTag, Origin, Pal
+from reliant.lib.ids import digest
 from reliant.lib.text import storable
 from reliant.projects.errors import Conflict, Invalid, NotFound
 from reliant.projects.fields import MAX_IDENTIFIER_CHARS
@@ -35,13 +47,43 @@ def _proposal(survey: Survey, pal: Pal | None, participant: str) -> Proposal:
     return propose(survey, participant, pal, pins[relationship])
 
 
-def propose_tag(tag: MemoryTag, pal: Pal | None = None, participant: str = "") -> Proposal:
-    """Changes nothing. A PAL or participant that is left out is suggested, if one is likely."""
-    survey = survey_tags([tag])[tag.pk]
+def _version(tag: MemoryTag) -> str:
+    """Adding or correcting a memory makes a new row, so no text needs reading."""
+    state = tag.facts.aggregate(
+        Count("pk"), Max("pk"), current=Sum("pk", filter=Q(retired_at=None))
+    )
+    return digest(f"{tag.owner_id} {state}")
+
+
+def _put_undecided_first(survey: Survey, pal: Pal | None, participant: str, most: int) -> None:
+    """Replace a survey's memories by those most likely to need a decision, while there are any."""
+    places = {(who, pal.pk) for who in (participant, "")} if pal else set()
+    done = {pk for pk, copies in survey.copies.items() if copies & places}
+    current = in_order([survey.tag.pk]).filter(retired_at=None)
+    # In a person's own tag, only what would become a pin can lack a default.
+    wanted = current.filter(origin=Origin.ADDED) if survey.owner == participant != "" else current
+    ids = [pk for pk in wanted.values_list("pk", flat=True)[: most + len(done)] if pk not in done]
+    oldest, survey.memories = survey.memories, {}
+    add_memories({survey.tag.pk: survey}, current.filter(pk__in=ids[:most]))
+    survey.memories = dict(islice((survey.memories | oldest).items(), most))
+
+
+def propose_tag(
+    tag: MemoryTag, pal: Pal | None = None, participant: str = "", *, most: int | None = None
+) -> Proposal:
+    """Changes nothing. A PAL or participant that is left out is suggested, if one is likely.
+
+    With `most`, the proposal has only that many memories of a larger tag.
+    """
+    version = _version(tag)
+    survey = survey_tags([tag], most)[tag.pk]
     likely_participant, likely_pal = suggest(survey, ActivePals(tag.project_id))
     if participant:
         check_participant(participant)
-    return _proposal(survey, pal or likely_pal, participant or likely_participant)
+    pal, participant = pal or likely_pal, participant or likely_participant
+    if most == len(survey.memories):
+        _put_undecided_first(survey, pal, participant, most)
+    return replace(_proposal(survey, pal, participant), version=version)
 
 
 def migrate_tag(
@@ -71,7 +113,7 @@ def migrate_tag(
         if survey is None:
             raise NotFound("Memory tag")
         proposal = _proposal(survey, pal, participant)
-        if version not in (None, proposal.version):
+        if version is not None and version != _version(survey.tag):
             raise Conflict("The tag has changed since its memories were shown. Look at it again.")
         choices = _choices(survey, proposal, decisions or {}, report)
         kept = apply_choices(

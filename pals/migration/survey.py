@@ -1,11 +1,12 @@
 """What is known about tags and the stores they go to, read a batch at a time."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
-from django.db.models import F
+from django.db.models import F, QuerySet
 
 from pals import ownership
 from pals.batching import batches
@@ -50,7 +51,22 @@ class Survey:
         return {pal_id for places in self.copies.values() for _, pal_id in places}
 
 
-def survey_tags(tags: Collection[MemoryTag]) -> dict[str, Survey]:
+def in_order(tag_ids: Collection[str]) -> QuerySet[TagMemory]:
+    memories = TagMemory.objects.filter(bucket_id__in=tag_ids, speaker__erased_at=None)
+    return memories.annotate(said_by=F("speaker__identifier")).order_by("said_at", "id")
+
+
+def add_memories(surveys: Mapping[str, Survey], memories: Iterable[Any]) -> None:
+    """Takes rows from `in_order`."""
+    for memory in memories:
+        survey = surveys[memory.bucket_id]
+        survey.memories[memory.pk] = memory
+        if memory.said_by:
+            survey.speakers[memory.pk] = memory.said_by
+
+
+def survey_tags(tags: Collection[MemoryTag], most: int | None = None) -> dict[str, Survey]:
+    """With `most`, only that many of the oldest memories are read."""
     surveys = {tag.id: Survey(tag) for tag in tags}
     ids = list(surveys)
     owners = EndUser.objects.filter(id__in={tag.owner_id for tag in tags if tag.owner_id})
@@ -58,12 +74,7 @@ def survey_tags(tags: Collection[MemoryTag]) -> dict[str, Survey]:
     for tag in tags:
         surveys[tag.id].owner = identifiers.get(tag.owner_id or 0, "")
 
-    memories = TagMemory.objects.filter(bucket_id__in=ids, speaker__erased_at=None)
-    for memory in memories.annotate(said_by=F("speaker__identifier")).order_by("said_at", "id"):
-        survey = surveys[memory.bucket_id]
-        survey.memories[memory.pk] = memory
-        if memory.said_by:
-            survey.speakers[memory.pk] = memory.said_by
+    add_memories(surveys, in_order(ids)[:most])
 
     copies = MigratedMemory.objects.filter(
         memory__bucket_id__in=ids, store__end_user__erased_at=None

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 from django.contrib import admin
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.admin.views.main import PAGE_VAR, ChangeList
-from django.db.models import Count, Max, Model, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Count, F, Max, Model, OuterRef, Q, QuerySet, Subquery, TextField, Value
+from django.db.models.functions import Coalesce, NullIf
 from django.http import Http404, HttpRequest, HttpResponse
 from django.utils import timezone
 
@@ -21,6 +22,7 @@ from schemas.models import Schema
 M = TypeVar("M", bound=Model)
 
 MAX_PAGE = 10_000
+MAX_OPTIONS = 200
 NUMBER, TOKEN = r"[0-9]{1,18}", r"[\w-]{1,64}"
 Options = Iterable[tuple[Any, str]]
 
@@ -192,22 +194,27 @@ def age_filter(name: str, field: str) -> type[Filter]:
     return choice_filter(name, lambda request: _DAYS.items(), match)
 
 
-def _labelled(request: HttpRequest, rows: Iterable[Any]) -> Options:
+def _offered(request: HttpRequest, model: type[Schema | Pal], label: Any) -> Options:
     """Schemas or PALs to choose from, named so that two projects' can be told apart."""
     names = project_names(request)
-    for row in rows:
-        where = f"{names[row.project_id]} / " if len(names) > 1 else ""
-        yield row.pk, f"{where}{row}{'' if row.is_active else ' (deleted)'}"
+    ours = model.objects.filter(project__in=list(names)).annotate(label=label)
+    rows = ours.values_list("pk", "project", "label", "is_active")
+    offered = list(rows.order_by("-is_active", "project", "label")[:MAX_OPTIONS])
+    # Each one's own page links here, also where it is too far down to be offered.
+    if re.fullmatch(NUMBER, chosen := request.GET.get(str(model._meta.model_name), "")):
+        offered += [row for row in rows.filter(pk=chosen) if row not in offered]
+    for pk, project_id, name, is_active in offered:
+        where = f"{names[project_id]} / " if len(names) > 1 else ""
+        yield pk, f"{where}{name}{'' if is_active else ' (deleted)'}"
 
 
 def schema_options(request: HttpRequest) -> Options:
-    schemas = Schema.objects.filter(project__in=list(project_names(request)))
-    return _labelled(request, schemas.order_by("project", "-is_active", "slug"))
+    return _offered(request, Schema, F("slug"))
 
 
 def pal_options(request: HttpRequest) -> Options:
-    pals = Pal.objects.filter(project__in=list(project_names(request)))
-    return _labelled(request, pals.order_by("project", "-is_active", "name"))
+    name = Coalesce(NullIf("name", Value("")), "public_id", output_field=TextField())
+    return _offered(request, Pal, name)
 
 
 ACTIVE_FILTER = named_filter(

@@ -5,6 +5,7 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest
 
+from pals.facts import visible_facts
 from pals.migration import Action, Proposal, migrate_tag, propose_tag, request_change
 from pals.models import MemoryTag, Pal
 from reliant.dashboard.access import may
@@ -68,7 +69,8 @@ def run(request: HttpRequest, tag: MemoryTag) -> dict[str, Any]:
     ]
     form = MigrationForm(posted(request))
     fields: Any = form.fields
-    fields["pal"].queryset = tag.project.pals.filter(is_active=True).order_by("name")
+    pals = tag.project.pals.filter(is_active=True)
+    fields["pal"].queryset = pals.only("project", "public_id", "name").order_by("name")
     fields["others"].choices = [("", "Ask me about each"), *actions]
     if not may(request, "pals.delete_memorytag"):
         del fields["delete_tag"]
@@ -81,7 +83,7 @@ def run(request: HttpRequest, tag: MemoryTag) -> dict[str, Any]:
             if request.POST.get("shown") == _shown(proposal) or not _has_defaults(proposal):
                 return _migrate(request, proposal, given)
             raise Refusal("These are the defaults for this person and PAL. Check them, then go on.")
-    proposal = proposal or propose_tag(tag)
+    proposal = proposal or propose_tag(tag, most=MAX_LISTED)
     form.initial = {"pal": proposal.pal, "participant": proposal.participant}
     listed = sorted(proposal.memories, key=lambda each: not each.needs_decision)[:MAX_LISTED]
     return {
@@ -90,7 +92,7 @@ def run(request: HttpRequest, tag: MemoryTag) -> dict[str, Any]:
         "shown": _shown(proposal),
         "actions": actions,
         "memories": [(each, request.POST.get(f"memory-{each.row.pk}")) for each in listed],
-        "unlisted": len(proposal.memories) - len(listed),
+        "unlisted": visible_facts(tag).count() - len(listed),
     }
 
 

@@ -1,5 +1,7 @@
+import pytest
 from django.contrib.admin.models import LogEntry
 
+from pals.facts import correct_fact, delete_fact
 from pals.models import (
     Conversation,
     Learning,
@@ -147,3 +149,60 @@ def test_a_tag_that_changed_since_it_was_shown_is_not_migrated(support, stage):
     stage.add(f"anna-{CHARLIE}", "Owes money")
     assert "The tag has changed" in support.submit(page)
     assert not PinnedMemory.objects.exists()
+
+
+def test_a_large_tag_lists_what_is_undecided_and_one_choice_covers_the_rest(
+    support, stage, monkeypatch
+):
+    monkeypatch.setattr("reliant.dashboard.tag_migration.MAX_LISTED", 2)
+    stage.talk("anna", "I'm a nurse", "I live in Ghent", tags=[f"anna-{CHARLIE}"])
+    stage.talk("anna", "I moved to Tartu", tags=[f"anna-{CHARLIE}"])
+    stage.add(f"anna-{CHARLIE}", "Long " * 200)
+
+    page = support.get(url_of(MemoryTag.objects.get(), "migrate"))
+
+    listed = [memory.text[:4] for memory, _ in page.response.context["memories"]]
+    assert listed == ["Long", "Is a"]
+    assert "2 more are not listed" in page
+    support.submit(page, others="skip")
+    assert stage.known("anna") == ["Is a nurse", "Lives in Tartu"]
+
+
+def test_a_large_shared_tag_lists_the_next_memories_once_the_first_are_migrated(
+    support, stage, monkeypatch
+):
+    monkeypatch.setattr("reliant.dashboard.tag_migration.MAX_LISTED", 2)
+    stage.talk("anna", tags=["class"])
+    for text in "abcde":
+        stage.add("class", text)
+    url = url_of(MemoryTag.objects.get(), "migrate")
+    first = {f"memory-{each.pk}": "learned" for each in TagMemory.objects.filter(text__lt="c")}
+
+    support.fill(url, others="skip", **first)
+
+    assert [each.text for each, _ in support.get(url).response.context["memories"]] == ["c", "d"]
+
+
+@pytest.mark.parametrize("change", [delete_fact, lambda fact: correct_fact(fact, "Likes milk")])
+def test_a_change_to_a_memory_that_is_not_listed_also_stops_a_migration(
+    support, stage, monkeypatch, change
+):
+    monkeypatch.setattr("reliant.dashboard.tag_migration.MAX_LISTED", 1)
+    for text in ("Likes tea", "Likes coffee", "Likes water"):
+        stage.add(f"anna-{CHARLIE}", text)
+    page = support.get(url_of(MemoryTag.objects.get(), "migrate"))
+
+    change(TagMemory.objects.get(text="Likes coffee"))
+
+    assert "The tag has changed" in support.submit(page)
+
+
+def test_a_pal_that_the_filter_has_no_room_for_is_reached_from_its_page(viewer, stage, monkeypatch):
+    monkeypatch.setattr("reliant.dashboard.lists.MAX_OPTIONS", 1)
+    stage.talk("anna", "Hello")
+    Pal.objects.filter(public_id=CHARLIE).update(name="Zoe")
+    url = "/admin/pals/conversation/"
+
+    assert "Zoe</option>" not in viewer.get(url).html
+    page = viewer.get(url, pal=Pal.objects.get(name="Zoe").pk)
+    assert "selected>Zoe</option>" in page.html and "anna" in page
