@@ -55,7 +55,11 @@ class CheckedSpelling(serializers.Serializer[Any]):
 class ImportedTurn(CheckedSpelling):
     input = Text(allow_blank=True)
     output = AnyJSON(allow_null=True, help_text="Must satisfy the schema.")
-    created_at = PastTime(default=None, allow_null=True, help_text="By default, now.")
+    created_at = PastTime(
+        default=None,
+        allow_null=True,
+        help_text="ISO 8601 or another unambiguous spelling, or a Unix time. By default, now.",
+    )
 
 
 class ImportRequest(CheckedSpelling, ThreadName):

@@ -11,6 +11,7 @@ from schemas import log
 from schemas.models import Execution, Status
 
 MAX_MODEL_CHARS = 200
+_DEFINITION = "A JSON Schema: draft 4, 6, 7, 2019-09 or, by default, 2020-12."
 
 # Some clients spell these in camel case.
 CAMEL_CASE = {
@@ -46,14 +47,19 @@ class SchemaChanges(serializers.Serializer[Any]):
 
     name = Text(max_length=200, required=False)
     description = Text(max_length=10_000, required=False, allow_null=True, allow_blank=True)
-    definition = AnyJSON(required=False)
+    definition = AnyJSON(required=False, help_text=_DEFINITION)
     system_prompt = Text(max_length=200_000, required=False, allow_null=True, allow_blank=True)
     examples = serializers.ListField(
         child=ExampleSerializer(), max_length=100, required=False, allow_null=True
     )
-    safe_fallback = AnyJSON(required=False, allow_null=True)
+    safe_fallback = AnyJSON(
+        required=False, allow_null=True, help_text="Must satisfy the definition."
+    )
     fallback_providers = serializers.ListField(
-        child=ModelSpec(), max_length=10, required=False, allow_null=True
+        child=ModelSpec(help_text="provider or provider:model"),
+        max_length=10,
+        required=False,
+        allow_null=True,
     )
     quality_criteria = Text(max_length=20_000, required=False, allow_null=True, allow_blank=True)
     quality_threshold = Number(min_value=0, max_value=1, required=False, allow_null=True)
@@ -78,7 +84,7 @@ class NewSchema(SchemaChanges):
         error_messages={"invalid": "Use 1 to 100 lower-case letters, digits, '-' or '_'."},
         help_text="Made from the name if left out.",
     )
-    definition = AnyJSON()
+    definition = AnyJSON(help_text=_DEFINITION)
 
 
 class TextOrNull(serializers.CharField):
@@ -122,7 +128,11 @@ class VersionList(serializers.Serializer[Any]):
 
 
 class ExecutionQuery(PageQuery):
-    status = Text(required=False, allow_blank=True, help_text="In either letter case.")
+    status = Text(
+        required=False,
+        allow_blank=True,
+        help_text=f"{', '.join(Status.values)}, in either letter case.",
+    )
     schema_id = Text(required=False, allow_blank=True, help_text="A version's id, or a slug.")
 
     def validate_status(self, status: str) -> str:

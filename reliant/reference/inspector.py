@@ -9,8 +9,10 @@ from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.utils import OpenApiExample, OpenApiParameter, OpenApiRequest, OpenApiResponse
 from rest_framework import serializers
 
-from pals.api.base import V2View
+from memory.serializers import PastTime
+from pals.api.base import NamesPal, V2View
 from reliant.privacy import export_shapes
+from reliant.privacy.api import EraseRequest
 from reliant.privacy.serializers import NamedLeftoverSerializer
 from reliant.projects.api import ProjectView
 from reliant.projects.fields import AnyJSON, Identifier
@@ -42,6 +44,7 @@ _PATH_PARAMETERS = {
     "schema_id": "A version's id, or the slug for the latest version.",
     "tag": "The tag's name, percent-encoded. It may hold slashes.",
 }
+_WORTH_A_RETRY = [409, 429, 502, 503]
 _IDEMPOTENCY_KEY = OpenApiParameter(
     "Idempotency-Key",
     {"type": "string", "minLength": 1, "maxLength": 255},
@@ -107,7 +110,7 @@ class RouteInspector(AutoSchema):
             parameters += [_IDEMPOTENCY_KEY, replayed]
         return [
             *parameters,
-            _reply_header("Retry-After", "Seconds to wait, where that is known.", [409, 429, 503]),
+            _reply_header("Retry-After", "Seconds to wait, where that is known.", _WORTH_A_RETRY),
         ]
 
     def get_request_serializer(self) -> Any:
@@ -131,6 +134,11 @@ class RouteInspector(AutoSchema):
         name = type(serializer).__name__.removesuffix("Request")
         return f"Exported{name}" if type(serializer).__module__ == export_shapes.__name__ else name
 
+    def _get_request_body(self, direction: Any = "request") -> Any:
+        """Also where no one field is required."""
+        body = super()._get_request_body(direction)  # type: ignore[no-untyped-call]
+        return body and {**body, "required": True}
+
     def _is_list_view(self, serializer: Any = None) -> bool:
         """Every list is wrapped in an object, whatever its path suggests."""
         return False
@@ -140,6 +148,10 @@ class RouteInspector(AutoSchema):
         # A base class's docstring describes only a part.
         if not type(serializer).__doc__:
             schema.pop("description", None)
+        if isinstance(serializer, EraseRequest):
+            schema["additionalProperties"] = False
+        if isinstance(serializer, NamesPal) and type(serializer) is self.route.body:
+            schema["anyOf"] = [{"required": [name]} for name in NamesPal().fields]
         return schema
 
     def _map_serializer_field(
@@ -157,7 +169,9 @@ class RouteInspector(AutoSchema):
             schema = super()._map_serializer_field(field, direction, bypass_extensions)  # type: ignore[no-untyped-call]
         # A query string has only text, and an example there would be sent by "Try it out".
         if self.route.query and isinstance(field.root, self.route.query):
-            return schema
+            return {**schema, "type": "string"} if isinstance(field, Identifier) else schema
+        if isinstance(field, PastTime):
+            schema = {"type": ["string", "number", "null"], "description": field.help_text}
         if isinstance(field, Identifier):
             schema["type"] = ["string", "integer", *(["null"] if field.allow_null else [])]
         is_value = not isinstance(field, serializers.BaseSerializer | serializers.BooleanField)

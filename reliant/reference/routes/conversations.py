@@ -22,15 +22,17 @@ CONVERSATIONS = Subject(
                 "With a legacy tag": {"pal_id": PAL, "memory_stores": ["classroom-1"]},
                 "Without memory": {"pal_id": PAL},
             },
-            note="Name the PAL in `pal_id` or `persona_id`. A `callback_url` is sent signed events "
-            "when the conversation starts and ends, and then its transcript.",
+            note="Name the PAL in `pal_id` or `persona_id`, and at most one participant tag. A "
+            "`callback_url` is sent signed events when"
+            " the conversation starts and ends, and then its transcript.",
         ),
         Route(
             f"POST {_ONE}/respond",
             "respond",
             {
                 200: Reply("The PAL's reply.", api.ReplySerializer, _ANSWER),
-                400: "The conversation is unknown or has ended, or its model is not configured.",
+                400: "The conversation is unknown or has ended, its PAL is deleted, its model is "
+                "not configured, or the message is too long for that model.",
                 429: "The provider is rate limiting.",
                 502: "The provider failed, or gave no reply. Nothing is stored.",
                 504: "The provider did not answer in time. Nothing is stored.",

@@ -64,13 +64,15 @@ _SUCCESS: dict[str, Any] = {
         "memory": {"injected": 0, "omitted": 0, "stored": True, "truncated": False},
     },
 }
+_MISSING = "/phone: this required property is missing"
 _FAILED = {
     **_SUCCESS,
     "success": False,
     "status": "FAILED",
     "output": None,
-    "error_message": "The output did not satisfy the schema.",
-    "validation_errors": ['"phone" is a required property'],
+    "error_message": f"anthropic:{BY_NAME['model']} gave no valid output in 3 attempts (invalid): "
+    f"{_MISSING}.",
+    "validation_errors": [_MISSING],
     "metadata": {
         **_SUCCESS["metadata"],
         "attempts": 3,

@@ -1,4 +1,4 @@
-from pals.api.pal_document import NewPal, Operation
+from pals.api.pal_document import MAX_OPERATIONS, NewPal, Operation
 from pals.api.pals import PalList, PalQuery, PalSerializer
 from reliant.reference.route import DELETED, Reply, Route, Subject
 from reliant.reference.samples import PAL
@@ -34,7 +34,7 @@ def _routes(noun: str, own_id: str, note: str = "") -> list[Route]:
             {
                 200: PalSerializer,
                 304: Reply("The patch changes nothing."),
-                422: "The patch cannot be applied.",
+                422: f"The patch is malformed, has over {MAX_OPERATIONS} operations, or fails.",
                 **NO_PAL,
             },
             body=Operation(many=True),

@@ -50,7 +50,7 @@ STORES = Subject(
         Route(
             f"PATCH {_PIN}",
             "update_pin",
-            {200: stores.PinSerializer},
+            {200: stores.PinSerializer, **_FULL},
             body=MemoryText,
             examples=_TEXT,
         ),
