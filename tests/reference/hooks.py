@@ -14,9 +14,9 @@ SETUP = json.loads(Path(os.environ["FUZZ_SETUP"]).read_text())
 chance = random.Random(0)
 
 
-def _make_real(values, real):
+def _make_real(values, real, share):
     for name in sorted(real.keys() & values.keys()):
-        if isinstance(values[name], str) and chance.random() < 0.8:
+        if isinstance(values[name], str) and chance.random() < share:
             values[name] = real[name]
 
 
@@ -28,9 +28,12 @@ def before_call(context, case, kwargs):
     case.headers["Authorization"] = f"Bearer {SETUP['token']}"
 
     in_path = {name: quote(value, safe="") for name, value in world["ids"].items()}
-    _make_real(case.path_parameters, in_path)
-    _make_real(case.query, world["fields"])
+    # The reference's own examples go first, before anything generated has changed the projects.
+    is_example = case.meta.phase.name == "examples"
+    share, fields = (1, SETUP["in_examples"]) if is_example else (0.8, SETUP["fields"])
+    _make_real(case.path_parameters, in_path, share)
+    _make_real(case.query, fields, share)
     if isinstance(case.body, dict):
         case.body = dict(case.body)
-        _make_real(case.body, world["fields"])
+        _make_real(case.body, fields, share)
     case.body = aimed_at(SETUP["receiver"], case.body)

@@ -15,12 +15,14 @@ from tests.reference.world import PERSON, ROUTES, World, closed
 from tests.support.server import ROOT
 
 HERE = Path(__file__).parent
-FIELDS = {
+IN_EXAMPLES = {
     "schema_id": "contact",
     "provider": "openai",
     **dict.fromkeys(("pal_id", "persona_id"), CHARLIE),
-    **dict.fromkeys(("end_user_id", "participant_tag"), PERSON),
+    "end_user_id": PERSON,
 }
+# This person has a store already, so the example that creates one keeps its own tag.
+FIELDS = {**IN_EXAMPLES, "participant_tag": PERSON}
 
 
 def harm_done_by(route):
@@ -41,9 +43,10 @@ def test_generated_requests_get_no_server_error_and_no_reply_outside_the_referen
     worlds = {}
     for route in ROUTES:
         world = by_harm[harm_done_by(route)]
-        worlds[route.line] = {"key": world.api.key, "ids": world.ids(route), "fields": FIELDS}
+        worlds[route.line] = {"key": world.api.key, "ids": world.ids(route)}
     setup, document = tmp_path / "setup.json", tmp_path / "openapi.json"
-    setup.write_text(json.dumps({"worlds": worlds, "receiver": receiver.url, "token": "token"}))
+    real = {"worlds": worlds, "fields": FIELDS, "in_examples": IN_EXAMPLES}
+    setup.write_text(json.dumps({**real, "receiver": receiver.url, "token": "token"}))
     document.write_text(json.dumps(closed(build())))
     server = start_server(
         RELIANT_WEBHOOK_ALLOWED_NETWORKS="127.0.0.1",
@@ -64,6 +67,5 @@ def test_generated_requests_get_no_server_error_and_no_reply_outside_the_referen
     assert not [line for line in server.log.splitlines() if '"ERROR"' in line]
     assert set(Webhook.objects.values_list("url", flat=True)) == {receiver.url}
     assert set(Conversation.objects.values_list("callback_url", flat=True)) == {"", receiver.url}
-    # The ids are real, so requests get past the 404s. Which ones get a real id is left to chance.
-    never_succeeded = {(route.method, resolve(route.path).route) for route in ROUTES} - succeeded
-    assert len(never_succeeded) <= len(ROUTES) // 20, never_succeeded
+    # So the ids are real, and generated requests get past the 404s.
+    assert {(route.method, resolve(route.path).route) for route in ROUTES} - succeeded == set()
