@@ -74,7 +74,6 @@ class Client:
         )
         self.schema("contact", SCHEMA)
         provider.script(REPLY)
-        self.execute()
 
     def send(self, line: str, body: object = None, expected: int = 200, key: str = "") -> bytes:
         method, path = line.split()
@@ -257,6 +256,7 @@ SUBJECTS = {
 
 if __name__ == "__main__":
     call_command("migrate", verbosity=0)
+    Client().execute()  # The first call of a process imports and connects.
     for subject in sys.argv[3:]:
         SUBJECTS[subject](Client())
     connection.close()

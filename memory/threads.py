@@ -17,11 +17,19 @@ from schemas.log import clear_content
 from schemas.models import Execution
 
 
+def _being_erased() -> QuerySet[EndUser]:
+    return EndUser.objects.filter(erased_at__isnull=False)
+
+
 def visible_threads() -> QuerySet[ConversationThread]:
     """Leaves out the threads of people whose erasure is under way."""
     # They are few, so this costs far less than a join to everyone.
-    erased = EndUser.objects.filter(erased_at__isnull=False)
-    return ConversationThread.objects.exclude(end_user__in=erased)
+    return ConversationThread.objects.exclude(end_user__in=_being_erased())
+
+
+def threads_to_count() -> QuerySet[ConversationThread]:
+    """The visible ones, as of now. While nobody is being erased, no thread needs testing."""
+    return visible_threads() if _being_erased().exists() else ConversationThread.objects.all()
 
 
 def find_thread(project_id: int, conversation_id: str) -> ConversationThread:

@@ -45,10 +45,13 @@ def find_version(project_id: int, schema_id: str) -> SchemaVersion:
     return version
 
 
-def versions_named(project_id: int, schema_id: str) -> list[SchemaVersion]:
-    """For filters: the version with this id, or all with this slug, deleted schemas included."""
-    own = SchemaVersion.objects.filter(project_id=project_id).only("schema_id")
-    return list(own.filter(public_id=schema_id) or own.filter(schema__slug=schema_id))
+def versions_named(project_id: int, schema_id: str) -> dict[str, int]:
+    """For filters: the version with this id, or all with this slug, deleted schemas included.
+
+    Maps each one's row id to its schema's.
+    """
+    own = SchemaVersion.objects.filter(project_id=project_id).values_list("pk", "schema_id")
+    return dict(own.filter(public_id=schema_id) or own.filter(schema__slug=schema_id))
 
 
 def create_schema(project_id: int, fields: Mapping[str, Any]) -> SchemaVersion:

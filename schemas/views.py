@@ -79,8 +79,7 @@ class ExecutionsView(ProjectView):
         if status := query.get("status"):
             filters["status"] = status
         if schema_id := query.get("schema_id"):
-            named = versions.versions_named(self.project_id, schema_id)
-            filters["version_id__in"] = [version.pk for version in named]
+            filters["version_id__in"] = list(versions.versions_named(self.project_id, schema_id))
         log = Log(**filters)
         page, pagination = paginate(
             _executions(self.project_id), query, total=log.total, ids_between=log.ids

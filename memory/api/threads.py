@@ -58,18 +58,20 @@ class ThreadsView(ProjectView):
         """Threads, most recently active first."""
         # As a plain dict, or DRF would take an empty end_user_id for none, and list everyone's.
         query = validated(ThreadQuery, request.query_params.dict())
-        found = threads.visible_threads().filter(project_id=self.project_id)
+        filters: dict[str, Any] = {"project": self.project_id}
         if "end_user_id" in query:
             person = find_person(self.project_id, query["end_user_id"])
             # The person implies the project, and without it SQLite picks the right index.
-            found = threads.visible_threads().filter(end_user=person) if person else found.none()
+            filters = {"end_user__in": [person] if person else []}
         if "external_id" in query:
-            found = found.filter(external_digest=digest(query["external_id"]))
+            filters["external_digest"] = digest(query["external_id"])
         if "schema_id" in query:
             named = versions_named(self.project_id, query["schema_id"])
-            found = found.filter(schema__in={version.schema_id for version in named})
+            filters["schema__in"] = set(named.values())
+        found = threads.visible_threads().filter(**filters).order_by("-last_active_at", "-id")
         found = found.select_related("end_user").prefetch_related("schema__latest")
-        page, pagination = paginate(found.order_by("-last_active_at", "-id"), query)
+        total = threads.threads_to_count().filter(**filters).count()
+        page, pagination = paginate(found, query, total=total)
         return Response(present(ThreadList, {"threads": page, "pagination": pagination}))
 
 
