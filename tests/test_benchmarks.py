@@ -7,8 +7,10 @@ import sys
 
 import pytest
 
+from benchmarks import routes
 from benchmarks.harness.load import Load, run_load
 from benchmarks.harness.processes import BenchmarkError
+from benchmarks.harness.provider import start_provider
 from benchmarks.harness.usage import cpu_seconds
 from benchmarks.workload import PROMPT, REPLY, check_history
 
@@ -65,3 +67,8 @@ def test_cpu_time_includes_children_that_have_exited():
     subprocess.run([sys.executable, "-c", burn], check=True)
 
     assert cpu_seconds(os.getpid()) - before >= 0.15
+
+
+def test_the_routes_benchmark_passes_its_own_checks_at_the_smallest_size():
+    with start_provider(REPLY) as provider:
+        assert "`/docs`" in routes.measure(provider, None, 1, list(routes.SUBJECTS))

@@ -77,7 +77,6 @@ class Overview(NamedTuple):
     daily: list[Day]
     by_schema: list[VersionUse]
     by_provider: list[ProviderUse]
-    failing_schemas: list[SchemaUse]
 
 
 # Each row is the values of a grouping's columns, then a status, then the sums of its executions.
@@ -152,23 +151,10 @@ def _by_provider(rows: Rows) -> list[ProviderUse]:
     return sorted(uses, key=lambda use: (-use.totals.executions, use.provider))
 
 
-def _failing(uses: list[VersionUse]) -> list[SchemaUse]:
-    versions = defaultdict(list)
-    for version, totals in uses:
-        versions[version.schema].append(totals)
-    schemas = [SchemaUse(each, total(parts)) for each, parts in versions.items() if each.is_active]
-    failing = [use for use in schemas if use.totals.success < use.totals.executions]
-    return sorted(failing, key=lambda use: use.totals.success - use.totals.executions)
-
-
 def daily(project_ids: Collection[int], days: int) -> list[Day]:
     """Oldest first, empty days included."""
     since = _first_day(days)
     return _daily(_read(project_ids, since, _DAY)[0], since, days)
-
-
-def summary(project_ids: Collection[int], days: int) -> Totals:
-    return total(day.totals for day in daily(project_ids, days))
 
 
 def by_schema(project_ids: Collection[int], days: int) -> list[VersionUse]:
@@ -183,16 +169,21 @@ def by_provider(project_ids: Collection[int], days: int) -> list[ProviderUse]:
 
 def failing_schemas(project_ids: Collection[int], days: int) -> list[SchemaUse]:
     """Active schemas with calls that failed or fell back, those with the most first."""
-    return _failing(by_schema(project_ids, days))
+    versions = defaultdict(list)
+    for version, totals in by_schema(project_ids, days):
+        versions[version.schema].append(totals)
+    schemas = [SchemaUse(each, total(parts)) for each, parts in versions.items() if each.is_active]
+    failing = [use for use in schemas if use.totals.success < use.totals.executions]
+    return sorted(failing, key=lambda use: use.totals.success - use.totals.executions)
 
 
 def overview(project_ids: Collection[int], days: int) -> Overview:
-    """All of the above, from one reading of the log."""
+    """From one reading of the log."""
     since = _first_day(days)
     by_day, by_version, by_model = _read(project_ids, since, _DAY, _VERSION, _MODEL)
     series, versions = _daily(by_day, since, days), _by_schema(by_version)
     whole = total(day.totals for day in series)
-    return Overview(whole, series, versions, _by_provider(by_model), _failing(versions))
+    return Overview(whole, series, versions, _by_provider(by_model))
 
 
 def all_time(version: SchemaVersion) -> Totals:

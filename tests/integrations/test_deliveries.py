@@ -168,6 +168,24 @@ def test_endpoints_that_hang_hold_up_no_other(api, receiver, settings):
     assert len(receiver.at("/hang")) == 72
 
 
+def test_a_long_backlog_leaves_room_for_an_endpoint_that_came_later(api, receiver, monkeypatch):
+    monkeypatch.setattr(sender, "MAX_AT_ONCE", 2)
+    add_webhook(api, f"{receiver.url}/busy", events=ALL)
+    batch(api, ["a"] * 20)
+    callback(api, f"{receiver.url}/later")
+    run_jobs()
+    assert "/later" in [each.path for each in receiver.received[:-10]]
+
+
+def test_two_workers_send_each_delivery_once(api, receiver):
+    add_webhook(api, receiver.url, events=ALL)
+    batch(api, ["a"] * 60)
+    with in_background(sender._drain) as one, in_background(sender._drain) as other:
+        pass
+    assert one.exception() is other.exception() is None
+    assert len(receiver.received) == Delivery.objects.filter(state="delivered").count() == 60
+
+
 def test_what_a_killed_worker_was_sending_is_sent_again(api, receiver, start_server):
     add_webhook(api, f"{receiver.url}/hang", events=ALL)
     server = start_server(RELIANT_WEBHOOK_ALLOWED_NETWORKS="127.0.0.1")

@@ -145,14 +145,11 @@ def test_a_project_without_calls_gets_zeros_and_nothing_of_anothers(other_api, t
 
 def test_the_dashboard_gets_the_same_figures_over_several_projects(api, other_api, traffic):
     both = {api.project.pk, other_api.project.pk}
-    overview = reports.overview(both, 7)
-    assert overview.summary == reports.summary(both, 7)
-    assert overview.summary.executions == 4
-    assert overview.failing_schemas == reports.failing_schemas(both, 7)
-    assert {use.schema.slug for use in overview.failing_schemas} == {"contact", "safe"}
+    assert sum(day.totals.executions for day in reports.daily(both, 7)) == 4
+    assert {use.schema.slug for use in reports.failing_schemas(both, 7)} == {"contact", "safe"}
     api.delete("/schemas/safe")
     assert [use.schema.slug for use in reports.failing_schemas(both, 7)] == ["contact"]
-    assert reports.summary(set(), 7).executions == 0
+    assert reports.overview(set(), 7).summary.executions == 0
 
 
 @pytest.mark.parametrize("route", ROUTES)

@@ -23,7 +23,7 @@ def history(api):
 
 
 def assert_figures_match_the_log(api):
-    totals = reports.summary([api.project.pk], 30)
+    totals = reports.overview([api.project.pk], 30).summary
     names = ("attempts", "latency_ms", "input_tokens", "output_tokens")
     logged = Execution.objects.aggregate(Count("pk"), *map(Sum, names))
     assert totals.executions == logged["pk__count"]
@@ -102,7 +102,7 @@ def test_workers_a_deletion_and_a_reader_together_count_each_call_once(api):
 
     def read():
         for _ in range(10):
-            assert reports.summary([api.project.pk], 30).success == successes
+            assert reports.overview([api.project.pk], 30).summary.success == successes
 
     def run(work):
         try:

@@ -246,6 +246,15 @@ def test_people_erased_while_a_file_is_written_stay_erased(run, small_steps, mon
     assert Turn.objects.count() == 2 + 5
 
 
+def test_the_threads_of_someone_being_erased_are_neither_listed_nor_counted(api):
+    for name in ("ana", "bo"):
+        bring(api, [turn("hi")], end_user_id=name)
+    erase("ana")
+    listed = api.get("/memory/threads").json()
+    assert [each["end_user_id"] for each in listed["threads"]] == ["bo"]
+    assert listed["pagination"]["total"] == 1
+
+
 def test_a_thread_deleted_while_it_is_written_stays_deleted(api, run, small_steps, monkeypatch):
     between_transactions(
         monkeypatch, lambda: api.delete(f"/memory/threads/{ConversationThread.objects.get().pk}")

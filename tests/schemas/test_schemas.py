@@ -171,6 +171,16 @@ def test_a_new_definition_must_still_fit_the_safe_fallback(api):
     assert not Schema.objects.get().memory_enabled
 
 
+def test_a_change_that_leaves_the_definition_alone_does_not_check_it_again(api, monkeypatch):
+    api.create_schema()
+    monkeypatch.delattr("schemas.versions.check_definition")
+
+    changes = {"memory_window": 3}, {"definition": CONTACT, "name": "New"}, {"safe_fallback": 1}
+
+    statuses = [api.put("/schemas/contact", json=each).status_code for each in changes]
+    assert statuses == [200, 200, 400]
+
+
 def test_versions_made_together_get_one_number_each(api):
     with ThreadPoolExecutor(6) as pool:
         made = list(pool.map(lambda _: api.create_schema(), range(6)))
