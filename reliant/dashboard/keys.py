@@ -85,10 +85,9 @@ class KeyAdmin(ProjectAdmin[ApiKey]):
         form = KeyForm(posted(request))
         form.ask_for_project(request)
         if not access.may(request, *TO_MAKE_A_MANAGING_KEY):
-            form.fields["can_manage"].disabled = True
-            form.fields[
-                "can_manage"
-            ].help_text = "Only someone who may edit and erase everything can make a key that does."
+            field = form.fields["can_manage"]
+            field.disabled = True
+            field.help_text = "Only someone who may edit and erase everything can make such a key."
         if not form.is_valid():
             return self.form_page(request, form, title="New API key", button="Create key")
         key, secret = keys.create_key(**form.cleaned_data)

@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 
 from memory import recall, threads
 from memory.models import ConversationThread, Turn
+from pals.batching import batches
 from reliant.dashboard import lists
 from reliant.dashboard.access import READ_THREADS, may, project_names
 from reliant.dashboard.base import ProjectAdmin, list_url, page_of, row_page, url_of, visible
@@ -15,7 +16,6 @@ from reliant.dashboard.forms import searched_text
 from reliant.dashboard.templatetags.dashboard import ago, excerpt, ident
 from reliant.lib.ids import digest
 from reliant.lib.text import storable
-from reliant.privacy.batches import ROWS
 from reliant.projects.models import EndUser
 
 TURNS_A_PAGE = 25
@@ -116,10 +116,9 @@ class TurnAdmin(ProjectAdmin[Turn]):
             **{name: value for name, value in wanted.items() if value},
         )
         latest = lists.newest(request, holders, "last_active_at", count)
+        sizes = latest.order_by("-last_active_at", "-id").values_list("pk", "turn_count")
         reached, total = [], 0
-        for pk, turns in latest.order_by("-last_active_at", "-id").values_list("pk", "turn_count")[
-            :count
-        ]:
+        for pk, turns in sizes[:count]:
             if total < count:
                 reached.append(pk)
                 total += turns
@@ -154,9 +153,8 @@ class TurnAdmin(ProjectAdmin[Turn]):
         return {"Threads that they are in": rows.values("thread").distinct().count()}
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Turn]) -> None:
-        ids = list(queryset.values_list("pk", flat=True))
-        for start in range(0, len(ids), ROWS):
-            threads.delete_turns(ids[start : start + ROWS])
+        for batch in batches(list(queryset.values_list("pk", flat=True))):
+            threads.delete_turns(batch)
 
     def after_deleting(self, request: HttpRequest, row: Turn) -> str:
         return url_of(row.thread) if may(request, READ_THREADS) else list_url(Turn)

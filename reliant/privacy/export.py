@@ -115,7 +115,6 @@ class _Document:
             for line in of_group.order_by(link, "created_at", "pk"):
                 found[getattr(line, link)].append(line)
                 self.counts[name] += 1
-            sql.release_connection()
             yield from ((chat, found[chat.pk]) for chat in group)
 
     def _their_sources(self, source: type[StoreSource | TagSource]) -> Any:
@@ -160,9 +159,7 @@ class _Document:
     def _executions(self) -> Iterator[Any]:
         @cache
         def version(pk: str) -> SchemaVersion:
-            found = SchemaVersion.objects.select_related("schema").get(pk=pk)
-            sql.release_connection()
-            return found
+            return SchemaVersion.objects.select_related("schema").get(pk=pk)
 
         for execution in self._held("executions"):
             execution.version = version(execution.version_id)

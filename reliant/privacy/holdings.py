@@ -12,6 +12,7 @@ from django.db.models import Exists, F, OuterRef, QuerySet
 
 from memory import index_cache
 from memory.models import ConversationThread, Turn
+from pals import locks
 from pals.models import (
     Conversation,
     MemoryStore,
@@ -112,8 +113,8 @@ def _delete_threads(threads: Rows) -> None:
 
 def outdate(buckets: Rows) -> None:
     """Lock stores or tags in the order that writers do, and outdate every cache of them."""
-    ordered = buckets.order_by("digest" if buckets.model is MemoryTag else "pk")
-    ids = list(ordered.select_for_update(no_key=True).values_list("pk", flat=True))
+    held = locks.locked_tags(buckets) if buckets.model is MemoryTag else locks.locked(buckets)
+    ids = [bucket.pk for bucket in held]
     buckets.model._default_manager.filter(pk__in=ids).update(revision=F("revision") + 1)
     for bucket_id in ids:
         index_cache.forget(("bucket", bucket_id))

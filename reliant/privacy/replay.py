@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
-from itertools import islice
 from typing import Any, BinaryIO
 
 from django.db.models import QuerySet
 from django.utils import timezone
 from rest_framework import serializers
 
+from pals.batching import batches
 from pals.models import MemoryTag, Pal
 from pals.ownership import splits
 from reliant.lib import jsonlines, jsontext, sql
@@ -102,9 +102,9 @@ def replay_receipts(file: BinaryIO, actor: Actor, *, dry_run: bool = False) -> R
                 receipt = erase_person(project.pk, identifier, actor, patience=math.inf)
                 result.erasures.append(receipt)
         result.restored += len(missing)
-        for start in range(0, 0 if dry_run else len(missing), ROWS):
+        for batch in batches([] if dry_run else missing):
             with sql.atomic():
-                Receipt.objects.bulk_create(missing[start : start + ROWS], ignore_conflicts=True)
+                Receipt.objects.bulk_create(batch, ignore_conflicts=True)
     if not dry_run:
         # The backup may also have been taken in the middle of an erasure.
         for receipt in Receipt.objects.filter(action=Action.ERASE, completed_at=None):
@@ -148,8 +148,7 @@ def _receipts_in(file: BinaryIO, result: Replayed) -> Iterator[tuple[Project, di
 def _missing_receipts(file: BinaryIO, result: Replayed) -> dict[Project, list[Receipt]]:
     """Reads the whole file first, so that a fault in any line changes nothing."""
     missing: dict[Project, dict[str, Receipt]] = {}
-    read = _receipts_in(file, result)
-    while batch := list(islice(read, ROWS)):
+    for batch in batches(_receipts_in(file, result)):
         stored = Receipt.objects.filter(pk__in=[line["id"] for _, line in batch])
         here = set(stored.values_list("pk", flat=True))
         for project, line in batch:

@@ -1,10 +1,7 @@
-from ipaddress import ip_network
-
 import pytest
 
 from tests.pals.stage import Stage
 from tests.support.dashboard import Staff
-from tests.support.receiver import receiving
 
 
 @pytest.fixture
@@ -48,10 +45,3 @@ def stage(api, provider):
     stage.extracts("I moved to Tartu", "Lives in Tartu", replaces="Lives in Ghent")
     stage.extracts("I'm a nurse", "Is a nurse", topic="work")
     return stage
-
-
-@pytest.fixture
-def receiver(settings):
-    settings.WEBHOOK_ALLOWED_NETWORKS = [ip_network("127.0.0.1/32")]
-    with receiving() as receiver:
-        yield receiver

@@ -30,8 +30,8 @@ class Command(ServiceCommand):
         self.report(result, "to be " if dry_run else "")
         if any(receipt.vacuum_owed for receipt in result.erasures) and not sqlite_files.vacuum():
             raise CommandError(
-                "The SQLite file is in use and may still hold their text. "
-                "A running server or worker finishes the job when it is free."
+                "The SQLite file may still hold their text: it is in use, or the disk lacks room "
+                "to rebuild it. A running server or worker finishes the job when it can."
             )
 
     def report(self, result: Replayed, to_be: str) -> None:
