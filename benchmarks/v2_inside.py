@@ -28,6 +28,7 @@ MEMORIES = {
     "large store": ({"participant_tags": ["anna"]}, f"{ANNA}/facts"),
     "large own tag": ({"memory_stores": [f"anna-{PAL}"]}, f"memories/anna-{PAL}"),
     "large shared tag": ({"memory_stores": ["school"], "end_user_id": "user-0"}, "memories/school"),
+    "the same, unnamed": ({"memory_stores": ["school"]}, "memories/school"),
 }
 
 
@@ -102,9 +103,10 @@ class Bench(Stopwatch):
         self.call("DELETE", f"memories/user-{next(self.numbers)}-{PAL}", label="Delete a small tag")
 
     def learn(self, conversation: str, said: str, label: str) -> None:
-        """One passage, in which the model finds what was said."""
+        """One passage, in which the model finds a fact that replaces one, and a repeat."""
         fact = {"message": 1, "quote": said, "text": said, "topic": "other"}
-        answer = {"facts": [{**fact, "repeats": None, "replaces": []}], "summary": said}
+        facts = [{**fact, "repeats": None, "replaces": [2]}, {**fact, "repeats": 1, "replaces": []}]
+        answer = {"facts": facts, "summary": said}
         self.provider.script(json.dumps(answer))
         owed = Learning.objects.get(conversation=conversation)
         bucket = ("store", owed.store_id) if owed.store_id else ("tag", owed.tag_id)

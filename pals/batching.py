@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, Self, TypeVar
 
+from django.db.models import QuerySet
+
 BATCH = 250
 
 _Item = TypeVar("_Item")
@@ -14,6 +16,14 @@ def batches(items: Iterable[_Item]) -> Iterator[list[_Item]]:
     rest = iter(items)
     while batch := list(islice(rest, BATCH)):
         yield batch
+
+
+def delete_unread(rows: QuerySet[Any]) -> None:
+    """One DELETE, where `delete()` would first load every row to look for what points to it.
+
+    See to that beforehand. If any is left, its foreign key fails the transaction.
+    """
+    rows._raw_delete(rows.db)
 
 
 class Pile:

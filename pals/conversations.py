@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from django.conf import settings
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from pals import callbacks, facts, locks, ownership, stores, tags
+from pals.batching import delete_unread
 from pals.learning import queue
 from pals.models import (
-    Bucket,
     Conversation,
     Learning,
     MemoryStore,
@@ -25,7 +25,7 @@ from pals.models import (
 from reliant.idempotency import replies
 from reliant.lib import sql
 from reliant.projects.errors import Refusal
-from reliant.projects.people import ensure_person
+from reliant.projects.people import being_erased, ensure_person
 from reliant.webhooks import deliveries
 from reliant.webhooks.targets import check_url
 
@@ -54,8 +54,8 @@ def unknown_conversation() -> Refusal:
 
 def stored_conversations() -> QuerySet[Conversation]:
     """All but those of people who are being erased. Hidden ones are among them."""
-    erased = Party.objects.filter(conversation=OuterRef("pk"), end_user__erased_at__isnull=False)
-    return Conversation.objects.filter(~Exists(erased))
+    theirs = Party.objects.filter(end_user__in=being_erased()).values("conversation")
+    return Conversation.objects.exclude(pk__in=theirs)
 
 
 def find_conversation(
@@ -164,8 +164,8 @@ def hide_conversation(conversation: Conversation) -> None:
         hidden.update(hidden_at=timezone.now())
 
 
-def _buckets_touched(conversation: Conversation) -> list[Bucket]:
-    """Not only those that it named: a migration copies facts with their sources."""
+def _lock_and_outdate_buckets(conversation: Conversation) -> None:
+    """Not only those that it named: a migration copies facts with sources."""
 
     def holding(kind: type[StoreFact | TagMemory], bucket: str) -> set[str]:
         supported = kind.objects.filter(sources__conversation=conversation)
@@ -176,25 +176,31 @@ def _buckets_touched(conversation: Conversation) -> list[Bucket]:
             *facts.holding_deleted_text(conversation).values_list(bucket, flat=True),
         }
 
-    store_ids = {*holding(StoreFact, "store"), conversation.store_id}
-    its_stores = MemoryStore.objects.filter(pk__in=store_ids)
     its_tags = MemoryTag.objects.filter(pk__in=holding(TagMemory, "tag"))
-    return [*locks.locked_tags(its_tags), *locks.locked(its_stores)]
+    locks.locked_tags(its_tags)
+    # Only now, since a migration that held one of those tags may have added a store.
+    its_stores = MemoryStore.objects.filter(
+        pk__in={*holding(StoreFact, "store"), conversation.store_id}
+    )
+    list(locks.locked(its_stores))
+    locks.note_changes(its_tags)
+    locks.note_changes(its_stores)
 
 
 def delete_conversation(conversation: Conversation) -> None:
     """Delete it for good, with the facts and summary that only it supports.
 
-    What it had retired is current again. Its callbacks and stored replies go too. Erasure may call
-    this for a person who is already marked.
+    What it had retired is current again. Its callbacks and stored replies go too.
     """
     with sql.atomic():
         current, _ = locks.lock_conversation(conversation.pk)
         if current is None:
             return
-        for bucket in _buckets_touched(current):
-            facts.unlearn(bucket, current)
+        _lock_and_outdate_buckets(current)
+        facts.unlearn(TagMemory, current)
+        facts.unlearn(StoreFact, current)
         facts.drop_deleted_text(current)
         deliveries.delete_for_conversations([current.pk])
         replies.forget_conversations([current.pk])
+        delete_unread(current.messages.all())
         current.delete()

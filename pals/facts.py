@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from copy import copy
 from typing import Any, TypeVar
 
-from django.db.models import Max, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
 from pals import locks
+from pals.batching import batches, delete_unread
 from pals.models import (
     Bucket,
     Conversation,
@@ -17,7 +18,9 @@ from pals.models import (
     LearningState,
     MemoryStore,
     MemoryTag,
+    MigratedMemory,
     Origin,
+    StoreFact,
     StoreSource,
     TagMemory,
     TagSource,
@@ -25,10 +28,13 @@ from pals.models import (
 from pals.models.buckets import new_memory_id
 from pals.wording import fingerprint
 from reliant.projects.errors import Conflict, Invalid, NotFound
+from reliant.projects.people import being_erased
 
 MAX_FACT_CHARS = 4000
 
 _UNFINISHED = [state for state in LearningState if state != LearningState.DONE]
+
+_SOURCES: dict[type[Fact], Any] = {StoreFact: StoreSource, TagMemory: TagSource}
 
 AnyFact = TypeVar("AnyFact", bound=Fact)
 
@@ -41,7 +47,7 @@ def check_text(text: str, limit: int = MAX_FACT_CHARS) -> None:
 def visible_facts(bucket: Bucket) -> QuerySet[Any]:
     """Current and retired alike, but for those of a speaker who is being erased."""
     facts: QuerySet[Any] = bucket.facts.all()
-    return facts if isinstance(bucket, MemoryStore) else facts.filter(speaker__erased_at=None)
+    return facts if isinstance(bucket, MemoryStore) else facts.exclude(speaker__in=being_erased())
 
 
 def current_facts(bucket: Bucket) -> QuerySet[Any]:
@@ -50,7 +56,8 @@ def current_facts(bucket: Bucket) -> QuerySet[Any]:
 
 def all_sources(bucket: Bucket) -> QuerySet[Any]:
     """The table that holds the sources for this kind of bucket."""
-    return (StoreSource if isinstance(bucket, MemoryStore) else TagSource).objects.all()
+    sources: QuerySet[Any] = _SOURCES[bucket.facts.model].objects.all()
+    return sources
 
 
 def find_fact(bucket: Bucket, memory_id: str) -> Any:
@@ -150,30 +157,43 @@ def delete_fact(fact: Fact) -> None:
     with locks.changing(fact.bucket, _speaker(fact)):
         fact = reread(fact)
         _forget_wording(fact)
-        fact.bucket.facts.filter(replaced_by=fact).update(replaced_by=fact.replaced_by_id)
+        fact.replaces.update(replaced_by=fact.replaced_by_id)
         fact.delete()
 
 
-def unlearn(bucket: Bucket, conversation: Conversation) -> None:
-    """Take out of a locked bucket what a conversation put in it, as if it had never been held."""
-    facts = bucket.facts
-    sources = all_sources(bucket).filter(conversation=conversation, fact__bucket=bucket)
-    touched = set(sources.values_list("fact_id", flat=True))
+def delete_all(facts: QuerySet[Any]) -> None:
+    """With what hangs from them. No fact that stays may have been replaced by one of them."""
+    _SOURCES[facts.model].objects.filter(fact__in=facts).delete()
+    if facts.model is TagMemory:
+        MigratedMemory.objects.filter(memory__in=facts).delete()
+    delete_unread(facts)
+
+
+def unlearn(kind: type[StoreFact | TagMemory], conversation: Conversation) -> None:
+    """Take out what a conversation put in memory, as if it had never been held.
+
+    Lock the buckets that it touched first, and note their change.
+    """
+    facts: QuerySet[Any] = kind.objects.all()
+    sources = _SOURCES[kind].objects.filter(conversation=conversation)
+    elsewhere = (
+        _SOURCES[kind].objects.filter(fact=OuterRef("pk")).exclude(conversation=conversation)
+    )
+    touched = facts.filter(pk__in=sources.values("fact"))
+    last_said = Subquery(elsewhere.order_by("-said_at").values("said_at")[:1])
+    touched.filter(Exists(elsewhere), origin=Origin.LEARNED).update(said_at=last_said)
+    doomed = touched.filter(~Exists(elsewhere), stands_alone=False)
+    unsupported = {fact.pk: fact for fact in doomed.only("retired_at", "replaced_by", "retired_by")}
+    for fact in facts.filter(replaced_by__in=doomed):
+        if fact.pk not in unsupported:
+            _take_the_place_of(unsupported[fact.replaced_by_id], fact, unsupported)
     sources.delete()
-    unsupported = {}
-    for fact in facts.filter(pk__in=touched).annotate(last_said=Max("sources__said_at")):
-        if fact.last_said is None and not fact.stands_alone:
-            unsupported[fact.pk] = fact
-        elif fact.last_said and fact.origin == Origin.LEARNED:
-            facts.filter(pk=fact.pk).update(said_at=fact.last_said)
-    for fact in facts.filter(replaced_by__in=unsupported).exclude(pk__in=unsupported):
-        _take_the_place_of(unsupported[fact.replaced_by_id], fact, unsupported)
-    facts.filter(pk__in=unsupported).delete()
+    for batch in batches(unsupported):
+        delete_all(facts.filter(pk__in=batch))
     retired = facts.filter(retired_by=conversation)
     retired.filter(replaced_by=None).update(retired_at=None, retired_by=None)
     # What replaced these was also said elsewhere, so they stay history.
     retired.update(retired_by=None)
-    locks.note_change(bucket)
 
 
 def _take_the_place_of(gone: Fact, fact: Fact, all_gone: dict[int, Fact]) -> None:

@@ -74,13 +74,15 @@ def _uses(tag_ids: Collection[str]) -> dict[str, set[Use]]:
     return uses
 
 
+def _goes_by_name(tag: MemoryTag) -> bool:
+    return not tag.seen_shared and not tag.migrated_whole
+
+
 def _undisputed(
     tags: Iterable[MemoryTag], named: Mapping[str, list[Reading]]
 ) -> dict[MemoryTag, list[str]]:
     """For each tag whose name decides whose it is, those in the name whom no use rules out."""
-    tags = [
-        tag for tag in tags if named[tag.name] and not tag.seen_shared and not tag.migrated_whole
-    ]
+    tags = [tag for tag in tags if _goes_by_name(tag) and named[tag.name]]
     used = _uses([tag.pk for tag in tags])
     return {
         tag: [each.participant for each in named[tag.name] if all(map(each.allows, used[tag.pk]))]
@@ -118,7 +120,7 @@ def settle_owners(
     changed = [tag for tag in tags if tag.migrated_whole and user_id not in (None, tag.owner_id)]
     for tag in changed:
         tag.owner_id, tag.migrated_whole, tag.seen_shared = None, False, True
-    by_name = [tag for tag in tags if not tag.seen_shared and not tag.migrated_whole]
+    by_name = list(filter(_goes_by_name, tags))
     named = readings(project_id, [tag.name for tag in by_name])
 
     def stays_owned(tag: MemoryTag) -> bool:

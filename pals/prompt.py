@@ -8,7 +8,6 @@ from pals import queries
 from pals.models import MAX_PIN_CHARS, MAX_PINS, MemoryStore, MemoryTag
 from pals.shelf import Item, Shelf, fill, in_turn, shelf_of
 from reliant import llm
-from reliant.lib import sql
 
 MAX_TRANSCRIPT_CHARS = 24_000
 MAX_REPLAYED_CHARS = 8000
@@ -34,15 +33,9 @@ def pin_entries(pins: Sequence[str]) -> list[str]:
 
 
 def _shelves(setting: queries.Setting) -> list[Shelf]:
-    # Each may have to wait for another thread that is building it, so no connection is held.
-    sql.release_connection()
     if setting.store:
         return [shelf_of(MemoryStore, setting.store, setting.store_revision)]
-    shelves = []
-    for tag in setting.tags:
-        shelves.append(shelf_of(MemoryTag, tag.id, tag.revision, shared=tag.shared))
-        sql.release_connection()
-    return shelves
+    return [shelf_of(MemoryTag, tag.id, tag.revision, shared=tag.shared) for tag in setting.tags]
 
 
 class Chat:

@@ -41,10 +41,17 @@ WHERE conversation_id = %(conversation)s
 ORDER BY created_at DESC, id DESC LIMIT {MAX_REPLAYED_MESSAGES}
 """
 
+# Only so does PostgreSQL stop early in a long conversation. SQLite does by itself.
+_ITS_MESSAGES = (
+    f"""LATERAL (SELECT * FROM pals_message WHERE conversation_id = learning.conversation_id
+                 ORDER BY created_at DESC, id DESC LIMIT {MAX_UNLEARNED_MESSAGES})"""
+    if sql.POSTGRESQL
+    else "pals_message"
+)
 # Days are read as text, which both databases spell alike.
 _READ_UNLEARNED = f"""
 SELECT m.role, substr(m.content, 1, %(chars)s), substr(CAST(m.created_at AS text), 1, 10)
-FROM pals_learning learning JOIN pals_message m ON m.conversation_id = learning.conversation_id
+FROM pals_learning learning JOIN {_ITS_MESSAGES} m ON m.conversation_id = learning.conversation_id
 WHERE learning.store_id = %(store)s AND {_UNFINISHED}
     AND learning.conversation_id <> %(conversation)s
     AND (learning.learned_until IS NULL

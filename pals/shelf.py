@@ -1,7 +1,8 @@
 """A bucket's current facts in memory: ready to be searched, or fitted into a prompt."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from copy import copy
 from datetime import datetime
 from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
@@ -10,12 +11,15 @@ from django.db.models import IntegerField, QuerySet, Value
 
 from memory import context, index_cache
 from memory.ranking import Document, Index
-from pals.facts import current_facts
+from pals.facts import current_facts, visible_facts
 from pals.models import Bucket, MemoryStore, MemoryTag, Origin, TagMemory
+from reliant.lib import sql
 
 MAX_HITS = 100
 RECENT_SUMMARIES = 3
 _BYTES_PER_ITEM = 400
+# Past this many new or outdated facts, a shelf is built afresh.
+MAX_CHANGES = 500
 # After this many facts in a row were too long for what room is left, the rest are not tried.
 _MAX_MISSES = 8
 
@@ -35,25 +39,68 @@ def fact_entry(text: str, said_at: datetime, speaker: str | None) -> str:
 
 
 class Shelf:
+    """Any thread may read it. It does not change: `restocked` gives its successor."""
+
     def __init__(self, facts: QuerySet[Any], *, shared: bool = False) -> None:
-        """Among `shared` facts, each that a participant said is labelled with its speaker."""
-        self.shared = shared
+        """The current ones of `facts`. If `shared`, each is labelled with who said it."""
+        self.shared, self._facts = shared, facts
+        self.revision: int | None = None
         self.pins: list[str] = []
         self.summaries: list[str] = []
+        # Successors share these two and add to them. A document's id is its place in `_indexed`.
+        self._index = Index(conversational=False)
+        self._indexed: list[Item] = []
+        # Those in the index that were retired or said again since, by their `id()`.
+        self._outdated: dict[int, Item] = {}
+        self._arrange([], self._read(facts))
+
+    def restocked(self) -> "Shelf":
+        """With the facts as they are now. Indexing costs most, so the index is kept if it can."""
+        dates = dict(self._facts.filter(retired_at=None).values_list("pk", "said_at"))
+        kept, outdated = [], self._outdated.copy()
+        for item in self.items:
+            # A correction changes the date too.
+            if dates.get(item.pk) == item.said_at:
+                kept.append(item)
+                del dates[item.pk]
+            else:
+                outdated[id(item)] = item
+        if len(dates) + len(outdated) > MAX_CHANGES or not self._all_still_stored(
+            outdated.values()
+        ):
+            return Shelf(self._facts, shared=self.shared)
+        shelf = copy(self)
+        shelf._outdated = outdated
+        shelf._arrange(kept, self._read(self._by_id(dates)))
+        return shelf
+
+    def _by_id(self, ids: Iterable[int]) -> QuerySet[Any]:
+        # Given the bucket too, SQLite would walk its index instead.
+        found: QuerySet[Any] = self._facts.model.objects.filter(pk__in=list(ids))
+        return found
+
+    def _all_still_stored(self, items: Collection[Item]) -> bool:
+        """The words of a fact that was deleted, corrected or erased may not stay in the index."""
+        texts = dict(self._by_id(item.pk for item in items).values_list("pk", "text"))
+        return all(texts.get(item.pk) == item.text for item in items)
+
+    def _read(self, facts: QuerySet[Any]) -> list[Item]:
         speaker = "speaker" if facts.model is TagMemory else Value(None, IntegerField())
-        rows = facts.order_by("said_at", "pk").values_list(
-            "said_at", "pk", "text", speaker, "origin"
-        )
-        self.items = [
+        rows = facts.filter(retired_at=None).values_list("said_at", "pk", "text", speaker, "origin")
+        return sorted(
             Item(said_at, pk, text, person, fact_entry(text, said_at, self._label(person, origin)))
             for said_at, pk, text, person, origin in rows
-        ]
+        )
+
+    def _arrange(self, kept: list[Item], new: list[Item]) -> None:
+        first = len(self._indexed)
+        self._indexed += new
+        self._index.add(Document(at, item.text, item.said_at) for at, item in enumerate(new, first))
+        self.items = sorted(kept + new)
         self.chars = sum(len(item.entry) for item in self.items)
         self._by_speaker: dict[int | None, list[Item]] = defaultdict(list)
-        for item in self.items:
+        for item in self.items if self.shared else ():
             self._by_speaker[item.speaker].append(item)
-        self._index = Index(conversational=False)
-        self._index.add(Document(at, item.text, item.said_at) for at, item in enumerate(self.items))
 
     def _label(self, speaker: int | None, origin: str) -> str | None:
         if not self.shared or origin == Origin.ADDED:
@@ -66,7 +113,9 @@ class Shelf:
         return self._index.size + 2 * self.chars + _BYTES_PER_ITEM * len(self.items)
 
     def search(self, query: str, limit: int) -> list[Item]:
-        return [self.items[hit.id] for hit in self._index.search(query, limit)]
+        hits = self._index.search(query, limit + len(self._outdated))
+        found = (self._indexed[hit.id] for hit in hits)
+        return [item for item in found if id(item) not in self._outdated][:limit]
 
     def by_priority(self, queries: Sequence[str], speaker: int | None = None) -> Iterator[Item]:
         """What bears on the queries, turn about with the speaker's own; then all, newest first."""
@@ -96,18 +145,16 @@ def fill(items: Iterable[Item], room: int) -> list[Item]:
     return sorted(chosen.values())
 
 
-def _stock(bucket: Bucket, shared: bool) -> Shelf:
-    facts = current_facts(bucket)
-    if not isinstance(bucket, MemoryStore):
-        return Shelf(facts, shared=shared)
-    pins = list(bucket.pins.values_list("text", flat=True))
-    recent = list(timeline(bucket).values_list("created_at", "summary")[:RECENT_SUMMARIES])
-    shelf = Shelf(facts)
-    shelf.pins = pins
-    shelf.summaries = [
-        context.entry("summary", summary, date=date.date().isoformat())
-        for date, summary in reversed(recent)
-    ]
+def _stocked(bucket: Bucket, revision: int, shared: bool, earlier: Shelf | None) -> Shelf:
+    shelf = earlier.restocked() if earlier else Shelf(visible_facts(bucket), shared=shared)
+    shelf.revision = revision
+    if isinstance(bucket, MemoryStore):
+        shelf.pins = list(bucket.pins.values_list("text", flat=True))
+        recent = list(timeline(bucket).values_list("created_at", "summary")[:RECENT_SUMMARIES])
+        shelf.summaries = [
+            context.entry("summary", summary, date=date.date().isoformat())
+            for date, summary in reversed(recent)
+        ]
     return shelf
 
 
@@ -119,15 +166,25 @@ def timeline(store: MemoryStore) -> QuerySet[Any]:
 def shelf_of(
     kind: type[MemoryStore | MemoryTag], bucket_id: str, revision: int, *, shared: bool = False
 ) -> Shelf:
-    """Built once per process and revision."""
-    return index_cache.get(
-        ("bucket", bucket_id), revision, lambda: _stock(kind(pk=bucket_id), shared)
-    )
+    """Kept by this process, and stocked once for each revision."""
+
+    def up_to_date(shelf: Shelf | None = None) -> Shelf:
+        if shelf and shelf.revision == revision:
+            return shelf
+        return _stocked(kind(pk=bucket_id), revision, shared, shelf)
+
+    # It may have to wait for another thread that is stocking it.
+    sql.release_connection()
+    return index_cache.get(("bucket", bucket_id), shared, up_to_date, up_to_date)
+
+
+def shelf_for(bucket: MemoryStore | MemoryTag) -> Shelf:
+    shared = isinstance(bucket, MemoryTag) and bucket.owner_id is None
+    return shelf_of(type(bucket), bucket.pk, bucket.revision, shared=shared)
 
 
 def search_facts(bucket: MemoryStore | MemoryTag, query: str, limit: int = 20) -> list[Any]:
     """The current facts of a store or tag that bear on a query, best first."""
-    shared = isinstance(bucket, MemoryTag) and bucket.owner_id is None
-    items = shelf_of(type(bucket), bucket.pk, bucket.revision, shared=shared).search(query, limit)
+    items = shelf_for(bucket).search(query, limit)
     found = current_facts(bucket).in_bulk([item.pk for item in items])
     return [found[item.pk] for item in items if item.pk in found]

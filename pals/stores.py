@@ -7,16 +7,31 @@ from django.utils import timezone
 
 from memory import index_cache
 from pals import locks
-from pals.facts import check_text, reread
+from pals.facts import check_text, delete_all, reread
 from pals.models import MAX_PIN_CHARS, MAX_PINS, MemoryStore, Pal, PinnedMemory, StoreFact
 from reliant.lib import sql
 from reliant.projects.errors import Conflict, NotFound, Refusal
-from reliant.projects.people import ensure_person
+from reliant.projects.people import being_erased, ensure_person, find_person
 
 
 def visible_stores() -> QuerySet[MemoryStore]:
     """All but those of people who are being erased."""
-    return MemoryStore.objects.filter(end_user__erased_at=None)
+    return MemoryStore.objects.exclude(end_user__in=being_erased())
+
+
+def matching_stores(
+    project_id: int, pal_id: str | None, participant: str | None
+) -> QuerySet[MemoryStore]:
+    """Each filter's row is found first, so that the database starts from the narrowest index."""
+    if participant is None:
+        stores = visible_stores().filter(project_id=project_id)
+    else:
+        person = find_person(project_id, participant)
+        stores = visible_stores().filter(end_user__in=[person] if person else [])
+    if pal_id is None:
+        return stores
+    pal = Pal.objects.filter(project_id=project_id, public_id=pal_id)
+    return stores.filter(pal__in=list(pal.values_list("pk", flat=True)))
 
 
 def find_store(project_id: int, store_id: str) -> MemoryStore:
@@ -51,6 +66,8 @@ def delete_store(store: MemoryStore) -> None:
     with sql.atomic():
         locks.lock_people([store.end_user_id])
         store.conversations.update(summary="")
+        locks.lock_bucket(store)
+        delete_all(StoreFact.objects.filter(bucket=store))
         locks.same_row(store).delete()
     index_cache.forget(("bucket", store.pk))
 

@@ -6,16 +6,17 @@ from django.db.models import F, QuerySet
 
 from memory import index_cache
 from pals import locks, ownership
-from pals.facts import check_text
+from pals.facts import check_text, delete_all
 from pals.models import MemoryTag, Origin, TagMemory
 from pals.wording import fingerprint
 from reliant.lib import sql
 from reliant.lib.ids import digest
+from reliant.projects.people import being_erased
 
 
 def visible_tags() -> QuerySet[MemoryTag]:
     """All but those whose owner is being erased."""
-    return MemoryTag.objects.filter(owner__erased_at=None)
+    return MemoryTag.objects.exclude(owner__in=being_erased())
 
 
 def find_tag(project_id: int, name: str) -> MemoryTag | None:
@@ -82,7 +83,7 @@ def delete_tags(tags: Collection[MemoryTag]) -> None:
     doomed = MemoryTag.objects.filter(pk__in=[tag.pk for tag in tags])
     with sql.atomic():
         locks.lock_people(tag.owner_id for tag in tags)
-        locks.locked_tags(doomed)
+        delete_all(TagMemory.objects.filter(bucket__in=locks.locked_tags(doomed)))
         doomed.delete()
     for tag in tags:
         index_cache.forget(("bucket", tag.pk))

@@ -115,6 +115,10 @@ class TranscriptItem(serializers.Serializer[Any]):
     timestamp = serializers.FloatField(help_text="Seconds since 1970.")
     seconds_from_start = serializers.FloatField()
 
+    def to_representation(self, item: dict[str, Any]) -> dict[str, Any]:
+        """`callbacks.transcript` gives this shape already, and there can be very many."""
+        return item
+
 
 class EventSerializer(serializers.Serializer[Any]):
     event_type = serializers.CharField()

@@ -19,7 +19,6 @@ from pals.api.facts import FactQuery, FactSerializer, MemoryText, facts_to_list
 from pals.definitions import find_pal
 from pals.models import MAX_PIN_CHARS, MAX_PINS, MemoryStore
 from pals.shelf import timeline
-from reliant.lib.ids import digest
 from reliant.projects.fields import Identifier, Text, Timestamp, present, validated
 
 MAX_PROFILE_FACTS = 1000
@@ -116,14 +115,10 @@ class StoresView(V2View):
     def get(self, request: Request) -> Response:
         """Memory Stores, newest first."""
         query = query_of(request, StoreQuery)
-        found = stores.visible_stores().filter(project_id=self.project_id)
-        if pal := named_pal(query):
-            found = found.filter(pal__project_id=self.project_id, pal__public_id=pal[0])
-        if "participant_tag" in query:
-            found = found.filter(
-                end_user__project_id=self.project_id,
-                end_user__digest=digest(query["participant_tag"]),
-            )
+        pal = named_pal(query)
+        found = stores.matching_stores(
+            self.project_id, pal and pal[0], query.get("participant_tag")
+        )
         found = found.select_related("end_user").prefetch_related("pal")
         return listed(StoreList, found.order_by("-created_at", "-pk"), query)
 

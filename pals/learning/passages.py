@@ -3,10 +3,10 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from memory.cutting import cut
-from pals.models import Learning, Role
+from pals.models import Learning, Message, Role
 
 PASSAGE_CHARS = 12_000
 MAX_LINES = 60
@@ -26,13 +26,18 @@ class Line(NamedTuple):
     resume_at: int = 0
 
 
-def unread_lines(learning: Learning) -> list[Line]:
-    """The next messages, more than enough for a passage. The first may be begun already."""
+def unread(learning: Learning) -> QuerySet[Message]:
+    """The first may be begun already."""
     messages = learning.conversation.messages.all()
     if until := learning.learned_until:
-        later = Q(created_at__gt=until) | Q(created_at=until, pk__gt=learning.learned_message)
-        messages = messages.filter(later)
-    rows = messages.values_list("pk", "role", "content", "created_at")[: MAX_LINES + 1]
+        read = Q(created_at=until, pk__lte=learning.learned_message)
+        return messages.filter(created_at__gte=until).exclude(read)
+    return messages
+
+
+def unread_lines(learning: Learning) -> list[Line]:
+    """More than enough for a passage."""
+    rows = unread(learning).values_list("pk", "role", "content", "created_at")[: MAX_LINES + 1]
     return [Line(*row) for row in rows]
 
 

@@ -20,9 +20,9 @@ from pals.definitions import model_for
 from pals.learning import passages
 from pals.learning.evidence import supported_claims
 from pals.learning.extraction import MAX_SUMMARY_CHARS, Question, task
-from pals.learning.merging import Merger, own_facts
+from pals.learning.merging import Merger, own_facts, speaker_in
 from pals.models import Bucket, Conversation, Learning, LearningState, MemoryStore, MemoryTag, Role
-from pals.shelf import Shelf
+from pals.shelf import Shelf, shelf_for
 from reliant import llm
 from reliant.lib import jobs, sql
 from reliant.lib.ids import new_id
@@ -82,9 +82,10 @@ def wake_stalled() -> None:
             learn_next_passage.enqueue(kind, bucket_id)
 
 
-def _lease_next(bucket: Bucket) -> Learning | None:
+def _lease_next(kind: str, bucket_id: str) -> tuple[MemoryStore | MemoryTag, Learning] | None:
     with sql.atomic():
-        if locks.lock_bucket(bucket) is None:
+        bucket = locks.locked(_KINDS[kind].objects.filter(pk=bucket_id)).first()
+        if bucket is None:
             return None
         queued = bucket.learnings.filter(state__in=_QUEUED).order_by("queued_at", "pk")
         # Their erasure is about to delete these.
@@ -98,14 +99,10 @@ def _lease_next(bucket: Bucket) -> Learning | None:
             _note_failure(learning, "The worker stopped before it had finished.")
             return None
         lease = timedelta(seconds=settings.CALL_TIMEOUT_SECONDS + LEASE_MARGIN_SECONDS)
-        learning.state, learning.lease, learning.due_at = (
-            LearningState.RUNNING,
-            new_id(),
-            now + lease,
-        )
-        learning.tries += 1
+        learning.state, learning.lease = LearningState.RUNNING, new_id()
+        learning.due_at, learning.tries = now + lease, learning.tries + 1
         _save(learning, "state", "lease", "due_at", "tries")
-        return learning
+        return bucket, learning
 
 
 def _save(learning: Learning, *fields: str) -> None:
@@ -143,13 +140,22 @@ def _note_failure(learning: Learning, reason: str) -> None:
 def _note_progress(learning: Learning, read: list[passages.Line]) -> None:
     passages.advance(learning, read)
     learning.tries, learning.error, learning.lease = 0, "", ""
-    if any(line.role == Role.USER for line in passages.unread_lines(learning)):
+    if passages.unread(learning).filter(role=Role.USER).exists():
         learning.due_at = timezone.now()
     else:
         learning.state, learning.due_at, learning.forgotten = LearningState.DONE, None, {}
         learning.finished_at = timezone.now()
     learning.save()
     _wake(learning)
+
+
+def _known(bucket: MemoryStore | MemoryTag, conversation: Conversation) -> Shelf:
+    """What the conversation may repeat or replace: in a shared tag, only its speaker's facts."""
+    if isinstance(bucket, MemoryStore) or (
+        bucket.owner_id and bucket.owner_id == speaker_in(bucket, conversation)
+    ):
+        return shelf_for(bucket)
+    return Shelf(own_facts(bucket, conversation))
 
 
 def _ask(question: Question, model_spec: str) -> tuple[Any, str]:
@@ -190,16 +196,14 @@ def _record(bucket: Bucket, learning: Learning, question: Question, answer: Any)
 
 @jobs.job(jobs.learning)
 def learn_next_passage(kind: str, bucket_id: str) -> None:
-    bucket = _KINDS[kind].objects.filter(pk=bucket_id).first()
-    learning = _lease_next(bucket) if bucket else None
-    if bucket is None or learning is None:
+    if (leased := _lease_next(kind, bucket_id)) is None:
         return
+    bucket, learning = leased
     conversation = Conversation.objects.filter(pk=learning.conversation_id).first()
     if conversation is None:
         return
     learning.conversation = conversation
-    known = Shelf(own_facts(bucket, conversation).filter(retired_at=None))
-    question = Question(learning, known)
+    question = Question(learning, _known(bucket, conversation))
     answer, problem = _ask(question, conversation.pal.model)
     if answer is not None:
         _record(bucket, learning, question, answer)

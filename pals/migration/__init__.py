@@ -1,7 +1,7 @@
 """Moves legacy tags' memories into Memory Stores.
 
-`propose_tag` and `migrate_tag` serve one relationship, and `plans` any number. Both end in
-`apply.apply_choices`, which alone writes.
+`propose_tag` and `migrate_tag` serve one relationship, and `plan` and `plan_run` any number. Both
+end in `apply.apply_choices`, which alone writes the copies. `importing` brings tags from elsewhere.
 """
 
 from pals.migration.proposals import Action, Proposal, ProposedMemory

@@ -62,22 +62,16 @@ def _lock_all(project_id: int, plan: Plan) -> None:
     def concerned(digests: Pile) -> Iterator[locks.Crowd]:
         for batch in batches(plan.by_tag()):
             found = MemoryTag.objects.filter(pk__in=[tag_id for tag_id, _ in batch])
-            ours = [
-                row
-                for row in found.values_list("project", "digest", "owner")
-                if row[0] == project_id
-            ]
-            digests.add((key,) for _, key, _ in ours)
-            yield locks.Crowd(ids=[owner for _, _, owner in ours if owner])
+            ours = [tag for tag in found if tag.project_id == project_id]
+            digests.add((tag.digest,) for tag in ours)
+            yield locks.Crowd(ids=[tag.owner_id for tag in ours if tag.owner_id])
             participants = {row.participant for _, rows in batch for row in rows} - {""}
             yield from map(locks.Crowd, batches(participants))
 
     with Pile(1) as digests:
         locks.ensure_and_lock_crowds(project_id, concerned(digests))
         for batch in batches(key for (key,) in digests):
-            locks.locked_tags(
-                MemoryTag.objects.filter(project_id=project_id, digest__in=batch).only("pk")
-            )
+            locks.locked_tags(MemoryTag.objects.filter(project_id=project_id, digest__in=batch))
 
 
 def apply_plan(

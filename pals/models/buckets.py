@@ -70,6 +70,7 @@ class Fact(models.Model):
         bucket: Any
         bucket_id: str
         replaced_by_id: int | None
+        replaces: Any
         sources: Any
 
     class Meta:

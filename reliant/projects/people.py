@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from reliant.lib import sql
@@ -20,6 +21,11 @@ RETURNING id
 LOCK_PERSON = "SELECT id FROM projects_enduser WHERE id = %(person)s AND erased_at IS NULL" + (
     " FOR NO KEY UPDATE" if sql.POSTGRESQL else ""
 )
+
+
+def being_erased() -> QuerySet[EndUser]:
+    """To exclude by: they are few and have an index, where a join would read every person."""
+    return EndUser.objects.filter(erased_at__isnull=False)
 
 
 def find_person(project_id: int, identifier: str) -> EndUser | None:

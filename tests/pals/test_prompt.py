@@ -5,6 +5,7 @@ from django.utils import timezone
 from memory.context import CLOSING, MAX_BLOCK_CHARS, OPENING
 from pals.locks import note_change
 from pals.models import MemoryStore, MemoryTag, StoreFact, TagMemory
+from pals.shelf import shelf_for
 from pals.tags import ensure_tags
 from reliant.lib import sql
 from tests.pals.stage import TOO_LONG, ok
@@ -116,3 +117,40 @@ def test_a_reply_takes_three_statements_however_many_memories_there_are(stage, a
         stage.say(conversation)
     # SQLite writes in two steps, between BEGIN and COMMIT.
     assert len(seen) == (3 if sql.POSTGRESQL else 6), seen
+
+
+def test_a_large_memory_follows_each_kind_of_change(stage, api):
+    """Only a search reaches what is older than the books."""
+
+    def found(text):
+        return [line for line in stage.shown("anna", text).splitlines() if "Lives in" in line]
+
+    def bury():
+        stock(MemoryStore.objects.get(), books(490))
+
+    stage.talk("anna", "I live in Ghent")
+    bury()
+    assert found("Hello") == [] and len(found("Ghent?")) == 1
+    stage.talk("anna", "I live in Ghent")
+    assert len(found("Ghent?")) == len(found("Hello")) == 1
+    moved = stage.talk("anna", "I moved to Tartu")
+    bury()
+    assert found("Ghent?") == [] and len(found("Tartu?")) == 1
+    stage.delete(moved)
+    assert found("Tartu?") == [] and len(found("Ghent?")) == 1
+    path = f"{stage.store('anna')}/facts/{StoreFact.objects.get(text='Lives in Ghent').public_id}"
+    ok(api.patch(path, json={"memory": "Lives in Oslo"}))
+    assert [">Lives in Oslo<" in line for line in found("Ghent or Oslo?")] == [True]
+
+
+def test_an_index_is_kept_across_changes_but_never_with_a_deleted_facts_words(stage, api):
+    def index():
+        return shelf_for(MemoryStore.objects.get())._index
+
+    stage.talk("anna", "I live in Ghent")
+    first = index()
+    stage.talk("anna", "I moved to Tartu")
+    assert index() is first and first.search("Ghent", 1)
+    [retired] = stage.facts("anna", "retired")
+    api.delete(f"{stage.store('anna')}/facts/{retired['memory_id']}")
+    assert index().search("Tartu", 1) and not index().search("Ghent", 1)
