@@ -141,7 +141,13 @@ def settle_owners(
 def _record(tags: Collection[MemoryTag]) -> None:
     if not tags:
         return
-    MemoryTag.objects.bulk_update(tags, ["owner", "migrated_whole", "seen_shared"])
+    # They all exist, so this only updates, at a fraction of the cost of `bulk_update`.
+    MemoryTag.objects.bulk_create(
+        tags,
+        update_conflicts=True,
+        unique_fields=["id"],
+        update_fields=["owner", "migrated_whole", "seen_shared"],
+    )
     locks.note_changes(MemoryTag.objects.filter(pk__in=[tag.pk for tag in tags]))
     owners = {tag.pk: tag.owner_id for tag in tags if tag.owner_id}
     unnamed = Conversation.tags.through.objects.filter(
