@@ -17,7 +17,8 @@ from reliant.lib import sql
 
 MAX_HITS = 100
 RECENT_SUMMARIES = 3
-_BYTES_PER_ITEM = 400
+# With what the index keeps of the words searched for lately.
+_BYTES_PER_ITEM = 550
 # Past this many new or outdated facts, a shelf is built afresh.
 MAX_CHANGES = 500
 # After this many facts in a row were too long for what room is left, the rest are not tried.

@@ -19,8 +19,13 @@ LENGTH_PENALTY = 0.75  # BM25's b
 LENDING = np.array([0.1, 0.2, 1.0, 0.3, 0.15], np.float32)
 REACH = len(LENDING) // 2
 SITTING_WEIGHT = 0.3
+MAX_RECENT_TERMS = 256
 
 Scores = NDArray[np.float32]
+# The slot of each occurrence of a word, and the word's weight.
+Term = tuple[bytes, float]
+# The slots that hold a term, and what each gains by it.
+Gains = tuple[NDArray[np.intp], NDArray[np.float64]]
 
 
 class Scorer:
@@ -35,6 +40,7 @@ class Scorer:
         conversational: bool,
     ) -> None:
         self._conversational = conversational
+        self._recent: dict[Term, Gains] = {}
         self._slots = np.array(slots, np.intp)
         self._calendar = np.array(dates, np.uint16).reshape(-1, 3).T.copy()
         self._width = slots[-1] + 1
@@ -46,28 +52,50 @@ class Scorer:
         self._sitting_of_slot[self._slots] = self._sitting
         self._sitting_word_value = _word_values(np.bincount(self._sitting, lengths).astype("f"))
 
-    def scores(self, terms: list[tuple[bytes, float]], periods: list[Period]) -> Scores:
+    def scores(self, terms: list[Term], periods: list[Period]) -> Scores:
         """Each document's score, in the order they were added. Zero means no relevance."""
+        if not self._conversational:
+            return self._with_dates(self._by_own_words(terms), periods)
         by_slot = np.zeros(self._width, np.float32)
         by_sitting = np.zeros_like(self._sitting_word_value)
         for occurrences, weight in terms:
             slots = np.frombuffer(occurrences, np.uintc)
-            counts = _tally(slots, self._width)
-            rarity = _rarity(counts > 0, len(self._slots))
-            frequency = counts * self._word_value
-            if self._conversational:
-                frequency = np.convolve(frequency, LENDING)[REACH:-REACH]
-                totals = _tally(self._sitting_of_slot.take(slots), len(by_sitting))
-                by_sitting += _saturated(
-                    totals * self._sitting_word_value, weight * _rarity(totals > 0, len(totals))
-                )
-            by_slot += _saturated(frequency, weight * rarity)
-        scores = by_slot[self._slots]
+            frequency, rarity = self._frequency_and_rarity(slots)
+            by_slot += _saturated(np.convolve(frequency, LENDING)[REACH:-REACH], weight * rarity)
+            totals = _tally(self._sitting_of_slot.take(slots), len(by_sitting))
+            by_sitting += _saturated(
+                totals * self._sitting_word_value, weight * _rarity(totals > 0, len(totals))
+            )
+        scores = self._with_dates(by_slot[self._slots], periods)
+        # A sitting on the subject lifts its relevant turns, and makes no other turn relevant.
+        scores += SITTING_WEIGHT * by_sitting[self._sitting] * (scores > 0)
+        return scores
+
+    def _frequency_and_rarity(self, slots: NDArray[np.integer]) -> tuple[Scores, float]:
+        counts = _tally(slots, self._width)
+        return counts * self._word_value, _rarity(counts > 0, len(self._slots))
+
+    def _by_own_words(self, terms: list[Term]) -> Scores:
+        """In few passes, since on a busy server each lets go of the GIL and costs a switch."""
+        if not terms:
+            return np.zeros(self._width, np.float32)
+        slots, gains = map(np.concatenate, zip(*map(self._gains, terms), strict=True))
+        return np.bincount(slots, gains, self._width).astype(np.float32)
+
+    def _gains(self, term: Term) -> Gains:
+        if (gains := self._recent.get(term)) is None:
+            frequency, rarity = self._frequency_and_rarity(np.frombuffer(term[0], np.uintc))
+            slots = np.flatnonzero(frequency)
+            gains = slots, _saturated(frequency[slots], term[1] * rarity).astype(np.float64)
+            if len(self._recent) >= MAX_RECENT_TERMS:
+                self._recent.clear()
+            self._recent[term] = gains
+        return gains
+
+    def _with_dates(self, scores: Scores, periods: list[Period]) -> Scores:
         for period in periods:
             within = self._within(period)
             scores += within * np.float32(_rarity(within, len(within)))
-        # A sitting on the subject lifts its relevant turns, and makes no other turn relevant.
-        scores += SITTING_WEIGHT * by_sitting[self._sitting] * (scores > 0)
         return scores
 
     def _within(self, period: Period) -> NDArray[np.bool_]:
