@@ -7,7 +7,8 @@ from datetime import datetime
 from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
 
-from django.db.models import IntegerField, QuerySet, Value
+from django.db.models import IntegerField, QuerySet, TextField, Value
+from django.db.models.functions import Cast
 
 from memory import context, index_cache
 from memory.ranking import Document, Index
@@ -23,6 +24,7 @@ _BYTES_PER_ITEM = 550
 MAX_CHANGES = 500
 # After this many facts in a row were too long for what room is left, the rest are not tried.
 _MAX_MISSES = 8
+_STAMP = Cast("said_at", TextField())
 
 
 class Item(NamedTuple):
@@ -32,6 +34,8 @@ class Item(NamedTuple):
     text: str
     speaker: int | None
     entry: str
+    # `said_at` as the database spells it, which is several times quicker to read.
+    stamp: str = ""
 
 
 def fact_entry(text: str, said_at: datetime, speaker: str | None) -> str:
@@ -57,11 +61,11 @@ class Shelf:
 
     def restocked(self) -> "Shelf":
         """With the facts as they are now. Indexing costs most, so the index is kept if it can."""
-        dates = dict(self._facts.filter(retired_at=None).values_list("pk", "said_at"))
+        dates = dict(self._facts.filter(retired_at=None).values_list("pk", _STAMP))
         kept, outdated = [], self._outdated.copy()
         for item in self.items:
             # A correction changes the date too.
-            if dates.get(item.pk) == item.said_at:
+            if dates.get(item.pk) == item.stamp:
                 kept.append(item)
                 del dates[item.pk]
             else:
@@ -87,10 +91,11 @@ class Shelf:
 
     def _read(self, facts: QuerySet[Any]) -> list[Item]:
         speaker = "speaker" if facts.model is TagMemory else Value(None, IntegerField())
-        rows = facts.filter(retired_at=None).values_list("said_at", "pk", "text", speaker, "origin")
+        current = facts.filter(retired_at=None)
+        rows = current.values_list("said_at", "pk", "text", speaker, "origin", _STAMP)
         return sorted(
-            Item(said_at, pk, text, person, fact_entry(text, said_at, self._label(person, origin)))
-            for said_at, pk, text, person, origin in rows
+            Item(said_at, pk, text, who, fact_entry(text, said_at, self._label(who, origin)), stamp)
+            for said_at, pk, text, who, origin, stamp in rows
         )
 
     def _arrange(self, kept: list[Item], new: list[Item]) -> None:
@@ -139,8 +144,8 @@ def fill(items: Iterable[Item], room: int) -> list[Item]:
     for item in items:
         if item.pk in chosen:
             continue
-        if len(item.entry) <= room:
-            chosen[item.pk], room, misses = item, room - len(item.entry), 0
+        if (left := room - len(item.entry)) >= 0:
+            chosen[item.pk], room, misses = item, left, 0
         elif (misses := misses + 1) == _MAX_MISSES:
             break
     return sorted(chosen.values())
