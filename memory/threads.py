@@ -11,25 +11,19 @@ from memory.models import ConversationThread, Turn
 from reliant.idempotency import replies
 from reliant.lib import sql
 from reliant.projects.errors import NotFound
-from reliant.projects.models import EndUser
-from reliant.projects.people import lock_person, lock_those_present
+from reliant.projects.people import being_erased, lock_person, lock_those_present
 from schemas.log import clear_content
 from schemas.models import Execution
 
 
-def _being_erased() -> QuerySet[EndUser]:
-    return EndUser.objects.filter(erased_at__isnull=False)
-
-
 def visible_threads() -> QuerySet[ConversationThread]:
     """Leaves out the threads of people whose erasure is under way."""
-    # They are few, so this costs far less than a join to everyone.
-    return ConversationThread.objects.exclude(end_user__in=_being_erased())
+    return ConversationThread.objects.exclude(end_user__in=being_erased())
 
 
 def threads_to_count() -> QuerySet[ConversationThread]:
     """The visible ones, as of now. While nobody is being erased, no thread needs testing."""
-    return visible_threads() if _being_erased().exists() else ConversationThread.objects.all()
+    return visible_threads() if being_erased().exists() else ConversationThread.objects.all()
 
 
 def find_thread(project_id: int, conversation_id: str) -> ConversationThread:

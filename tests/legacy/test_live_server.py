@@ -1,9 +1,10 @@
-"""A command that works through batches never deadlocks with a conversation that starts."""
+"""A command that works through batches never deadlocks with a request."""
 
 import io
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -25,19 +26,23 @@ def _one_to_a_batch(monkeypatch):
 
 
 @contextmanager
-def starting_after_the_first_batch(api, names):
-    """Gives the command's `on_progress`, which returns once the conversation has to wait."""
-    started = []
+def after_the_first_batch(request):
+    """Gives the command's `on_progress`, which returns once the request has to wait."""
+    sent = []
     with ThreadPoolExecutor() as pool:
 
         def on_progress(_):
-            if not started:
-                body = {"pal_id": CHARLIE, "memory_stores": names}
-                started.append(pool.submit(api.post, "/v2/conversations", json=body))
+            if not sent:
+                sent.append(pool.submit(request))
                 wait_for(lambda: sql.fetch(BLOCKED_BY_US, {}))
 
         yield on_progress
-    assert started[0].result().status_code == 200
+    assert sent[0].result().is_success
+
+
+def starting_after_the_first_batch(api, names):
+    body = {"pal_id": CHARLIE, "memory_stores": names}
+    return after_the_first_batch(lambda: api.post("/v2/conversations", json=body))
 
 
 @pytest.fixture(
@@ -65,3 +70,15 @@ def test_an_import_and_a_conversation_on_two_of_its_tags_both_succeed(world, api
     with starting_after_the_first_batch(api, names) as on_progress:
         file = io.BytesIO(lines.encode())
         assert import_tags(world.project_id, file, on_progress=on_progress).memories == 2
+
+
+def test_a_conversation_deleted_during_a_plan_takes_the_copy_of_its_fact(world, api):
+    conversation = (
+        world.learn("class", "The trip is on Friday", by="ben").sources.get().conversation
+    )
+    rows = [{**world.plan()[0], "action": "learned", "participant": "anna", "reassign": "yes"}]
+    world.apply(rows, "--dry-run")
+    delete = partial(api.delete, f"/v2/conversations/{conversation.pk}?hard=true")
+    with read_plan(world.path) as plan, after_the_first_batch(delete) as on_progress:
+        assert apply_plan(world.project_id, plan, on_progress=on_progress).learned == 1
+    assert not world.store().facts.exists() and world.store().revision > 0

@@ -129,6 +129,13 @@ def test_a_failed_reply_is_a_clear_error_and_stores_nothing(stage, provider, rep
     assert stage.transcript(conversation) == []
 
 
+def test_a_rate_limit_that_lasts_is_tried_three_times_and_its_wait_is_passed_on(stage, provider):
+    provider.respond_with(lambda request: Reply(status=429, headers={"Retry-After": "0.01"}))
+    response = stage.respond(stage.start())
+    assert (response.status_code, response.headers["Retry-After"]) == (429, "1")
+    assert len(provider.requests) == 3
+
+
 def test_a_passing_failure_is_tried_again_and_a_cut_reply_says_so(stage, provider):
     provider.reply(Reply(status=503), Reply("Once upon a", finish="truncated"))
     assert ok(stage.respond(stage.start()))["truncated"] is True
