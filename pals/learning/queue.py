@@ -84,7 +84,7 @@ def wake_stalled() -> None:
 
 def _lease_next(kind: str, bucket_id: str) -> tuple[MemoryStore | MemoryTag, Learning] | None:
     with sql.atomic():
-        bucket = locks.locked(_KINDS[kind].objects.filter(pk=bucket_id)).first()
+        bucket: Any = locks.locked(_KINDS[kind].objects.filter(pk=bucket_id)).first()
         if bucket is None:
             return None
         queued = bucket.learnings.filter(state__in=_QUEUED).order_by("queued_at", "pk")
