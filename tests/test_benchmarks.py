@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from benchmarks import routes
+from benchmarks import routes, v2
 from benchmarks.harness.load import Load, run_load
 from benchmarks.harness.processes import BenchmarkError
 from benchmarks.harness.provider import start_provider
@@ -72,3 +72,8 @@ def test_cpu_time_includes_children_that_have_exited():
 def test_the_routes_benchmark_passes_its_own_checks_at_the_smallest_size():
     with start_provider(REPLY) as provider:
         assert "`/docs`" in routes.measure(provider, None, 1, list(routes.SUBJECTS))
+
+
+def test_the_v2_benchmark_passes_its_own_checks_at_the_smallest_size():
+    with start_provider(REPLY) as provider:
+        assert "Learn: large store" in v2.measure(provider, "", v2.MIN_SIZE)
