@@ -100,8 +100,10 @@ def time_reads() -> dict[str, str]:
 
 
 def vacuum() -> None:
-    if not Receipt.objects.update(vacuum_owed=True) or not sqlite_files.vacuum():
-        raise AssertionError("The server was already at its own VACUUM.")
+    Receipt.objects.update(vacuum_owed=True)
+    # It does not start beside a long reader, such as the worker adding up the seeded calls.
+    if not sqlite_files.checkpoint(patience=120) or not sqlite_files.vacuum():
+        raise AssertionError("The file was not rebuilt.")
 
 
 def time_upkeep() -> dict[str, str]:

@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from memory.api.threads import ThreadSerializer, TurnSerializer
 from memory.models import Turn
-from pals.models import MemoryTag, Message, StoreSource, TagSource
+from pals.models import MemoryTag, Message, MigratedMemory, StoreSource, TagSource
 from reliant.lib import sql
 from reliant.privacy import export_shapes as shapes
 from reliant.privacy import json_stream
@@ -119,8 +119,12 @@ class _Document:
 
     def _their_sources(self, source: type[StoreSource | TagSource]) -> Any:
         """Someone else may have said the same, and those words are not for this person to see."""
-        theirs = source.objects.filter(conversation__in=self.subject.conversation_ids())
-        return Prefetch("sources", theirs.order_by("said_at", "pk"))
+        theirs = source.objects.filter(self.subject.took_part())
+        return Prefetch("sources", theirs.order_by("said_at", "pk"), to_attr="their_sources")
+
+    def _about_tag_memories(self) -> list[Any]:
+        copies = Prefetch("migrations", MigratedMemory.objects.select_related("pal"), "copies")
+        return [copies, self._their_sources(TagSource)]
 
     def _sections(self) -> dict[str, Any]:
         subject = self.subject
@@ -130,9 +134,7 @@ class _Document:
             "first_seen_at": person and person.created_at,
             "receipt": self.receipt,
         }
-        shared = self._held(
-            "shared_tag_memories", "bucket", "migrations__pal", self._their_sources(TagSource)
-        )
+        shared = self._held("shared_tag_memories", "bucket", *self._about_tag_memories())
         receipts = receipts_for(subject.project_id, self.identifier).exclude(pk=self.receipt.pk)
         return {
             **present(shapes.Heading, heading),
@@ -185,7 +187,7 @@ class _Document:
 
     def _tags(self) -> Iterator[dict[str, Any]]:
         for tag in self._held("tags"):
-            rows = tag.facts.prefetch_related("migrations__pal", self._their_sources(TagSource))
+            rows = tag.facts.prefetch_related(*self._about_tag_memories())
             memories = _each(shapes.TagMemory, self._read("tag_memories", rows, "said_at"))
             yield {**present(shapes.Tag, tag), "memories": memories}
 

@@ -57,7 +57,7 @@ class Fact(QuickSerializer):
     said_at = Timestamp()
     created_at = Timestamp()
     retired_at = Timestamp(allow_null=True)
-    sources = Source(many=True)
+    sources = Source(many=True, source="their_sources")
 
 
 class Migration(serializers.Serializer[Any]):
@@ -67,7 +67,7 @@ class Migration(serializers.Serializer[Any]):
 
 
 class TagMemory(Fact):
-    migrated_to = Migration(many=True, source="migrations")
+    migrated_to = Migration(many=True, source="copies")
 
 
 class SharedMemory(TagMemory):

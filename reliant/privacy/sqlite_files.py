@@ -25,7 +25,10 @@ logger = logging.getLogger(__name__)
 
 # Writers wait while a checkpoint waits for readers, so each try is short.
 _TRY_MILLISECONDS = 100
+_LONGEST_PAUSE_SECONDS = 2
 _PATIENCE_SECONDS = 2
+# Giving up then would mean rebuilding the whole file again.
+_PATIENCE_AFTER_VACUUM_SECONDS = 600
 _MIN_VACUUM_DELAY_SECONDS = 10
 _CACHE_KIB = 32 * 1024
 
@@ -70,7 +73,7 @@ def checkpoint(patience: float = _PATIENCE_SECONDS) -> bool:
     """Move the WAL into the database and empty it. False if a reader or writer prevented that."""
     if sql.POSTGRESQL:
         return True
-    deadline = time.monotonic() + patience
+    deadline, pause = time.monotonic() + patience, _TRY_MILLISECONDS / 1000
     with _pragmas(busy_timeout=_TRY_MILLISECONDS), connection.cursor() as cursor:
         while True:
             with sql.sqlite_writer:
@@ -78,7 +81,8 @@ def checkpoint(patience: float = _PATIENCE_SECONDS) -> bool:
                 busy, _, _ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
             if not busy or time.monotonic() >= deadline:
                 return not busy
-            time.sleep(_TRY_MILLISECONDS / 1000)
+            time.sleep(pause)
+            pause = min(1.5 * pause, _LONGEST_PAUSE_SECONDS)
 
 
 def _database_file() -> Path:
@@ -118,7 +122,7 @@ def vacuum() -> bool:
                 return False
             with sql.sqlite_writer, connection.cursor() as cursor:
                 cursor.execute("VACUUM")
-            if not checkpoint():
+            if not checkpoint(_PATIENCE_AFTER_VACUUM_SECONDS):
                 return False
             with sql.atomic():
                 for receipt_id in owed:

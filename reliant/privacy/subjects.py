@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from pals.models import Conversation, MemoryTag, Pal, Party
 from pals.ownership import SEPARATORS, participant_by_name
@@ -32,6 +32,12 @@ class Subject:
             return theirs  # type: ignore[return-value]
         in_tags = Conversation.tags.through.objects.filter(memorytag__in=self.named_tags)
         return theirs.union(in_tags.values("conversation_id"))  # type: ignore[return-value]
+
+    def took_part(self) -> Q:
+        """For rows with a `conversation`. Unlike the ids, it is quick for a few rows among many."""
+        here = {"conversation": OuterRef("conversation")}
+        in_tags = Conversation.tags.through.objects.filter(memorytag__in=self.named_tags, **here)
+        return Q(Exists(Party.objects.filter(end_user=self.person_id, **here))) | Q(Exists(in_tags))
 
 
 def _theirs_by_name(project_id: int, identifier: str) -> Iterable[str]:

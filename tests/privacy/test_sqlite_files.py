@@ -1,4 +1,6 @@
 import sqlite3
+import threading
+import time
 from contextlib import closing, contextmanager
 from datetime import timedelta
 from types import SimpleNamespace
@@ -79,6 +81,29 @@ def test_a_vacuum_stays_owed_until_it_could_be_done(scene):
         assert vacuums_in_a_sweep() == 0
         assert Receipt.objects.get().vacuum_owed
     assert vacuums_in_a_sweep() == 1
+
+
+def test_a_reader_that_begins_during_a_vacuum_does_not_make_it_run_again(scene):
+    scene.call("anna"), scene.erase("anna")
+    reading = threading.Event()
+
+    def read_for_a_while():
+        with long_reader():
+            reading.set()
+            time.sleep(0.5)
+
+    reader = threading.Thread(target=read_for_a_while)
+
+    def start_the_reader(execute, statement, *rest):
+        if statement == "VACUUM":
+            reader.start()
+            assert reading.wait(60)
+        return execute(statement, *rest)
+
+    with connection.execute_wrapper(start_the_reader):
+        assert sqlite_files.vacuum()
+    reader.join()
+    assert not Receipt.objects.get().vacuum_owed
 
 
 def test_a_vacuum_is_not_tried_on_a_disk_that_it_would_fill(scene, monkeypatch, caplog):
