@@ -23,7 +23,7 @@ from reliant.dashboard.lists import ListAdmin, newest
 from reliant.dashboard.site import Dashboard
 from reliant.lib.text import storable
 from reliant.projects.errors import Refusal
-from reliant.projects.models import EndUser
+from reliant.projects.people import being_erased
 
 M = TypeVar("M", bound=Model)
 View = TypeVar("View", bound=Callable[..., HttpResponse])
@@ -124,7 +124,7 @@ class ProjectAdmin(ListAdmin[M]):
         if picked:
             rows, column = rows.alias(unindexed=F(column) + 0), "unindexed"
         rows = rows.filter(**{f"{column}__in": list(project_names(request))})
-        erased = EndUser.objects.filter(erased_at__isnull=False)
+        erased = being_erased()
         return rows.exclude(**{f"{self.person_path}__in": erased}) if self.person_path else rows
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> M | None:

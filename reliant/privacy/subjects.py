@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from pals.batching import batches
 from pals.models import Conversation, MemoryTag, Pal, Party
 from pals.ownership import SEPARATORS, participant_by_name
 from reliant.lib.ids import digest
@@ -43,7 +44,8 @@ class Subject:
 def _theirs_by_name(project_id: int, identifier: str) -> Iterable[str]:
     pal_ids = Pal.objects.filter(project_id=project_id).values_list("public_id", flat=True)
     names = [f"{identifier}{joint}{pal_id}" for pal_id in pal_ids for joint in SEPARATORS]
-    tags = MemoryTag.objects.filter(project_id=project_id, digest__in=map(digest, names))
+    ours = MemoryTag.objects.filter(project_id=project_id)
+    tags = [tag for batch in batches(map(digest, names)) for tag in ours.filter(digest__in=batch)]
     return [tag.pk for tag in tags if not tag.owner_id and participant_by_name(tag) == identifier]
 
 
