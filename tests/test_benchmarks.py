@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from benchmarks import routes, v2
+from benchmarks.harness import sizes
 from benchmarks.harness.load import Load, run_load
 from benchmarks.harness.processes import BenchmarkError
 from benchmarks.harness.provider import start_provider
@@ -76,4 +77,4 @@ def test_the_routes_benchmark_passes_its_own_checks_at_the_smallest_size():
 
 def test_the_v2_benchmark_passes_its_own_checks_at_the_smallest_size():
     with start_provider(REPLY) as provider:
-        assert "Learn: large store" in v2.measure(provider, "", v2.MIN_SIZE)
+        assert "Learn: large store" in sizes.measure(v2.code(v2.MIN_SIZE, provider), provider, "")

@@ -17,7 +17,7 @@ from benchmarks.harness.report import machine, print_table, progress
 Code = Callable[[int, Provider], str]
 
 
-def _measure(code: str, provider: Provider, database_url: str) -> dict[str, list[float]]:
+def measure(code: str, provider: Provider, database_url: str) -> dict[str, list[float]]:
     with scratch_folder() as folder:
         env = clean_environment(
             RELIANT_DATA_DIR=str(folder),
@@ -51,7 +51,7 @@ def compare_sizes(description: str | None, code: Code, *, least: int, reply: str
             for size in sizes:
                 progress(f"Measuring: {name}, {size:,}")
                 url = postgres.create_database(f"size{size}") if postgres else ""
-                figures.append(_measure(code(size, provider), provider, url))
+                figures.append(measure(code(size, provider), provider, url))
         header = [f"{what} ms, {size:,}" for what in ("CPU", "Elapsed") for size in sizes]
         rows = [
             [label, *(f"{each[label][at]:.0f}" for at in (0, 1) for each in figures)]
