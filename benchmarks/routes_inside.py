@@ -112,10 +112,9 @@ def threads(client: Client) -> None:
     path.write_text("".join(f"{json.dumps(who | turn)}\n" for turn in turns(20 * n)))
     timed("`import_history`, a thread of 20n turns", import_file, 1)
     timed("The same file again", import_file, 1)
-    dated = {"created_at": "2025-03-01T09:00:00Z"}
-    lines = (who | turn | dated | {"end_user_id": k} for k, turn in enumerate(turns(2 * n)))
+    lines = (who | turn | {"end_user_id": k} for k, turn in enumerate(turns(5 * n)))
     path.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
-    timed("`import_history`, 2n people with a turn each", import_file, 1)
+    timed("`import_history`, 5n people with a turn each", import_file, 1)
 
     [found] = json.loads(client.send("GET /memory/threads?end_user_id=long"))["threads"]
     require(found["turn_count"] == 20 * n, f"The long thread is {found}")

@@ -14,8 +14,15 @@ from reliant.lib import sql
 _ANY_IMPORTED = """
 SELECT 1 FROM memory_turn WHERE thread_id = %(thread)s AND import_key IS NOT NULL LIMIT 1
 """
+_KEYS = (
+    "unnest(translate(%(keys)s, '[]', '{}')::bigint[]) AS value"
+    if sql.POSTGRESQL
+    else "json_each(%(keys)s)"
+)
+# A probe for each key. Given them as a list, PostgreSQL may walk a new thread for every page.
 _KNOWN = f"""
-SELECT import_key, id FROM memory_turn WHERE thread_id = %(thread)s AND import_key {sql.AMONG_IDS}
+SELECT value, (SELECT id FROM memory_turn WHERE thread_id = %(thread)s AND import_key = value)
+FROM {_KEYS}
 """
 
 
@@ -42,15 +49,15 @@ def find_opening(thread: str, pages: Iterable[list[StagedTurn]]) -> Opening:
     first_dated = following = None
     for page in pages:
         keys = [key for turn in page for key in (turn.history_key, turn.own_key)]
-        known: dict[int, int] = dict(sql.fetch(_KNOWN, {"thread": thread, "ids": json.dumps(keys)}))
+        known: dict[int, int | None] = dict(
+            sql.fetch(_KNOWN, {"thread": thread, "keys": json.dumps(keys)})
+        )
         for turn in page:
             if turn.dated and first_dated is None:
                 first_dated = position
             # A history key vouches for the turns before it, even deleted ones. An own key does
             # not: a dated turn has one, and so have the undated turns of release 0.1.0.
-            if stored := known.get(turn.history_key) or (
-                position == length and known.get(turn.own_key)
-            ):
+            if stored := known[turn.history_key] or (position == length and known[turn.own_key]):
                 length, last, following = position + 1, stored, None
             elif position == length:
                 following = turn.history_key
