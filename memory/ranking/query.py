@@ -39,6 +39,6 @@ def terms(query: str, vocabulary: Vocabulary) -> list[tuple[bytes, float]]:
 
 def _without_stop_words(said: list[str], languages: list[str], query: str) -> list[str]:
     # A capital in mid-sentence marks a name: Will, São Paulo, The Who.
-    names = {fold(normalize(name)) for name in _NAME.findall(query)}
+    names = {fold(normalize(name)) for name in _NAME.findall(query, concurrent=False)}
     lists = [STOP_WORDS_OF_OTHER_SCRIPTS, *(STOP_WORDS[language] for language in languages)]
     return [word for word in said if word in names or not any(word in stops for stops in lists)]

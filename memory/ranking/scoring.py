@@ -24,8 +24,8 @@ MAX_RECENT_TERMS = 256
 Scores = NDArray[np.float32]
 # The slot of each occurrence of a word, and the word's weight.
 Term = tuple[bytes, float]
-# The slots that hold a term, and what each gains by it.
-Gains = tuple[NDArray[np.intp], NDArray[np.float64]]
+# The slots that hold a term, and what each gains by it. Bytes, since joining them keeps the GIL.
+Gains = tuple[bytes, bytes]
 
 
 class Scorer:
@@ -77,16 +77,17 @@ class Scorer:
 
     def _by_own_words(self, terms: list[Term]) -> Scores:
         """In few passes, since on a busy server each lets go of the GIL and costs a switch."""
-        if not terms:
-            return np.zeros(self._width, np.float32)
-        slots, gains = map(np.concatenate, zip(*map(self._gains, terms), strict=True))
+        found = [self._gains(term) for term in terms]
+        slots = np.frombuffer(b"".join(slots for slots, _ in found), np.intp)
+        gains = np.frombuffer(b"".join(gains for _, gains in found), np.float64)
         return np.bincount(slots, gains, self._width).astype(np.float32)
 
     def _gains(self, term: Term) -> Gains:
         if (gains := self._recent.get(term)) is None:
             frequency, rarity = self._frequency_and_rarity(np.frombuffer(term[0], np.uintc))
             slots = np.flatnonzero(frequency)
-            gains = slots, _saturated(frequency[slots], term[1] * rarity).astype(np.float64)
+            values = _saturated(frequency[slots], term[1] * rarity).astype(np.float64)
+            gains = slots.tobytes(), values.tobytes()
             if len(self._recent) >= MAX_RECENT_TERMS:
                 self._recent.clear()
             self._recent[term] = gains

@@ -62,13 +62,15 @@ def words(chunk: str) -> list[str]:
         return [chunk[:MAX_WORD_LENGTH]]
     found: list[str] = []
     # Split at its apostrophe, "won't" would be a form of "win" and "don't" a name.
-    for unspaced, spaced, emoji in _TOKEN.findall(_NEGATION.sub("not", chunk)):
+    chunk = _NEGATION.sub("not", chunk)
+    # Otherwise `regex` lets go of the GIL for each word, and a busy server switches threads.
+    for unspaced, spaced, emoji in _TOKEN.findall(chunk, concurrent=False):
         if unspaced:
             found += _pairs(unspaced)
         elif emoji:
             found.append(emoji)
         else:
-            parts = _PART.findall(_ARABIC_ARTICLE.sub("", spaced))
+            parts = _PART.findall(_ARABIC_ARTICLE.sub("", spaced), concurrent=False)
             found += parts
             if len(parts) > 1:
                 found.append("".join(parts))
