@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from pals.batching import Pile, batches
 from pals.models import Bucket, Conversation, MemoryStore, MemoryTag, Party
+from pals.planner import with_fresh_statistics
 from reliant.lib import sql
 from reliant.lib.ids import digest
 from reliant.projects.errors import NotFound
@@ -71,7 +72,7 @@ def ensure_and_lock_crowds(project_id: int, crowds: Iterable[Crowd]) -> None:
             new.add(row for row in named.items() if row[0] not in existing)
         for batch in batches(known):
             lock_people(pk for (pk,) in batch)
-        for batch in batches(new):
+        for batch in with_fresh_statistics(batches(new)):
             ensure_and_lock_people(project_id, [identifier for _, identifier in batch])
 
 

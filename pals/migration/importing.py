@@ -15,6 +15,7 @@ from pals.facts import MAX_FACT_CHARS
 from pals.migration.apply import migrating
 from pals.models import MemoryTag, Origin, TagMemory
 from pals.models.buckets import new_memory_id
+from pals.planner import with_fresh_statistics
 from pals.wording import fingerprint
 from reliant.lib import jsonlines
 from reliant.lib.ids import digest
@@ -127,7 +128,7 @@ def import_tags(
         entries.add(_entries(file))
         with migrating(project_id, dry_run=dry_run):
             locks.ensure_and_lock_crowds(project_id, _people_concerned(project_id, entries))
-            for batch in batches(map(_Entry._make, entries)):
+            for batch in with_fresh_statistics(batches(map(_Entry._make, entries))):
                 _import_batch(project_id, batch, origin, imported)
                 on_progress(sum(bool(entry.text) for entry in batch))
     return imported

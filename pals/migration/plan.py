@@ -20,6 +20,7 @@ from pals.migration.survey import (
     survey_tags,
 )
 from pals.models import MemoryTag
+from pals.planner import with_fresh_statistics
 from reliant.projects.errors import Invalid
 
 COLUMNS = (
@@ -87,7 +88,7 @@ def _in_batches(tags: QuerySet[MemoryTag]) -> Iterator[list[MemoryTag]]:
     """Oldest first."""
     with Pile(1) as ids:
         ids.add(tags.values_list("pk").iterator())
-        for batch in batches(ids):
+        for batch in with_fresh_statistics(batches(ids)):
             yield list(MemoryTag.objects.filter(pk__in=[pk for (pk,) in batch]).order_by("pk"))
 
 

@@ -17,6 +17,7 @@ from pals.migration.report import Listing, MigrationRefused, Report
 from pals.migration.sheet import Sheet
 from pals.migration.survey import ActivePals, Survey
 from pals.models import MemoryTag
+from pals.planner import with_fresh_statistics
 from reliant.lib.jsonlines import BadLine
 from reliant.projects.errors import Invalid
 
@@ -86,7 +87,7 @@ def apply_plan(
     with migrating(project_id, dry_run=dry_run) as report:
         _lock_all(project_id, plan)
         pals = ActivePals(project_id)
-        for batch in batches(plan.by_tag()):
+        for batch in with_fresh_statistics(batches(plan.by_tag())):
             surveys = lock_and_survey(project_id, [tag_id for tag_id, _ in batch])
             decided = []
             for tag_id, rows in batch:

@@ -82,3 +82,11 @@ def test_a_conversation_deleted_during_a_plan_takes_the_copy_of_its_fact(world, 
     with read_plan(world.path) as plan, after_the_first_batch(delete) as on_progress:
         assert apply_plan(world.project_id, plan, on_progress=on_progress).learned == 1
     assert not world.store().facts.exists() and world.store().revision > 0
+
+
+def test_a_long_import_shows_the_planner_its_uncommitted_rows(world):
+    lines = "\n".join(json.dumps({"tag": f"class-{n}", "memory": "Room 4"}) for n in range(17))
+    rows, seen = "SELECT reltuples FROM pg_class WHERE relname = 'pals_tagmemory'", []
+    file = io.BytesIO(lines.encode())
+    import_tags(world.project_id, file, on_progress=lambda _: seen.extend(sql.fetch(rows, {})))
+    assert (seen[3], seen[15]) == ((3,), (15,))
