@@ -51,15 +51,13 @@ def _pragmas(**values: int | str) -> Iterator[None]:
 def scattered_writes() -> Iterator[None]:
     """For transactions that each change thousands of pages. Call `catch_up` between them.
 
-    Those pages stay in memory until the commit, and so does the copy of each that a savepoint
-    keeps. The commit leaves the waiting for the disk to `catch_up`, which holds up nobody. So a
-    power cut can undo the latest commits, until any later one that is made in the usual way.
+    Those pages stay in memory until the commit, which leaves the waiting for the disk to
+    `catch_up`. So a power cut can undo the latest commits, until a later one is made as usual.
     """
     if sql.POSTGRESQL:
         yield
         return
-    in_memory = _pragmas(cache_size=-_CACHE_KIB, temp_store="MEMORY")
-    with in_memory, _pragmas(synchronous="NORMAL", wal_autocheckpoint=0):
+    with _pragmas(cache_size=-_CACHE_KIB, synchronous="NORMAL", wal_autocheckpoint=0):
         yield
 
 

@@ -101,7 +101,8 @@ def roll_up() -> None:
 
 def delete_executions(executions: QuerySet[Execution]) -> int:
     """Delete executions, and take them out of the rollups in the same transaction."""
-    with transaction.atomic():
+    # For a savepoint, SQLite would first copy every page that changes to a temporary file.
+    with transaction.atomic(savepoint=False):
         while not _revise(mark := _mark()):
             pass
         _add(add_up(executions.filter(created_at__lt=mark.until)), times=-1)

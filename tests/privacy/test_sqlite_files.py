@@ -119,7 +119,7 @@ def test_a_vacuum_is_not_tried_on_a_disk_that_it_would_fill(scene, monkeypatch, 
 
 def test_an_erasure_leaves_the_connections_settings_as_they_were(scene, small_batches):
     def pragmas():
-        names = ("cache_size", "temp_store", "wal_autocheckpoint", "synchronous", "busy_timeout")
+        names = ("cache_size", "wal_autocheckpoint", "synchronous", "busy_timeout")
         return [connection.cursor().execute(f"PRAGMA {name}").fetchone() for name in names]
 
     scene.import_turns("anna", *[None] * 20)
