@@ -32,4 +32,7 @@ def with_fresh_statistics(batches: Iterable[_Batch]) -> Iterator[_Batch]:
             tables = ", ".join(model._meta.db_table for model in _MODELS)
             with connection.cursor() as cursor:
                 cursor.execute(f"ANALYZE (SKIP_LOCKED) {tables}")
+                if connection.in_atomic_block:
+                    # A batch's rows lie together, so probing beats a scan sooner than it reckons.
+                    cursor.execute("SET LOCAL random_page_cost = 1")
         yield batch
