@@ -32,7 +32,7 @@ from reliant.projects.people import being_erased
 
 MAX_FACT_CHARS = 4000
 
-_UNFINISHED = [state for state in LearningState if state != LearningState.DONE]
+UNFINISHED = [state for state in LearningState if state != LearningState.DONE]
 
 _SOURCES: dict[type[Fact], Any] = {StoreFact: StoreSource, TagMemory: TagSource}
 
@@ -91,7 +91,7 @@ def _speaker(fact: Fact) -> int | None:
 
 def holding_deleted_text(conversation: Conversation) -> QuerySet[Learning]:
     """The learnings that keep the text of a deleted fact which came from this conversation."""
-    return Learning.objects.filter(state__in=_UNFINISHED, forgotten__contains=conversation.pk)
+    return Learning.objects.filter(state__in=UNFINISHED, forgotten__contains=conversation.pk)
 
 
 def drop_deleted_text(conversation: Conversation) -> None:
@@ -110,7 +110,7 @@ def _forget_wording(fact: Fact) -> None:
     """Keep what a fact said from coming back by way of a summary or of unfinished learning."""
     sources = list(fact.sources.values_list("conversation_id", "quote"))
     its_conversations = {conversation for conversation, _ in sources}
-    unfinished = fact.bucket.learnings.filter(state__in=_UNFINISHED)
+    unfinished = fact.bucket.learnings.filter(state__in=UNFINISHED)
     if isinstance(fact, TagMemory) and fact.bucket.owner_id is None:
         theirs = Q(conversation__in=its_conversations)
         if fact.speaker_id:

@@ -8,11 +8,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pals import locks
-from pals.facts import drop_deleted_text
-from pals.models import Conversation, Learning, LearningState, MemoryStore, MemoryTag
+from pals.facts import UNFINISHED, drop_deleted_text
+from pals.models import Conversation, Learning, MemoryStore, MemoryTag
 from reliant.privacy.subjects import Subject
-
-_UNFINISHED = [state for state in LearningState if state != LearningState.DONE]
 
 
 class _Kept(NamedTuple):
@@ -24,7 +22,7 @@ class _Kept(NamedTuple):
 
 def _all_kept() -> list[_Kept]:
     """They are few: only deleting or rewording a fact beside unfinished learning leaves one."""
-    holding = Learning.objects.filter(state__in=_UNFINISHED).exclude(forgotten={})
+    holding = Learning.objects.filter(state__in=UNFINISHED).exclude(forgotten={})
     return [
         _Kept(store_id, tag_id, conversation_id, texts)
         for store_id, tag_id, forgotten in holding.values_list("store", "tag", "forgotten")
@@ -52,7 +50,7 @@ def deleted_memories(subject: Subject) -> Iterator[dict[str, Any]]:
 
 
 def drop_for(conversation_ids: list[str]) -> None:
-    """Call when their transcripts go."""
+    """Call with the conversations locked, when their transcripts go."""
     ids = set(conversation_ids)
     if not (going := [kept for kept in _all_kept() if kept.conversation_id in ids]):
         return

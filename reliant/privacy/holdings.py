@@ -131,7 +131,7 @@ def _delete_buckets(buckets: Rows) -> None:
 
 
 def _delete_conversations(conversations: Rows) -> None:
-    deleted_text.drop_for(list(conversations.values_list("pk", flat=True)))
+    deleted_text.drop_for(list(locks.locked(conversations).values_list("pk", flat=True)))
     _delete(conversations)
 
 

@@ -12,12 +12,11 @@ from pals.migration.importing import import_tags
 from pals.migration.plan_run import apply_plan, read_plan
 from reliant.lib import sql
 from tests.legacy.world import ANNAS, CHARLIE
-from tests.support.server import wait_for
+from tests.support.locks import wait_until_we_block_someone
 
 pytestmark = pytest.mark.skipif(not sql.POSTGRESQL, reason="SQLite has one writer at a time.")
 
 BENS = f"ben-{CHARLIE}"
-BLOCKED_BY_US = "SELECT 1 FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +33,7 @@ def after_the_first_batch(request):
         def on_progress(_):
             if not sent:
                 sent.append(pool.submit(request))
-                wait_for(lambda: sql.fetch(BLOCKED_BY_US, {}))
+                wait_until_we_block_someone()
 
         yield on_progress
     assert sent[0].result().is_success
