@@ -199,13 +199,18 @@ def _offered(request: HttpRequest, model: type[Schema | Pal], label: Any) -> Opt
     names = project_names(request)
     ours = model.objects.filter(project__in=list(names)).annotate(label=label)
     rows = ours.values_list("pk", "project", "label", "is_active")
-    offered = list(rows.order_by("-is_active", "project", "label")[:MAX_OPTIONS])
+    project = [pk for pk in names if str(pk) == request.GET.get("project")]
+    likely = rows.filter(project__in=project) if project else rows
+    first = list(likely.order_by("-is_active", "project", "label")[: MAX_OPTIONS + 1])
+    offered = first[:MAX_OPTIONS]
     # Each one's own page links here, also where it is too far down to be offered.
     if re.fullmatch(NUMBER, chosen := request.GET.get(str(model._meta.model_name), "")):
         offered += [row for row in rows.filter(pk=chosen) if row not in offered]
     for pk, project_id, name, is_active in offered:
         where = f"{names[project_id]} / " if len(names) > 1 else ""
         yield pk, f"{where}{name}{'' if is_active else ' (deleted)'}"
+    if len(first) > MAX_OPTIONS:
+        yield "", "For another, open its page"
 
 
 def schema_options(request: HttpRequest) -> Options:

@@ -193,12 +193,12 @@ class PersonAdmin(ProjectAdmin[EndUser]):
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[EndUser]) -> None:
         """All become unreachable first. What is not deleted in time is left to the background."""
+        deadline = time.monotonic() + erasure.PATIENCE_SECONDS
         receipts = []
         for project_id, identifier in list(queryset.values_list("project_id", "identifier")):
             # Someone else has erased them in the meantime.
             with suppress(NotFound):
                 receipts.append(erasure.begin_erasure(project_id, identifier, _actor(request)))
-        deadline = time.monotonic() + erasure.PATIENCE_SECONDS
         unfinished = 0
         for receipt in receipts:
             patience = deadline - time.monotonic()

@@ -204,5 +204,6 @@ def test_a_pal_that_the_filter_has_no_room_for_is_reached_from_its_page(viewer, 
     url = "/admin/pals/conversation/"
 
     assert "Zoe</option>" not in viewer.get(url).html
+    assert "disabled>For another, open its page</option>" in viewer.get(url, pal="").html
     page = viewer.get(url, pal=Pal.objects.get(name="Zoe").pk)
     assert "selected>Zoe</option>" in page.html and "anna" in page

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 from django.contrib.admin.models import LogEntry
 from django.contrib.sessions.models import Session
@@ -13,6 +14,7 @@ from reliant.projects.models import EndUser
 from schemas.models import Execution
 from tests.pals.stage import CHARLIE
 from tests.support.dashboard import Staff
+from tests.support.jobs import run_sweeps
 
 FIND = "/admin/find/"
 PEOPLE = "/admin/projects/enduser/"
@@ -112,6 +114,20 @@ def test_several_people_are_erased_together_each_with_a_receipt(support, api, sa
     assert [each.identifier for each in EndUser.objects.all()] == ["chi"]
     lines = support.get(f"/admin/privacy/receipt/export/{api.project.pk}/").response.getvalue()
     assert [json.loads(line)["action"] for line in lines.splitlines()] == ["erase", "erase"]
+
+
+def test_when_marking_people_takes_all_the_time_the_background_deletes(support, say, monkeypatch):
+    for who in ("ana", "ben", "chi"):
+        say("Hello", who)
+    clock = SimpleNamespace(monotonic=lambda: erasure.PATIENCE_SECONDS * Receipt.objects.count())
+    monkeypatch.setattr("reliant.dashboard.people.time", clock)
+
+    page = support.select(PEOPLE, list(EndUser.objects.all()), post="yes")
+
+    assert "3 of these erasures go on in the background" in page
+    assert not EndUser.objects.filter(erased_at=None).exists()
+    run_sweeps()
+    assert not EndUser.objects.exists() and not Turn.objects.exists()
 
 
 def test_erasing_several_people_says_when_something_could_not_be_attributed(support, stage):

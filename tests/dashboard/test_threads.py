@@ -135,3 +135,24 @@ def test_a_thread_is_searched_and_an_execution_marks_what_was_recalled(viewer, a
     assert page.response.context["turns"][0].input == "Moro em São Gonçalo"
     execution = Execution.objects.get(pk=say("Gonçalo?")["metadata"]["execution_id"])
     assert "Recalled" in viewer.get(url_of(execution))
+
+
+def test_a_schema_that_the_filter_has_no_room_for_leads_to_its_turns(viewer, api, say, monkeypatch):
+    monkeypatch.setattr("reliant.dashboard.lists.MAX_OPTIONS", 0)
+    schema = thread_of(say("Call me Jo")).schema
+
+    link = f"{TURNS}?schema={schema.pk}"
+
+    assert link in viewer.get(url_of(schema)).links
+    assert "Call me Jo" in viewer.get(link)
+
+
+def test_choosing_a_project_makes_room_for_its_schemas(root, api, other_api, monkeypatch):
+    monkeypatch.setattr("reliant.dashboard.lists.MAX_OPTIONS", 2)
+    for each in (api, other_api):
+        each.create_schema(slug="first"), each.create_schema(slug="second")
+
+    for project in (api.project, other_api.project):
+        page = root.get(THREADS, project=project.pk)
+        assert f"{project.name} / second</option>" in page.html
+        assert "For another" not in page
