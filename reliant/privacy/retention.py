@@ -78,11 +78,12 @@ def _lock_conversations(ids: list[str]) -> list[str]:
 
 def _clear_conversations(conversation_ids: list[str], cutoff: datetime) -> bool:
     ids = _lock_conversations(conversation_ids)
+    # First, since it locks tags and stores, whose writers go on to lock the quotes.
+    deleted_text.drop_for(ids)
     *quotes, messages = _old_in(Q(conversation__in=ids), cutoff)
     cleared = [rows.model.objects.filter(pk__in=_first(rows)).update(quote="") for rows in quotes]
     oldest = _first(messages, "conversation", "created_at")
     Message.objects.filter(pk__in=oldest).only("pk").delete()
-    deleted_text.drop_for(ids)
     return ROWS in (*cleared, len(oldest))
 
 

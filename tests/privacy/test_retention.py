@@ -1,6 +1,8 @@
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from memory.models import ConversationThread, Turn
@@ -15,6 +17,7 @@ from pals.models import (
     TagSource,
 )
 from reliant.idempotency.models import IdempotencyKey
+from reliant.lib import sql
 from reliant.privacy.erasure import begin_erasure
 from reliant.privacy.receipts import Actor
 from reliant.privacy.retention import apply_retention
@@ -22,6 +25,7 @@ from reliant.projects.models import Project
 from schemas.models import Execution
 from tests.privacy.scene import Scene, database_rows, files_holding, ok, tables_holding
 from tests.support.jobs import run_sweeps
+from tests.support.locks import wait_until_we_block_someone
 from tests.support.statements import statements
 
 
@@ -230,3 +234,26 @@ def test_with_nothing_due_a_sweep_writes_nothing_and_visits_no_thread(scene, lat
     assert len(seen) <= 5, seen
     assert not any("last_active_at" in statement for statement in seen)
     assert database_rows() == before
+
+
+@pytest.mark.skipif(not sql.POSTGRESQL, reason="SQLite has one writer at a time.")
+def test_retention_and_the_deletion_of_a_tag_that_keeps_deleted_text_both_succeed(scene, later):
+    keep(scene, memory=10)
+    scene.converse("I sing", "I swim", memory_stores=["class"], end_user_id="anna")
+    scene.converse("I ski", memory_stores=["class"], end_user_id="anna", end=False)
+    delete_fact(TagMemory.objects.get(text="I sing"))
+    later(days=11)
+    deleting = []
+
+    def once_the_quotes_are_locked(execute, statement, *rest):
+        result = execute(statement, *rest)
+        if statement.startswith('UPDATE "pals_tagsource"'):
+            deleting.append(pool.submit(scene.api.delete, "/v2/memories/class"))
+            wait_until_we_block_someone()
+        return result
+
+    with ThreadPoolExecutor() as pool, connection.execute_wrapper(once_the_quotes_are_locked):
+        apply_retention(seconds=60)
+
+    assert deleting[0].result().is_success
+    assert not Message.objects.exists() and not TagMemory.objects.exists()
