@@ -13,12 +13,11 @@ from benchmarks.harness.postgres import start_postgres
 from benchmarks.harness.processes import (
     CHECKOUT,
     BenchmarkError,
-    clean_environment,
     run,
     run_benchmark,
     scratch_folder,
 )
-from benchmarks.harness.product import MANAGE
+from benchmarks.harness.product import MANAGE, environment
 from benchmarks.harness.report import machine, print_table, progress
 from benchmarks.harness.usage import cpu_seconds
 
@@ -73,9 +72,7 @@ def timed(env: dict[str, str], server: int, expected: str, *arguments: str | Pat
 
 def measure(database_url: str, server: int, tags: int, shape: str) -> list[list[str]]:
     with scratch_folder() as folder:
-        env = clean_environment(
-            RELIANT_DATA_DIR=str(folder), RELIANT_ENV_FILE=os.devnull, DATABASE_URL=database_url
-        )
+        env = environment(folder, database_url)
 
         def seed(call: str) -> None:
             code = f"from benchmarks import migration_seed; migration_seed.{call}"

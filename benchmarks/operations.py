@@ -1,7 +1,6 @@
 """Time starting, probing, backing up and restoring, on a database and on one ten times as large."""
 
 import argparse
-import os
 import statistics
 import sys
 import time
@@ -16,14 +15,13 @@ from benchmarks.harness.processes import (
     HOST,
     BenchmarkError,
     answers,
-    clean_environment,
     free_port,
     run,
     run_benchmark,
     scratch_folder,
     serving,
 )
-from benchmarks.harness.product import MANAGE
+from benchmarks.harness.product import MANAGE, environment
 from benchmarks.harness.report import machine, print_table, progress
 
 TOKEN = "benchmark"
@@ -45,12 +43,7 @@ def get(port: int, path: str) -> None:
 def measure(postgres: Postgres | None, turns: int) -> dict[str, float]:
     with scratch_folder() as folder:
         url = postgres.create_database(f"first_{turns}") if postgres else ""
-        env = clean_environment(
-            RELIANT_DATA_DIR=str(folder / "first"),
-            RELIANT_ENV_FILE=os.devnull,
-            RELIANT_PROMETHEUS_TOKEN=TOKEN,
-            DATABASE_URL=url,
-        )
+        env = environment(folder / "first", url, RELIANT_PROMETHEUS_TOKEN=TOKEN)
 
         def timed(*command: object, **changes: str) -> float:
             return seconds(lambda: run([*map(str, command)], env=env | changes, cwd=CHECKOUT))

@@ -13,4 +13,4 @@ def code(size: int, provider: Provider) -> str:
 
 
 if __name__ == "__main__":
-    run_benchmark(lambda: compare_sizes(__doc__, code, least=100))
+    run_benchmark(lambda: compare_sizes(__doc__, code, usual=3000, least=100))

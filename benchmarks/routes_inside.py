@@ -1,11 +1,9 @@
-"""The part of `benchmarks.routes` that runs as Reliant, on a new database."""
+"""The part of `benchmarks.routes` that runs in `manage.py shell`, on a new database."""
 
 import io
 import json
+import logging
 import random
-import statistics
-import sys
-import time
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
@@ -13,29 +11,25 @@ from itertools import accumulate, count
 from typing import Any
 
 import httpx2
-
-from reliant.wsgi import application
-
-# isort: split
 from django.conf import settings
 from django.core.management import call_command
-from django.db import connection
 from django.utils import timezone
 
 from benchmarks.harness.processes import BenchmarkError
 from benchmarks.harness.provider import MODEL, Provider
+from benchmarks.harness.stopwatch import Stopwatch
 from benchmarks.seed import seed_project
 from benchmarks.workload import OUTPUT, REPLY, SCHEMA
 from memory import index_cache
 from reliant.projects.keys import create_project
 from reliant.webhooks import sender
 from reliant.webhooks.models import Delivery, State
+from reliant.wsgi import application
 from schemas.metrics import rollups
 from schemas.metrics.models import DailyRollup, RollupMark
 
 ROUNDS = 5
-provider, n = Provider(int(sys.argv[1])), int(sys.argv[2])
-figures: dict[str, list[float]] = {}
+stopwatch = Stopwatch()
 serial = count()
 
 # A few words are common and most are rare, as in real text.
@@ -49,12 +43,8 @@ def sentence(words: int) -> str:
 
 
 def timed(label: str, action: Callable[[], object], rounds: int = ROUNDS) -> None:
-    samples = []
     for _ in range(rounds):
-        wall, cpu = time.perf_counter(), time.process_time()
-        action()
-        samples.append((time.perf_counter() - wall, time.process_time() - cpu))
-    figures[label] = [1000 * statistics.median(each) for each in zip(*samples, strict=True)]
+        stopwatch.timed(label, action)
 
 
 def require(condition: object, problem: str) -> None:
@@ -65,7 +55,8 @@ def require(condition: object, problem: str) -> None:
 class Client:
     """Of a new project, with the schema `contact`."""
 
-    def __init__(self) -> None:
+    def __init__(self, provider: Provider) -> None:
+        self.provider = provider
         self.project, key = create_project(f"benchmark-{next(serial)}")
         self._http = httpx2.Client(
             transport=httpx2.WSGITransport(app=application),
@@ -91,7 +82,7 @@ class Client:
         return self.send(f"POST {path}", call | fields, expected, key)
 
 
-def threads(client: Client) -> None:
+def threads(client: Client, n: int) -> None:
     def turns(length: int) -> list[dict[str, Any]]:
         return [{"input": sentence(25), "output": OUTPUT} for _ in range(length)]
 
@@ -136,7 +127,7 @@ def threads(client: Client) -> None:
     timed("Deleting the thread", lambda: client.send(f"DELETE {one}", None, 204), 1)
 
 
-def schemas(client: Client) -> None:
+def schemas(client: Client, n: int) -> None:
     def revise() -> None:
         client.send("PUT /schemas/contact", {"description": f"Revision {next(serial)}"})
 
@@ -162,7 +153,7 @@ def schemas(client: Client) -> None:
     timed("Its later calls", lambda: client.execute(schema_id="big"))
 
 
-def outputs(client: Client) -> None:
+def outputs(client: Client, n: int) -> None:
     client.schema("list", {"type": "array", "items": SCHEMA})
     call = partial(client.execute, schema_id="list", options={"max_retries": 1})
     items = json.dumps([OUTPUT] * 5 * n, indent=1)
@@ -172,11 +163,11 @@ def outputs(client: Client) -> None:
         ("The same, each object invalid", items.replace("@", " "), 207),
         ("The same, cut off", items[:-9], 207),
     ):
-        provider.script(reply)
+        client.provider.script(reply)
         timed(label, partial(call, status))
 
 
-def keys(client: Client) -> None:
+def keys(client: Client, n: int) -> None:
     call = partial(client.execute, end_user_id="keyed", options={"memory": True})
     for number in range(n):
         call(key=f"earlier-{number}")
@@ -188,7 +179,7 @@ def keys(client: Client) -> None:
     timed("The same with a key", lambda: batch(key=f"k{next(serial)}"), 3)
 
 
-def webhooks(client: Client) -> None:
+def webhooks(client: Client, n: int) -> None:
     def owe(targets: list[str], each: int, due_in: int = 0) -> None:
         now = timezone.now()
         times = {"next_attempt_at": now + timedelta(due_in), "expires_at": now + timedelta(2)}
@@ -203,7 +194,8 @@ def webhooks(client: Client) -> None:
         require(not unsent.exclude(webhook__in=hooks[1:]).exists(), "Not all were delivered.")
 
     # The scripted provider answers 200 to any JSON that names a model.
-    hook = {"name": "Alerts", "url": f"{provider.settings['OPENAI_BASE_URL']}/chat/completions"}
+    address = client.provider.settings["OPENAI_BASE_URL"]
+    hook = {"name": "Alerts", "url": f"{address}/chat/completions"}
     hooks = [json.loads(client.send("POST /webhooks", hook, 201))["id"] for _ in range(50)]
     owe(hooks[:1], n)
     timed("Sending a backlog of n to one webhook", drain, 1)
@@ -218,7 +210,7 @@ def webhooks(client: Client) -> None:
     timed("Deleting one with n deliveries", lambda: client.send(f"DELETE {other}", None, 204), 1)
 
 
-def rolled_up(client: Client) -> None:
+def rolled_up(client: Client, n: int) -> None:
     seed_project(create_project("seeded")[0].pk, n, 100 * n, days=365, turns=False)
     DailyRollup.objects.all().delete()
     RollupMark.objects.all().delete()
@@ -226,7 +218,7 @@ def rolled_up(client: Client) -> None:
     timed("Auditing them", rollups.audit, 3)
 
 
-def called_thread(client: Client) -> None:
+def called_thread(client: Client, n: int) -> None:
     seed_project(client.project.pk, 1, 50 * n, days=30)
     [thread] = json.loads(client.send("GET /memory/threads"))["threads"]
     one = f"/memory/threads/{thread['conversation_id']}"
@@ -242,21 +234,11 @@ def reference(client: Client) -> None:
     timed("`/docs`", lambda: client.send("GET /docs"))
 
 
-SUBJECTS = {
-    "threads": threads,
-    "deletion": called_thread,
-    "schemas": schemas,
-    "outputs": outputs,
-    "keys": keys,
-    "webhooks": webhooks,
-    "rollups": rolled_up,
-    "reference": reference,
-}
-
-if __name__ == "__main__":
-    call_command("migrate", verbosity=0)
-    Client().execute()  # The first call of a process imports and connects.
-    for subject in sys.argv[3:]:
-        SUBJECTS[subject](Client())
-    connection.close()
-    print(json.dumps(figures))
+def measure(provider_port: int, n: int) -> dict[str, list[float]]:
+    logging.getLogger("reliant.request").setLevel(logging.WARNING)
+    provider = Provider(provider_port)
+    Client(provider).execute()  # The first call of a process imports and connects.
+    for subject in (threads, called_thread, schemas, outputs, keys, webhooks, rolled_up):
+        subject(Client(provider), n)
+    reference(Client(provider))
+    return stopwatch.figures()

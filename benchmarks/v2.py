@@ -16,4 +16,4 @@ def code(size: int, provider: Provider) -> str:
 
 
 if __name__ == "__main__":
-    run_benchmark(lambda: compare_sizes(__doc__, code, least=MIN_SIZE, reply="I see."))
+    run_benchmark(lambda: compare_sizes(__doc__, code, usual=5000, least=MIN_SIZE, reply="I see."))

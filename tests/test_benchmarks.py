@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from benchmarks import routes, v2
+from benchmarks import dashboard, privacy_jobs, routes, v2
 from benchmarks.harness import sizes
 from benchmarks.harness.load import Load, run_load
 from benchmarks.harness.processes import BenchmarkError
@@ -70,11 +70,12 @@ def test_cpu_time_includes_children_that_have_exited():
     assert cpu_seconds(os.getpid()) - before >= 0.15
 
 
-def test_the_routes_benchmark_passes_its_own_checks_at_the_smallest_size():
-    with start_provider(REPLY) as provider:
-        assert "`/docs`" in routes.measure(provider, None, 1, list(routes.SUBJECTS))
+SMALLEST = {routes: 1, v2: v2.MIN_SIZE, dashboard: 100, privacy_jobs: 100}
 
 
-def test_the_v2_benchmark_passes_its_own_checks_at_the_smallest_size():
+@pytest.mark.parametrize("benchmark", SMALLEST, ids=lambda module: module.__name__)
+def test_a_benchmark_passes_its_own_checks_at_the_smallest_size(benchmark):
     with start_provider(REPLY) as provider:
-        assert "Learn: large store" in sizes.measure(v2.code(v2.MIN_SIZE, provider), provider, "")
+        figures = sizes.measure(benchmark.code(SMALLEST[benchmark], provider), provider, "")
+
+    assert len(figures) > 5

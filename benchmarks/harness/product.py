@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from benchmarks.harness.client import request
@@ -40,18 +41,22 @@ class Reliant:
         return _manage(self.env, *arguments)
 
 
+def environment(data_dir: Path, database_url: str | None, **settings: str) -> dict[str, str]:
+    return clean_environment(
+        RELIANT_DATA_DIR=str(data_dir),
+        RELIANT_ENV_FILE=os.devnull,
+        DATABASE_URL=database_url or "",
+        **settings,
+    )
+
+
 @contextmanager
 def start_reliant(
     provider: Provider, database_url: str | None, **settings: str
 ) -> Iterator[Reliant]:
     """Serve one new project, `benchmark`. With no database URL, Reliant uses its own SQLite."""
     with scratch_folder() as folder:
-        env = clean_environment(
-            RELIANT_DATA_DIR=str(folder), RELIANT_ENV_FILE=os.devnull, **provider.settings
-        )
-        env |= settings
-        if database_url:
-            env["DATABASE_URL"] = database_url
+        env = environment(folder, database_url, **provider.settings, **settings)
         _manage(env, "migrate")
         key = _manage(env, "create_project", "benchmark").splitlines()[-1]
         port = free_port()

@@ -2,14 +2,13 @@
 
 import argparse
 import json
-import os
 from collections.abc import Callable
 from contextlib import ExitStack
 
 from benchmarks.harness.options import positive
 from benchmarks.harness.postgres import start_postgres
-from benchmarks.harness.processes import CHECKOUT, clean_environment, run, scratch_folder
-from benchmarks.harness.product import MANAGE
+from benchmarks.harness.processes import CHECKOUT, HOST, run, scratch_folder
+from benchmarks.harness.product import MANAGE, environment
 from benchmarks.harness.provider import MODEL, Provider, start_provider
 from benchmarks.harness.report import machine, print_table, progress
 
@@ -19,11 +18,11 @@ Code = Callable[[int, Provider], str]
 
 def measure(code: str, provider: Provider, database_url: str) -> dict[str, list[float]]:
     with scratch_folder() as folder:
-        env = clean_environment(
-            RELIANT_DATA_DIR=str(folder),
-            RELIANT_ENV_FILE=os.devnull,
+        env = environment(
+            folder,
+            database_url,
             RELIANT_DEFAULT_MODEL=f"openai:{MODEL}",
-            DATABASE_URL=database_url,
+            RELIANT_WEBHOOK_ALLOWED_NETWORKS=HOST,
             **provider.settings,
         )
         run([*MANAGE, "migrate"], env=env, cwd=CHECKOUT)
@@ -31,14 +30,16 @@ def measure(code: str, provider: Provider, database_url: str) -> dict[str, list[
         return dict(json.loads(printed))
 
 
-def compare_sizes(description: str | None, code: Code, *, least: int, reply: str = "") -> None:
+def compare_sizes(
+    description: str | None, code: Code, *, usual: int, least: int = 1, reply: str = ""
+) -> None:
     """A benchmark's whole command line. `reply` is what the scripted model says."""
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     databases = ["sqlite", "postgresql"]
     parser.add_argument("--only", nargs="+", choices=databases, default=databases, help="databases")
-    parser.add_argument("--size", type=positive, default=5000, help="of the small data")
+    parser.add_argument("--size", type=positive, default=usual, help="of the small data")
     options = parser.parse_args()
     if options.size < least:
         parser.error(f"--size must be at least {least}")
