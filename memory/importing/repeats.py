@@ -7,6 +7,8 @@ import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from django.db.models import QuerySet
+
 from memory.importing.staging import StagedTurn
 from memory.models import Turn
 from reliant.lib import sql
@@ -55,9 +57,11 @@ def find_opening(thread: str, pages: Iterable[list[StagedTurn]]) -> Opening:
         for turn in page:
             if turn.dated and first_dated is None:
                 first_dated = position
-            # A history key vouches for the turns before it, even deleted ones. An own key does
-            # not: a dated turn has one, and so have the undated turns of release 0.1.0.
-            if stored := known[turn.history_key] or (position == length and known[turn.own_key]):
+            # A history key vouches for all the turns before it, even deleted ones.
+            stored, own = known[turn.history_key], known[turn.own_key]
+            if not stored and own and _follows(thread, last, own, turn, position - length):
+                stored = own
+            if stored:
                 length, last, following = position + 1, stored, None
             elif position == length:
                 following = turn.history_key
@@ -68,10 +72,26 @@ def find_opening(thread: str, pages: Iterable[list[StagedTurn]]) -> Opening:
     return Opening(length)
 
 
+def _imported_with(thread: str, turn: int) -> QuerySet[Turn]:
+    """The undated turns of one import all have its time."""
+    its_time = Turn.objects.filter(pk=turn).values("created_at")[:1]
+    return Turn.objects.filter(thread=thread, created_at=its_time)
+
+
+def _follows(thread: str, last: int, stored: int, turn: StagedTurn, unknown: int) -> bool:
+    """Whether a turn found by its own key carries on from `last`, after `unknown` other turns."""
+    if turn.dated:
+        return unknown == 0
+    # Release 0.1.0 stored it. Its key vouches for the one turn before it, which may be deleted.
+    if unknown > 1:
+        return False
+    if stored == last + 1:
+        return True
+    between = _imported_with(thread, stored).filter(pk__gt=last, pk__lt=stored)
+    return not between.filter(import_key__isnull=False).exists()
+
+
 def _went_on(thread: str, last: int, length: int) -> bool:
     """Whether the earlier import had more turns. For one shared turn, any later import counts."""
-    later = Turn.objects.filter(thread=thread, import_key__isnull=False, pk__gt=last)
-    if length > 1:
-        # The undated turns of one import all have its time.
-        later = later.filter(created_at=Turn.objects.filter(pk=last).values("created_at")[:1])
-    return later.exists()
+    turns = _imported_with(thread, last) if length > 1 else Turn.objects.filter(thread=thread)
+    return turns.filter(import_key__isnull=False, pk__gt=last).exists()
