@@ -1,7 +1,7 @@
 """Finding, claiming and closing what is owed, without reading through any endpoint's backlog.
 
 A claim is a lease: if its worker is killed, the delivery falls due again. Rows that someone else
-has locked are passed over, so a batch never waits for, or deadlocks with, an erasure.
+has locked are left out of a batch, so that it never deadlocks with an erasure.
 """
 
 import random
@@ -70,8 +70,8 @@ def _by_id(ids: Iterable[str]) -> QuerySet[Delivery]:
     return Delivery.objects.filter(pk__in=ids)
 
 
-def _locked(ids: Iterable[str]) -> QuerySet[Delivery]:
-    return _by_id(ids).select_for_update(skip_locked=True, of=["self"])
+def _locked(ids: Iterable[str], *, wait: bool = False) -> QuerySet[Delivery]:
+    return _by_id(ids).select_for_update(skip_locked=not wait, of=["self"])
 
 
 def claim(ids: Collection[str]) -> list[Delivery]:
@@ -100,10 +100,17 @@ def claim(ids: Collection[str]) -> list[Delivery]:
 
 def record(outcomes: dict[Delivery, Outcome]) -> None:
     """Passes over any that was deleted, closed or claimed again since."""
+    # Unrecorded, they would be sent again. Waiting for one row at a time cannot deadlock.
+    for delivery in _record_together(outcomes, wait=False):
+        _record_together({delivery: outcomes[delivery]}, wait=True)
+
+
+def _record_together(outcomes: dict[Delivery, Outcome], *, wait: bool) -> list[Delivery]:
+    """Returns those that are gone, or that someone else has locked."""
     delivered = defaultdict(list)
     with sql.atomic():
-        rows = _locked([each.pk for each in outcomes])
-        found = rows.values_list("pk", "attempts", "state")
+        rows = _locked([each.pk for each in outcomes], wait=wait)
+        found = list(rows.values_list("pk", "attempts", "state"))
         still_ours = {(pk, attempts) for pk, attempts, state in found if state == State.PENDING}
         for delivery, outcome in outcomes.items():
             if (delivery.pk, delivery.attempts) not in still_ours:
@@ -114,6 +121,8 @@ def record(outcomes: dict[Delivery, Outcome]) -> None:
                 delivered[outcome.status].append(delivery.pk)
         for status, ids in delivered.items():
             close(_by_id(ids), State.DELIVERED, last_status=status, last_error="")
+    seen = {pk for pk, _, _ in found}
+    return [each for each in outcomes if each.pk not in seen]
 
 
 def _record_failure(delivery: Delivery, outcome: Outcome) -> None:

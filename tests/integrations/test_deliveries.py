@@ -1,8 +1,9 @@
 import uuid
+from contextlib import ExitStack
 from datetime import timedelta
 
 import pytest
-from django.db import OperationalError
+from django.db import OperationalError, transaction
 from django.db.models import F
 from django.utils import timezone
 
@@ -10,7 +11,8 @@ from reliant.lib import jobs, sql
 from reliant.projects.errors import Conflict
 from reliant.projects.models import EndUser
 from reliant.projects.people import ensure_person
-from reliant.webhooks import deliveries, sender, tasks
+from reliant.webhooks import backlog, deliveries, sender, tasks
+from reliant.webhooks.http import Outcome
 from reliant.webhooks.models import Delivery, Event
 from schemas.models import Execution
 from tests.integrations.helpers import add_webhook, batch, in_background
@@ -184,6 +186,20 @@ def test_two_workers_send_each_delivery_once(api, receiver):
         pass
     assert one.exception() is other.exception() is None
     assert len(receiver.received) == Delivery.objects.filter(state="delivered").count() == 60
+
+
+@pytest.mark.skipif(not sql.POSTGRESQL, reason="SQLite locks no rows")
+def test_a_delivery_that_another_worker_has_locked_for_a_moment_is_still_recorded(api, receiver):
+    ids = [callback(api, receiver.url, conversation_id=name).pk for name in ("c1", "c2")]
+    outcomes = dict.fromkeys(backlog.claim(ids), Outcome(status=200))
+    delivered = Delivery.objects.filter(state="delivered", payload__isnull=True)
+
+    with ExitStack() as stack, transaction.atomic():
+        Delivery.objects.select_for_update().get(pk=ids[0])
+        recording = stack.enter_context(in_background(backlog.record, outcomes))
+        wait_for(delivered.exists)
+
+    assert (recording.exception(), delivered.count()) == (None, 2)
 
 
 def test_what_a_killed_worker_was_sending_is_sent_again(api, receiver, start_server):
