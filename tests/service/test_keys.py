@@ -131,7 +131,7 @@ def test_once_revoking_returns_a_busy_server_refuses_the_key(api, start_server):
         busy = pool.submit(keep_busy)
         try:
             assert client.get("/schemas").status_code == 200
-            # As in the dashboard, whose forms run in a transaction.
+            # The wait has to begin at the commit.
             with transaction.atomic():
                 keys.revoke_key(ApiKey.objects.get())
             assert client.get("/schemas").status_code == 401
