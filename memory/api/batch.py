@@ -140,6 +140,10 @@ def _answer_once(call: Call, prompts: list[str], concurrency: int, claim: Claim)
     if not all_kept:
         parts.answer(Response())
         raise gone()
+    for result in results.values():
+        # An outage is no result to keep. The finished items wait for the repeat.
+        if isinstance(result, Refusal) and result.status == 503 and claim.keeps_reply:
+            raise result
     items = {index: _item(call, result) for index, result in results.items()}
     response = _response(parts.finished | items, started)
     parts.answer(response)

@@ -6,9 +6,12 @@ import pytest
 
 from memory.models import Turn
 from pals.models import Message
+from reliant.projects.keys import create_key
+from reliant.projects.models import ApiKey
 from tests.faults.audit import check_counts, logged_errors
 from tests.faults.load import post
 from tests.faults.model import ECHO, create_pal, echo
+from tests.support.api import Api
 
 pytestmark = pytest.mark.faults
 
@@ -55,3 +58,16 @@ def test_64_writers_on_two_servers_all_succeed(api, provider, two_servers, insta
     assert list(Message.objects.filter(role="user").values_list("content", flat=True)) == kept
     assert logged_errors(*two_servers) == []
     check_counts(installation)
+
+
+def test_two_servers_share_a_keys_rate_limit_exactly(api, two_servers):
+    row, key = create_key(api.project, rate_limit=25)
+    # A minute that cannot end during the test.
+    ApiKey.objects.filter(pk=row.pk).update(rate_minute=10**9)
+    clients = [Api(api.project, key, server.url) for server in two_servers]
+
+    with ThreadPoolExecutor(WRITERS) as pool:
+        responses = list(pool.map(lambda n: clients[n % 2].get("/schemas"), range(WRITERS)))
+
+    assert sorted(each.status_code for each in responses) == [200] * 25 + [429] * (WRITERS - 25)
+    assert all(each.headers["Retry-After"] for each in responses if each.is_error)

@@ -123,6 +123,32 @@ def test_an_item_that_raises_loses_no_other_and_is_logged_under_the_request_id(
     assert line["request_id"] == response.headers["X-Request-Id"]
 
 
+def test_with_a_key_an_outage_is_a_503_and_the_repeat_runs_only_what_was_not_stored(
+    api, provider, monkeypatch
+):
+    write_call = queries.write_call
+
+    def fail_one(params):
+        if params["input"] == "b":
+            raise OperationalError
+        return write_call(params)
+
+    def send():
+        call = {"schema_id": "contact", "provider": "openai", "model": "test-model"}
+        call |= {"prompts": ["a", "b", "c"], "end_user_id": "ines", "options": {"memory": True}}
+        return api.post("/execute-batch", json=call, headers={"Idempotency-Key": "once"})
+
+    with monkeypatch.context() as outage:
+        outage.setattr(queries, "write_call", fail_one)
+        refused = send()
+    repeat = send()
+
+    assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+    assert repeat.json()["summary"]["success"] == 3
+    assert len(provider.requests) == 4
+    assert sorted(Turn.objects.values_list("input", flat=True)) == ["a", "b", "c"]
+
+
 def test_an_unknown_or_foreign_schema_is_a_404_before_any_call(api, other_api, provider, contact):
     for response in (
         batch(api, ["a"], schema_id="no"),
