@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from django.conf import settings
+from django.core.management import call_command
 from django.db import connection
 from django.db.models import F
 
@@ -138,3 +139,13 @@ def test_deleting_a_person_reads_no_rows_of_the_others():
     steps = [step for *_, step in plan.fetchall()]
     assert len(steps) > 10
     assert [step for step in steps if "SCAN" in step or "(project_id=?)" in step] == []
+
+
+def test_the_command_says_when_it_could_not_vacuum(scene, monkeypatch, capsys):
+    scene.call("anna")
+    monkeypatch.setattr(sqlite_files.shutil, "disk_usage", lambda path: SimpleNamespace(free=0))
+
+    call_command("erase_user", "anna", "--vacuum", "--no-input")
+
+    assert "was not rebuilt" in capsys.readouterr().out
+    assert Receipt.objects.get().vacuum_owed

@@ -44,8 +44,13 @@ class Command(PersonCommand):
                 f"Receipt {receipt} is not complete: another program is reading the SQLite file, "
                 "so its WAL still holds the text. A running server or worker finishes after that."
             )
-        if receipt.vacuum_owed and not (options["vacuum"] and sqlite_files.vacuum()):
+        if receipt.vacuum_owed and not options["vacuum"]:
             self.stdout.write("A running server or worker will rebuild the SQLite file shortly.")
+        elif receipt.vacuum_owed and not sqlite_files.vacuum():
+            self.stdout.write(
+                "The SQLite file was not rebuilt: it is in use, or its disk lacks twice its size "
+                "in free space. A running server or worker keeps trying."
+            )
         self.stdout.write(f"Erased. Receipt: {receipt}")
 
     def confirm(self) -> None:
