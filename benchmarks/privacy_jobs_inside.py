@@ -16,6 +16,7 @@ from benchmarks.harness.stopwatch import Stopwatch
 from memory.models import Turn
 from pals.models import Message
 from reliant.dashboard.base import list_url
+from reliant.privacy.erasure import finish_erasure
 from reliant.privacy.models import Receipt
 from reliant.privacy.retention import apply_retention
 from reliant.projects.models import EndUser, Project
@@ -49,12 +50,19 @@ def _people(watch: Stopwatch) -> None:
 
 def _ticked_people(watch: Stopwatch) -> None:
     client, _ = signed_in()
+
+    def erase(visit: Visit) -> None:
+        send(client, visit)
+        # What the request left to the background, which does not run here.
+        for receipt in Receipt.objects.filter(completed_at=None):
+            finish_erasure(receipt, patience=math.inf)
+
     for project in Project.objects.order_by("pk"):
         people = EndUser.objects.filter(project=project).order_by("pk")
         ids = list(people.values_list("pk", flat=True)[:ERASED_AT_ONCE])
         posted = {"action": "delete_selected", "_selected_action": ids, "post": "yes"}
         visit = Visit(f"Erasing {len(ids)} people of `{project}`", list_url(EndUser), posted)
-        watch.timed(visit.label, partial(send, client, visit))
+        watch.timed(visit.label, partial(erase, visit))
         _require(not people.filter(pk__in=ids).exists(), "Some were not erased.")
 
 
