@@ -146,7 +146,8 @@ def _rows(cursor, tables):
     found = {}
     for table in tables:
         cursor.execute(f'SELECT * FROM "{table}"')
-        found[table] = cursor.fetchall()
+        # PostgreSQL gives rows in the order in which they happen to lie.
+        found[table] = sorted(cursor.fetchall(), key=repr)
     return found
 
 
