@@ -28,11 +28,16 @@ SELECT id, input, output, output_truncated, created_at FROM memory_turn
 WHERE thread_id = %(thread)s AND (created_at, id) > (%(said_at)s, %(id)s)
 ORDER BY created_at, id LIMIT %(limit)s
 """
+_AMONG_IDS = (
+    "= ANY(translate(%(ids)s, '[]', '{}')::bigint[])"
+    if sql.POSTGRESQL
+    else "IN (SELECT value FROM json_each(%(ids)s))"
+)
 _COLUMNS = [field.attname for field in Turn._meta.concrete_fields]
 # The concatenation keeps the planner on the primary key, and off a walk through the thread.
 _TURNS = f"""
 SELECT {", ".join(_COLUMNS)} FROM memory_turn
-WHERE id {sql.AMONG_IDS} AND thread_id || '' = %(thread)s
+WHERE id {_AMONG_IDS} AND thread_id || '' = %(thread)s
 """
 
 _BEGINNING = (datetime.min.replace(tzinfo=UTC), 0)

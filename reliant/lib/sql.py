@@ -18,13 +18,6 @@ Row = tuple[Any, ...]
 
 POSTGRESQL = settings.DATABASES["default"]["ENGINE"].endswith("postgresql")
 
-# Follows a column of integers. `ids` is a JSON array, so one statement serves any number of them.
-AMONG_IDS = (
-    "= ANY(translate(%(ids)s, '[]', '{}')::bigint[])"
-    if POSTGRESQL
-    else "IN (SELECT value FROM json_each(%(ids)s))"
-)
-
 sqlite_writer = sqlite.writer
 _driver = postgresql if POSTGRESQL else sqlite
 
