@@ -10,8 +10,9 @@ from django.db.models import Model
 from django.test import Client, RequestFactory
 from django.urls import resolve
 
-from benchmarks.dashboard_seed import STAFF
+from benchmarks.dashboard_seed import STAFF, seed
 from benchmarks.harness.processes import BenchmarkError
+from benchmarks.harness.provider import Provider
 from benchmarks.harness.stopwatch import Stopwatch
 from memory.models import ConversationThread
 from pals import stores
@@ -167,7 +168,8 @@ def signed_in() -> tuple[Client, User]:
     return client, staff
 
 
-def measure() -> dict[str, list[float]]:
+def measure(size: int, provider: Provider) -> dict[str, list[float]]:
+    seed(size)
     (client, staff), watch = signed_in(), Stopwatch()
     for visit in all_visits(staff):
         for _ in range(ROUNDS):

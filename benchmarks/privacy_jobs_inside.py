@@ -11,7 +11,9 @@ from django.core.management import call_command
 from django.utils import timezone
 
 from benchmarks.dashboard_inside import Visit, send, signed_in
+from benchmarks.dashboard_seed import seed
 from benchmarks.harness.processes import BenchmarkError
+from benchmarks.harness.provider import Provider
 from benchmarks.harness.stopwatch import Stopwatch
 from memory.models import Turn
 from pals.models import Message
@@ -93,7 +95,8 @@ def _retention(watch: Stopwatch) -> None:
         _require(not due.filter(**old).exists(), f"Retention left some of {label}.")
 
 
-def measure() -> dict[str, list[float]]:
+def measure(size: int, provider: Provider) -> dict[str, list[float]]:
+    seed(size)
     watch = Stopwatch()
     for job in (_people, _ticked_people, _receipts, _retention):
         job(watch)

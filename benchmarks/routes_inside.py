@@ -234,9 +234,8 @@ def reference(client: Client) -> None:
     timed("`/docs`", lambda: client.send("GET /docs"))
 
 
-def measure(provider_port: int, n: int) -> dict[str, list[float]]:
+def measure(n: int, provider: Provider) -> dict[str, list[float]]:
     logging.getLogger("reliant.request").setLevel(logging.WARNING)
-    provider = Provider(provider_port)
     Client(provider).execute()  # The first call of a process imports and connects.
     for subject in (threads, called_thread, schemas, outputs, keys, webhooks, rolled_up):
         subject(Client(provider), n)

@@ -10,7 +10,7 @@ import httpx2
 from benchmarks.harness.processes import BenchmarkError
 from benchmarks.harness.provider import Provider
 from benchmarks.harness.stopwatch import Stopwatch
-from benchmarks.v2_seed import PAL
+from benchmarks.v2_seed import PAL, seed
 from benchmarks.workload import PROMPT
 from pals import tasks
 from pals.learning.queue import learn_next_passage
@@ -172,10 +172,11 @@ class Bench(Stopwatch):
         self.call("DELETE", "memories/school", label="Delete the large shared tag")
 
 
-def measure(provider_port: int) -> dict[str, list[float]]:
+def measure(size: int, provider: Provider) -> dict[str, list[float]]:
     """The median CPU and elapsed milliseconds of each step."""
+    seed(size)
     logging.getLogger("reliant.request").setLevel(logging.WARNING)
     llm.warm_up()
-    bench = Bench(Provider(provider_port))
+    bench = Bench(provider)
     bench.run()
     return bench.figures()

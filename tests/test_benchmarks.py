@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from benchmarks import dashboard, privacy_jobs, routes, v2
+from benchmarks import v2
 from benchmarks.harness import sizes
 from benchmarks.harness.load import Load, run_load
 from benchmarks.harness.processes import BenchmarkError
@@ -70,12 +70,18 @@ def test_cpu_time_includes_children_that_have_exited():
     assert cpu_seconds(os.getpid()) - before >= 0.15
 
 
-SMALLEST = {routes: 1, v2: v2.MIN_SIZE, dashboard: 100, privacy_jobs: 100}
-
-
-@pytest.mark.parametrize("benchmark", SMALLEST, ids=lambda module: module.__name__)
-def test_a_benchmark_passes_its_own_checks_at_the_smallest_size(benchmark):
+@pytest.mark.parametrize(
+    ("name", "size", "label"),
+    [
+        ("routes", 1, "`/docs`"),
+        ("v2", v2.MIN_SIZE, "Learn: large store"),
+        ("dashboard", 100, "Finding an unknown id"),
+        ("privacy_jobs", 100, "Retention, every transcript and quote"),
+    ],
+)
+def test_a_benchmark_passes_its_own_checks_at_the_smallest_size(name, size, label):
     with start_provider(REPLY) as provider:
-        figures = sizes.measure(benchmark.code(SMALLEST[benchmark], provider), provider, "")
+        figures = sizes.measure(f"benchmarks.{name}_inside", size, provider, "")
 
+    assert label in figures
     assert len(figures) > 5

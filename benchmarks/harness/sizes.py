@@ -2,7 +2,6 @@
 
 import argparse
 import json
-from collections.abc import Callable
 from contextlib import ExitStack
 
 from benchmarks.harness.options import positive
@@ -12,11 +11,15 @@ from benchmarks.harness.product import MANAGE, environment
 from benchmarks.harness.provider import MODEL, Provider, start_provider
 from benchmarks.harness.report import machine, print_table, progress
 
-# Gives Python for `manage.py shell` that prints `Stopwatch.figures()` as JSON.
-Code = Callable[[int, Provider], str]
 
-
-def measure(code: str, provider: Provider, database_url: str) -> dict[str, list[float]]:
+def measure(
+    module: str, size: int, provider: Provider, database_url: str
+) -> dict[str, list[float]]:
+    """Runs the module's `measure(size, provider)`, which gives `Stopwatch.figures()`."""
+    code = (
+        f"import json; from {module} import measure; from {Provider.__module__} import Provider; "
+        f"print(json.dumps(measure({size}, Provider({provider.port}))))"
+    )
     with scratch_folder() as folder:
         env = environment(
             folder,
@@ -31,7 +34,7 @@ def measure(code: str, provider: Provider, database_url: str) -> dict[str, list[
 
 
 def compare_sizes(
-    description: str | None, code: Code, *, usual: int, least: int = 1, reply: str = ""
+    description: str | None, module: str, *, usual: int, least: int = 1, reply: str = ""
 ) -> None:
     """A benchmark's whole command line. `reply` is what the scripted model says."""
     parser = argparse.ArgumentParser(
@@ -52,7 +55,7 @@ def compare_sizes(
             for size in sizes:
                 progress(f"Measuring: {name}, {size:,}")
                 url = postgres.create_database(f"size{size}") if postgres else ""
-                figures.append(measure(code(size, provider), provider, url))
+                figures.append(measure(module, size, provider, url))
         header = [f"{what} ms, {size:,}" for what in ("CPU", "Elapsed") for size in sizes]
         rows = [
             [label, *(f"{each[label][at]:.0f}" for at in (0, 1) for each in figures)]
