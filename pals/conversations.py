@@ -8,9 +8,10 @@ from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from pals import callbacks, facts, locks, ownership, stores, tags
+from pals import callbacks, facts, locks, stores, tags
 from pals.batching import delete_unread
 from pals.learning import queue
+from pals.legacy import ownership
 from pals.models import (
     Conversation,
     Learning,

@@ -5,7 +5,8 @@ from typing import Any
 
 from django.utils import timezone
 
-from pals import locks, ownership
+from pals import locks
+from pals.legacy import ownership
 from pals.models import Pal
 from pals.models.pal import new_pal_id
 from reliant import llm

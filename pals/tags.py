@@ -5,8 +5,9 @@ from collections.abc import Collection, Mapping
 from django.db.models import F, QuerySet
 
 from memory import index_cache
-from pals import locks, ownership
+from pals import locks
 from pals.facts import check_text, delete_all
+from pals.legacy import ownership
 from pals.models import MemoryTag, Origin, TagMemory
 from pals.wording import fingerprint
 from reliant.lib import sql

@@ -16,7 +16,7 @@ def new_tag_id() -> str:
 class MemoryTag(Bucket):
     """A legacy bucket, common to every conversation in the project that names it.
 
-    With no `owner` it counts as shared. `pals.ownership` holds the rule and sets the three fields.
+    With no `owner` it counts as shared. `pals.legacy.ownership` sets the three fields.
     """
 
     id = TokenField(primary_key=True, default=new_tag_id, editable=False)

@@ -6,7 +6,8 @@ from django import forms
 from django.http import HttpRequest
 
 from pals.facts import visible_facts
-from pals.migration import Action, Proposal, migrate_tag, propose_tag, request_change
+from pals.legacy.proposals import Action, Proposal
+from pals.legacy.single import migrate_tag, propose_tag, request_change
 from pals.models import MemoryTag, Pal
 from reliant.dashboard.access import may
 from reliant.dashboard.forms import CallerId, Form, Switch, posted, refusals_shown

@@ -13,8 +13,8 @@ from django.utils import timezone
 from rest_framework import serializers
 
 from pals.batching import batches
+from pals.legacy.ownership import splits
 from pals.models import MemoryTag, Pal
-from pals.ownership import splits
 from reliant.lib import jsonlines, jsontext, sql
 from reliant.privacy.batches import ROWS, pages
 from reliant.privacy.erasure import erase_person, finish_erasure

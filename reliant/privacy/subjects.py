@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from pals.batching import batches
+from pals.legacy.ownership import SEPARATORS, participant_by_name
 from pals.models import Conversation, MemoryTag, Pal, Party
-from pals.ownership import SEPARATORS, participant_by_name
 from reliant.lib.ids import digest
 from reliant.projects.errors import NotFound
 from reliant.projects.people import find_person

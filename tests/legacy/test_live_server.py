@@ -8,8 +8,8 @@ from functools import partial
 
 import pytest
 
-from pals.migration.importing import import_tags
-from pals.migration.plan_run import apply_plan, read_plan
+from pals.legacy.importing import import_tags
+from pals.legacy.plan_run import apply_plan, read_plan
 from reliant.lib import sql
 from tests.legacy.world import ANNAS, CHARLIE
 from tests.support.locks import wait_until_we_block_someone

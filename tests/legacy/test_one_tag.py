@@ -6,7 +6,7 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from pals import conversations, definitions, facts, stores
-from pals.migration import migrate_tag, propose_tag
+from pals.legacy.single import migrate_tag, propose_tag
 from pals.models import MAX_PINS, MemoryStore, Pal, Party, TagMemory
 from pals.shelf import search_facts
 from reliant.projects.errors import Conflict, Refusal

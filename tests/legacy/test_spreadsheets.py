@@ -6,7 +6,7 @@ from django.core.management import CommandError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pals.migration.cells import read_id, shown, still_shows, write_id
+from pals.legacy.cells import read_id, shown, still_shows, write_id
 from tests.legacy.world import ANNAS, CHARLIE
 
 AWKWARD_IDS = [

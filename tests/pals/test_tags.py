@@ -1,7 +1,7 @@
 import pytest
 
+from pals.legacy.ownership import give_whole_tags
 from pals.models import Conversation, MemoryStore, MemoryTag
-from pals.ownership import give_whole_tags
 from reliant.projects.people import ensure_person, find_person
 from tests.pals.stage import CHARLIE, GLORIA, ok
 from tests.support.jobs import run_jobs

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 import pytest
 
 from pals.facts import delete_fact
+from pals.legacy.ownership import give_whole_tags
 from pals.models import MemoryStore, MemoryTag, TagMemory, TagSource
-from pals.ownership import give_whole_tags
 from reliant.privacy import export
 from reliant.privacy.models import Receipt
 from reliant.privacy.receipts import Actor

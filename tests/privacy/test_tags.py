@@ -2,8 +2,8 @@
 
 import pytest
 
+from pals.legacy.ownership import give_whole_tags
 from pals.models import Conversation, MemoryStore, MemoryTag, MigratedMemory, Pal, TagMemory
-from pals.ownership import give_whole_tags
 from reliant.lib.ids import digest
 from reliant.privacy.models import Receipt
 from reliant.projects.models import EndUser

@@ -3,8 +3,8 @@ from typing import Any, BinaryIO
 
 from django.core.management import CommandError
 
-from pals.migration.cells import printable
-from pals.migration.importing import ORIGINS, import_tags
+from pals.legacy.cells import printable
+from pals.legacy.importing import ORIGINS, import_tags
 from pals.models import Origin
 from reliant.lib.jsonlines import BadLine
 from reliant.projects.commands import ProjectCommand

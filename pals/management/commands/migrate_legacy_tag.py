@@ -5,17 +5,10 @@ from typing import Any
 from django.core.management import CommandError
 
 from pals import definitions, tags
-from pals.migration import (
-    Action,
-    Proposal,
-    ProposedMemory,
-    migrate_tag,
-    propose_tag,
-    request_change,
-)
-from pals.migration.cells import printable
-from pals.migration.report import MigrationRefused
-from pals.migration.single import check_participant
+from pals.legacy.cells import printable
+from pals.legacy.proposals import Action, Proposal, ProposedMemory
+from pals.legacy.report import MigrationRefused
+from pals.legacy.single import check_participant, migrate_tag, propose_tag, request_change
 from reliant.lib.text import encodable
 from reliant.projects.commands import ProjectCommand
 

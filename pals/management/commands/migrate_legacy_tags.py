@@ -6,8 +6,8 @@ from typing import Any
 from django.core.management import CommandError
 
 from pals import tags
-from pals.migration.plan import write_plan
-from pals.migration.plan_run import apply_plan, read_plan
+from pals.legacy.plan import write_plan
+from pals.legacy.plan_run import apply_plan, read_plan
 from reliant.projects.commands import ProjectCommand
 from reliant.projects.models import Project
 

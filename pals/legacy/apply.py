@@ -9,13 +9,14 @@ from contextlib import contextmanager
 
 from django.db import transaction
 
-from pals import locks, ownership, tags
+from pals import locks, tags
 from pals.batching import batches
-from pals.migration.cells import printable
-from pals.migration.copying import Choice, copy_to_contexts, copy_to_stores
-from pals.migration.proposals import Action
-from pals.migration.report import MigrationRefused, Report
-from pals.migration.survey import Survey, survey_tags
+from pals.legacy import ownership
+from pals.legacy.cells import printable
+from pals.legacy.copying import Choice, copy_to_contexts, copy_to_stores
+from pals.legacy.proposals import Action
+from pals.legacy.report import MigrationRefused, Report
+from pals.legacy.survey import Survey, survey_tags
 from pals.models import Learning, LearningState, MemoryTag, Party
 from reliant.lib import sql
 from reliant.projects.models import Project

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from pals import locks
 from pals.batching import Pile, batches
-from pals.migration.apply import apply_choices, lock_and_survey, migrating
-from pals.migration.cells import still_shows, write_id
-from pals.migration.copying import Choice
-from pals.migration.plan import NEEDED_COLUMNS, Row, read_row
-from pals.migration.proposals import Action, state_of, suggest
-from pals.migration.report import Listing, MigrationRefused, Report
-from pals.migration.sheet import Sheet
-from pals.migration.survey import ActivePals, Survey
+from pals.legacy.apply import apply_choices, lock_and_survey, migrating
+from pals.legacy.cells import still_shows, write_id
+from pals.legacy.copying import Choice
+from pals.legacy.plan import NEEDED_COLUMNS, Row, read_row
+from pals.legacy.proposals import Action, state_of, suggest
+from pals.legacy.report import Listing, MigrationRefused, Report
+from pals.legacy.sheet import Sheet
+from pals.legacy.survey import ActivePals, Survey
 from pals.models import MemoryTag
 from pals.planner import with_fresh_statistics
 from reliant.lib.jsonlines import BadLine

@@ -8,8 +8,8 @@ from typing import Any
 
 from django.db.models import F, QuerySet
 
-from pals import ownership
 from pals.batching import batches
+from pals.legacy import ownership
 from pals.models import MemoryStore, MemoryTag, MigratedMemory, Pal, PinnedMemory, TagMemory
 from pals.wording import fingerprint
 from reliant.lib.ids import digest

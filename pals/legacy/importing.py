@@ -9,10 +9,11 @@ from typing import Any, BinaryIO, NamedTuple
 from django.utils import timezone
 from rest_framework import serializers
 
-from pals import locks, ownership, tags
+from pals import locks, tags
 from pals.batching import Pile, batches
 from pals.facts import MAX_FACT_CHARS
-from pals.migration.apply import migrating
+from pals.legacy import ownership
+from pals.legacy.apply import migrating
 from pals.models import MemoryTag, Origin, TagMemory
 from pals.models.buckets import new_memory_id
 from pals.planner import with_fresh_statistics

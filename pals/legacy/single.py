@@ -8,11 +8,11 @@ from itertools import islice
 from django.db.models import Count, Max, Q, Sum
 
 from pals import definitions, locks, stores
-from pals.migration.apply import apply_choices, lock_and_survey, migrating
-from pals.migration.copying import Choice
-from pals.migration.proposals import Action, Proposal, propose, suggest
-from pals.migration.report import Report
-from pals.migration.survey import (
+from pals.legacy.apply import apply_choices, lock_and_survey, migrating
+from pals.legacy.copying import Choice
+from pals.legacy.proposals import Action, Proposal, propose, suggest
+from pals.legacy.report import Report
+from pals.legacy.survey import (
     ActivePals,
     Survey,
     add_memories,

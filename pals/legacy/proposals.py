@@ -6,9 +6,9 @@ from datetime import datetime
 
 from django.db import models
 
-from pals.migration.survey import ActivePals, Survey
+from pals.legacy.ownership import splits
+from pals.legacy.survey import ActivePals, Survey
 from pals.models import MAX_PIN_CHARS, MAX_PINS, MemoryTag, Origin, Pal, TagMemory
-from pals.ownership import splits
 from reliant.lib.ids import digest
 
 

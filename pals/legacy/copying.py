@@ -10,9 +10,9 @@ from django.utils import timezone
 
 from pals import definitions, locks
 from pals.batching import batches
-from pals.migration.proposals import Action
-from pals.migration.report import Report
-from pals.migration.survey import Relationship, Survey, find_stores, pinned_wordings
+from pals.legacy.proposals import Action
+from pals.legacy.report import Report
+from pals.legacy.survey import Relationship, Survey, find_stores, pinned_wordings
 from pals.models import (
     MAX_PIN_CHARS,
     MAX_PINS,

@@ -9,10 +9,10 @@ from typing import NamedTuple, TextIO
 from django.db.models import QuerySet
 
 from pals.batching import Pile, batches
-from pals.migration.cells import read_id, shown, write_id
-from pals.migration.proposals import Action, Proposal, only_pal, propose, state_of, suggest
-from pals.migration.single import check_participant
-from pals.migration.survey import (
+from pals.legacy.cells import read_id, shown, write_id
+from pals.legacy.proposals import Action, Proposal, only_pal, propose, state_of, suggest
+from pals.legacy.single import check_participant
+from pals.legacy.survey import (
     ActivePals,
     Survey,
     find_stores,
