@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from memory import context
 from memory.models import Turn
-from schemas.attempts import Prompt
+from reliant import llm
 from schemas.log import MemoryShown
 
 # What a full window gives up for recalled turns, if there are any.
@@ -29,7 +29,7 @@ def always_shown(window: Sequence[PastTurn]) -> Sequence[PastTurn]:
     return window[-max(1, context.count_that_fit(entries, context.ROOM - RECALL_ROOM)) :]
 
 
-class PromptWithHistory(Prompt):
+class PromptWithHistory:
     def __init__(
         self, prompt: str, window: Sequence[PastTurn], relevant: Sequence[Turn] = ()
     ) -> None:
@@ -42,9 +42,9 @@ class PromptWithHistory(Prompt):
         self._entries = [context.turn_entry(turn.input, turn.output) for turn in window]
         self._recalled: list[_Recalled] = []
         if relevant:
-            self._keep(self._share_room(relevant))
+            self._count = self._share_room(relevant)
         else:
-            self._keep(context.count_that_fit(reversed(self._entries)))
+            self._count = context.count_that_fit(reversed(self._entries))
 
     def _share_room(self, relevant: Sequence[Turn]) -> int:
         """Choose the recalled turns, and return how many of the window's fit beside them."""
@@ -67,25 +67,24 @@ class PromptWithHistory(Prompt):
         self._recalled = list(chosen.values())
         return count
 
-    def _keep(self, count: int) -> None:
-        self._first = len(self._window) - count
-        recalled = [each.entry for each in self._recalled_in_order()]
-        self.text = context.with_block(recalled + self._entries[self._first :], self._prompt)
+    def _kept(self, level: int) -> tuple[int, list[_Recalled]]:
+        """Where in the window the shown turns begin, and the recalled turns, oldest first."""
+        best = self._recalled[: len(self._recalled) >> level]
+        first = len(self._window) - (self._count >> level)
+        return first, sorted(best, key=lambda each: each.turn.place)
 
-    def _recalled_in_order(self) -> list[_Recalled]:
-        return sorted(self._recalled, key=lambda each: each.turn.place)
+    def render(self, level: int) -> list[llm.Message] | None:
+        if level > max(self._count, len(self._recalled)).bit_length():
+            return None
+        first, recalled = self._kept(level)
+        entries = [each.entry for each in recalled] + self._entries[first:]
+        return [{"role": "user", "content": context.with_block(entries, self._prompt)}]
 
-    def shorten(self) -> bool:
-        shown, recalled = len(self._window) - self._first, len(self._recalled)
-        del self._recalled[recalled // 2 :]
-        self._keep(shown // 2)
-        return shown + recalled > 0
-
-    @property
-    def shown(self) -> MemoryShown:
-        recalled = [each.turn.pk for each in self._recalled_in_order()]
+    def shown(self, level: int) -> MemoryShown:
+        first, kept = self._kept(level)
+        recalled = [each.turn.pk for each in kept]
         return {
-            "injected": [turn.id for turn in self._window[self._first :]],
+            "injected": [turn.id for turn in self._window[first:]],
             "recalled": recalled,
-            "omitted": sum(turn.id not in recalled for turn in self._window[: self._first]),
+            "omitted": sum(turn.id not in recalled for turn in self._window[:first]),
         }

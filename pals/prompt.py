@@ -39,7 +39,7 @@ def _shelves(setting: queries.Setting) -> list[Shelf]:
 
 
 class Chat:
-    """The messages for one reply. `shorten` halves all but the pins and the new message."""
+    """The messages for one reply. Each level halves all but the pins and the new message."""
 
     def __init__(self, setting: queries.Setting, said: str) -> None:
         conversation_id = setting.conversation_id
@@ -59,29 +59,31 @@ class Chat:
         self._shelves = _shelves(setting)
         self._pins = pin_entries([pin for shelf in self._shelves for pin in shelf.pins])
         self._recent += [entry for shelf in self._shelves for entry in reversed(shelf.summaries)]
-        self._write(context.ROOM - sum(map(len, self._pins)), MAX_TRANSCRIPT_CHARS)
 
-    def shorten(self) -> bool:
-        """False when there is nothing left to drop."""
-        if not self._memory_chars and not self._transcript_chars:
-            return False
-        self._write(self._memory_chars // 2, self._transcript_chars // 2)
-        return True
+    def render(self, level: int) -> list[llm.Message] | None:
+        room = context.ROOM - sum(map(len, self._pins))
+        memory, replayed = self._choose(room, MAX_TRANSCRIPT_CHARS)
+        for _ in range(level):
+            if not memory and not replayed:
+                return None
+            replayed_chars = sum(len(message["content"]) for message in replayed)
+            memory, replayed = self._choose(sum(map(len, memory)) // 2, replayed_chars // 2)
+        last = context.with_block([*self._pins, *memory], self._said)
+        messages = [*reversed(replayed), llm.Message(role="user", content=last)]
+        if messages[0]["role"] == "assistant":
+            messages.insert(0, llm.Message(role="user", content=LEAD_IN))
+        return messages
 
-    def _write(self, memory_room: int, transcript_room: int) -> None:
+    def _choose(
+        self, memory_room: int, transcript_room: int
+    ) -> tuple[list[str], list[llm.Message]]:
         # Facts and recent talk may each use what the other leaves, and keep at least half.
         fact_chars = sum(shelf.chars for shelf in self._shelves)
         recent_room = max(memory_room // 2, memory_room - fact_chars)
         recent = self._recent[: context.count_that_fit(self._recent, recent_room)]
         memory = [*self._facts(memory_room - sum(map(len, recent))), *reversed(recent)]
         lengths = (message["content"] for message in self._transcript)
-        replayed = self._transcript[: context.count_that_fit(lengths, transcript_room)]
-        self._memory_chars = sum(map(len, memory))
-        self._transcript_chars = sum(len(message["content"]) for message in replayed)
-        last = context.with_block([*self._pins, *memory], self._said)
-        self.messages = [*reversed(replayed), llm.Message(role="user", content=last)]
-        if self.messages[0]["role"] == "assistant":
-            self.messages.insert(0, llm.Message(role="user", content=LEAD_IN))
+        return memory, self._transcript[: context.count_that_fit(lengths, transcript_room)]
 
     def _facts(self, room: int) -> list[str]:
         shared = any(shelf.shared and shelf.items for shelf in self._shelves)

@@ -15,9 +15,9 @@ from pals.prompt import Chat, system_prompt
 from reliant import llm
 from reliant.lib import sql
 from reliant.lib.text import storable
+from reliant.llm.retrying import Retry
 from reliant.projects.errors import Refusal
 
-MAX_TRIES = 3
 # Someone is waiting for this reply.
 MAX_PAUSE_SECONDS = 10
 
@@ -63,9 +63,10 @@ def respond(
     chat = Chat(setting, said)
     sql.release_connection()
     completion = _complete(model, system_prompt(setting), chat, deadline)
+    if completion.finish == "refused":
+        raise _failed(f"{model} refused to answer.")
     if not completion.text.strip():
-        what = "refused to answer" if completion.finish == "refused" else "gave an empty reply"
-        raise _failed(f"{model} {what}.")
+        raise _failed(f"{model} gave an empty reply.")
     text = storable(completion.text)
     with sql.atomic() if on_record else nullcontext():
         stored = queries.write_exchange(setting, said, text)
@@ -81,18 +82,9 @@ def _failed(reason: str, status: int = 502, retry_after: int | None = None) -> R
 
 
 def _complete(model: llm.ModelRef, system: str, chat: Chat, deadline: float) -> llm.Completion:
-    tries = 0
-    while True:
-        try:
-            return llm.complete(
-                model=model, system=system, messages=chat.messages, deadline=deadline
-            )
-        except llm.ProviderError as error:
-            if error.kind == "context_too_long" and chat.shorten():
-                continue
-            tries += 1
-            pause = llm.pause_before_retry(error, tries, deadline, MAX_PAUSE_SECONDS)
-            if pause is None or tries == MAX_TRIES:
-                wait = math.ceil(error.retry_after or 0) or None
-                raise _failed(str(error), _STATUS.get(error.kind, 502), wait) from None
-            time.sleep(pause)
+    retry = Retry(model, chat.render, deadline, max_pause=MAX_PAUSE_SECONDS)
+    try:
+        return retry.complete(system=system)
+    except llm.ProviderError as error:
+        wait = math.ceil(error.retry_after or 0) or None
+        raise _failed(str(error), _STATUS.get(error.kind, 502), wait) from None

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from time import monotonic, sleep
+from time import monotonic
 from typing import Any
 
 from django.conf import settings
 
 from reliant import llm
 from reliant.lib import sql
+from reliant.llm.retrying import Render, Retry, without_memory
 from schemas import judge, outages
 from schemas.task import Quality, Task
 from schemas.validation import UnreadableReply, parse_reply
@@ -24,17 +25,6 @@ MAX_KEPT_REPLY_CHARS = 8000
 # While other models wait their turn, one may use this share of the time left, and pause this long.
 SHARE_OF_TIME = 2 / 3
 MAX_PAUSE_BEFORE_FALLBACK = 5
-
-
-class Prompt:
-    """The user message. One that carries memory overrides `shorten`."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-
-    def shorten(self) -> bool:
-        """Drop part of the memory from `text`. False when there is none left to drop."""
-        return False
 
 
 @dataclass(slots=True)
@@ -57,6 +47,8 @@ class Attempt:
     input_tokens: int = 0
     output_tokens: int = 0
     latency_ms: int = 0
+    # How many times the prompt's memory had been halved.
+    level: int = 0
     provider_error: llm.ProviderError | None = None
 
     def fail(self, outcome: str, *errors: str) -> None:
@@ -75,8 +67,13 @@ class Result:
     def reason(self) -> str:
         return " ".join(self.reasons)
 
+    @property
+    def level(self) -> int:
+        """The level of the prompt that got the answer, or else of the last one sent."""
+        return self.attempts[-1].level
 
-def generate(task: Task, prompt: Prompt, models: Sequence[str], options: Options) -> Result:
+
+def generate(task: Task, render: Render, models: Sequence[str], options: Options) -> Result:
     """Get a valid output from the first model (`provider` or `provider:model`) that gives one."""
     sql.release_connection()
     deadline = monotonic() + settings.CALL_TIMEOUT_SECONDS
@@ -90,7 +87,7 @@ def generate(task: Task, prompt: Prompt, models: Sequence[str], options: Options
         is_last = spec == chain[-1]
         now = monotonic()
         until = deadline if is_last else now + (deadline - now) * SHARE_OF_TIME
-        attempts = _try_model(task, prompt, spec, options, until, is_last=is_last)
+        attempts = _try_model(task, render, spec, options, until, is_last=is_last)
         result.attempts += attempts
         last = attempts[-1]
         if len(chain) > 1:
@@ -105,7 +102,7 @@ def generate(task: Task, prompt: Prompt, models: Sequence[str], options: Options
 
 
 def _try_model(
-    task: Task, prompt: Prompt, spec: str, options: Options, deadline: float, *, is_last: bool
+    task: Task, render: Render, spec: str, options: Options, deadline: float, *, is_last: bool
 ) -> list[Attempt]:
     try:
         model = llm.resolve_model(spec)
@@ -113,31 +110,30 @@ def _try_model(
         return [Attempt(*llm.parse_model(spec), outcome=error.kind, errors=[str(error)])]
     attempts: list[Attempt] = []
     rejected: Attempt | None = None
-    left = options.attempts_per_model
-    longest = math.inf if is_last else MAX_PAUSE_BEFORE_FALLBACK
+    retry = Retry(
+        model,
+        render,
+        deadline,
+        max_tries=options.attempts_per_model,
+        max_pause=math.inf if is_last else MAX_PAUSE_BEFORE_FALLBACK,
+    )
     while True:
-        attempt = _attempt(task, prompt.text, rejected, model, options, deadline)
+        attempt = _attempt(task, retry, rejected, options)
         attempts.append(attempt)
-        if attempt.outcome == "context_too_long" and prompt.shorten():
-            attempt.errors.append("Trying again with less history.")
-            continue
-        left -= 1
-        if attempt.outcome == VALID or not left or monotonic() >= deadline:
-            return attempts
         if attempt.outcome in REPAIRABLE:
             rejected = attempt
-            continue
-        failure = attempt.provider_error
-        if failure is None:
+        elif attempt.provider_error is None:
             return attempts
-        pause = llm.pause_before_retry(failure, len(attempts), deadline, longest)
-        if pause is None:
+        if not retry.again(attempt.provider_error):
             return attempts
-        sleep(pause)
+        if retry.level > attempt.level:
+            attempt.errors.append("Trying again with less history.")
 
 
-def _messages(task: Task, prompt: str, rejected: Attempt | None) -> list[llm.Message]:
-    messages: list[llm.Message] = [*task.examples, {"role": "user", "content": prompt}]
+def _messages(
+    task: Task, prompt: Sequence[llm.Message], rejected: Attempt | None
+) -> list[llm.Message]:
+    messages = [*task.examples, *prompt]
     if rejected:
         errors = "".join(f"\n- {error}" for error in rejected.errors)
         feedback = f"That reply was rejected:{errors}\nAnswer again, with the corrected JSON only."
@@ -147,22 +143,13 @@ def _messages(task: Task, prompt: str, rejected: Attempt | None) -> list[llm.Mes
     return messages
 
 
-def _attempt(
-    task: Task,
-    prompt: str,
-    rejected: Attempt | None,
-    model: llm.ModelRef,
-    options: Options,
-    deadline: float,
-) -> Attempt:
+def _attempt(task: Task, retry: Retry, rejected: Attempt | None, options: Options) -> Attempt:
     started = monotonic()
-    attempt = Attempt(model.provider, model.name)
+    attempt = Attempt(retry.model.provider, retry.model.name, level=retry.level)
     try:
-        completion = llm.complete(
-            model=model,
+        completion = retry.complete_once(
+            _messages(task, retry.messages, rejected),
             system=task.system,
-            messages=_messages(task, prompt, rejected),
-            deadline=deadline,
             schema=task.schema,
             max_tokens=options.max_tokens,
             temperature=options.temperature,
@@ -173,7 +160,7 @@ def _attempt(
     else:
         _check(attempt, completion, task)
     if attempt.outcome == VALID and task.quality:
-        _judge(attempt, task.quality, prompt, model, options, deadline)
+        _judge(attempt, task.quality, retry, options)
     attempt.latency_ms = round((monotonic() - started) * 1000)
     return attempt
 
@@ -195,29 +182,24 @@ def _check(attempt: Attempt, completion: llm.Completion, task: Task) -> None:
                 attempt.fail("invalid", *errors)
 
 
-def _judge(
-    attempt: Attempt,
-    quality: Quality,
-    prompt: str,
-    model: llm.ModelRef,
-    options: Options,
-    deadline: float,
-) -> None:
-    question = Prompt(judge.question(prompt, attempt.value, quality.criteria))
+def _judge(attempt: Attempt, quality: Quality, retry: Retry, options: Options) -> None:
+    question = judge.question(retry.messages[-1]["content"], attempt.value, quality.criteria)
     verdicts = _try_model(
         judge.JUDGE,
-        question,
-        str(model),
+        without_memory(question),
+        str(retry.model),
         Options(options.attempts_per_model),
-        deadline,
+        retry.deadline,
         is_last=True,
     )
     attempt.input_tokens += sum(verdict.input_tokens for verdict in verdicts)
     attempt.output_tokens += sum(verdict.output_tokens for verdict in verdicts)
     verdict = verdicts[-1]
     if verdict.outcome != VALID:
-        # A judge with no room for the history sends the answer, too, back for less of it.
-        outcome = verdict.outcome if verdict.outcome == "context_too_long" else "unjudged"
+        outcome = "unjudged"
+        if verdict.outcome == "context_too_long":
+            # A judge with no room for the history sends the answer, too, back for less of it.
+            outcome, attempt.provider_error = verdict.outcome, verdict.provider_error
         attempt.fail(outcome, "The output's quality could not be judged.", *verdict.errors)
         return
     score = attempt.quality_score = float(verdict.value["score"])

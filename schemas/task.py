@@ -41,6 +41,8 @@ class Task:
             self.examples.append(
                 {"role": "assistant", "content": jsontext.dumps(example["output"])}
             )
+        if self.examples:
+            self.examples[-1]["cache"] = True
 
 
 @lru_cache(maxsize=1024)

@@ -11,7 +11,7 @@ from pals.learning.examples import EXAMPLES
 from pals.learning.passages import MIN_PASSAGE_CHARS, PASSAGE_CHARS, Line, passage, unread_lines
 from pals.models import MAX_PIN_CHARS, Learning, Role
 from pals.shelf import Item, Shelf, fill
-from schemas.attempts import Prompt
+from reliant import llm
 from schemas.task import Task
 
 KNOWN_CHARS = 8000
@@ -63,7 +63,7 @@ def task(*, small_model: bool) -> Task:
     return Task(answer, system=SYSTEM, examples=EXAMPLES if small_model else ())
 
 
-class Question(Prompt):
+class Question:
     """A passage, with the speaker's facts that it may repeat or replace. Numbers start at 1."""
 
     lines: list[Line]
@@ -80,14 +80,14 @@ class Question(Prompt):
         ]
         # A passage can fail for holding more facts than one answer has tokens or time for.
         self._most = max(MIN_PASSAGE_CHARS, PASSAGE_CHARS >> (learning.tries - 1))
-        self._write(PASSAGE_CHARS)
+        self._write(0)
 
     @property
     def said(self) -> Sequence[str]:
         return [line.text for line in self.lines if line.role == Role.USER]
 
-    def _write(self, room: int) -> None:
-        self._room = room
+    def _write(self, level: int) -> None:
+        self._level, room = level, PASSAGE_CHARS >> level
         self.lines = passage(self._unread, self._start, min(room, self._most))
         self.known = fill(
             chain(self._deleted, self._shelf.by_priority(self.said)),
@@ -104,11 +104,12 @@ class Question(Prompt):
                 entries.append(context.entry("participant", line.text, number=str(number)))
             else:
                 entries.append(context.entry("assistant", line.text))
-        self.text = "".join(entries)
+        self._text = "".join(entries)
 
-    def shorten(self) -> bool:
-        """What is left out now comes in the next passage."""
-        if self._room // 2 < MIN_PASSAGE_CHARS:
-            return False
-        self._write(self._room // 2)
-        return True
+    def __call__(self, level: int) -> list[llm.Message] | None:
+        """`lines` and `known` follow the level. What it leaves out comes in the next passage."""
+        if PASSAGE_CHARS >> level < MIN_PASSAGE_CHARS:
+            return None
+        if level != self._level:
+            self._write(level)
+        return [{"role": "user", "content": self._text}]

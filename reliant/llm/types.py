@@ -1,7 +1,7 @@
 """What goes to a model and what comes back, whichever provider serves it."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from reliant.lib.text import storable
 
@@ -31,6 +31,8 @@ class ModelRef:
 class Message(TypedDict):
     role: Literal["user", "assistant"]
     content: str
+    # True on the last message that later calls will repeat, so that the provider may cache to it.
+    cache: NotRequired[bool]
 
 
 @dataclass(slots=True, repr=False)

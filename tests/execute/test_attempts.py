@@ -17,7 +17,7 @@ NOBODY = {"name": "unknown", "email": None, "phone": None}
 @pytest.fixture
 def pauses():
     """The seconds that the attempt loop would have slept."""
-    with patch("schemas.attempts.sleep") as sleep:
+    with patch("reliant.llm.retrying.sleep") as sleep:
         yield lambda: [call.args[0] for call in sleep.call_args_list]
 
 
@@ -127,6 +127,26 @@ def test_fallback_providers_come_in_order_each_with_a_full_budget(api, provider)
     )
     assert "openai:test-model gave no valid output" in reply["error_message"]
     assert logged(api, reply)["validation_errors"] is None
+
+
+def test_a_fallback_gets_the_history_and_the_tries_that_the_first_model_had_no_room_for(
+    api, provider
+):
+    api.create_schema(fallback_providers=["groq"], memory_enabled=True)
+    provider.respond_with(lambda request: JOAO)
+    for number in range(4):
+        api.execute(f"turn {number}.", end_user_id="ana")
+    provider.requests.clear()
+    too_long = Reply(status=400, error={"code": "context_length_exceeded", "message": "Too long"})
+    provider.reply(*[too_long] * 4, "no", "no")
+
+    reply = api.execute(end_user_id="ana").json()
+
+    assert [(each.provider, each.text.count("<turn>")) for each in provider.requests] == [
+        *[("openai", turns) for turns in (4, 2, 1, 0)],
+        *[("groq", 4)] * 3,
+    ]
+    assert (reply["output"], reply["metadata"]["memory"]["injected"]) == (JOAO, 4)
 
 
 def test_the_safe_fallback_comes_last(api, provider):
