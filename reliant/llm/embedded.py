@@ -20,6 +20,7 @@ from reliant.lib.text import encodable, storable
 from reliant.llm import wire
 from reliant.llm.dialects import with_closed_objects
 from reliant.llm.profiles import PROFILES, default_model_of
+from reliant.llm.reasoning import without_reasoning
 from reliant.llm.types import Completion, InvalidRequest, Prompt, ProviderError, timed_out
 
 logger = logging.getLogger(__name__)
@@ -172,7 +173,7 @@ def _generate(folder: Path, prompt: Prompt, deadline: float) -> Completion:
     if chunk.usage is None or chunk.choices[0].finish_reason == "error":
         raise ProviderError("bad_reply", "embedded stopped before the end of its answer.")
     return Completion(
-        wire.without_thinking(storable("".join(pieces))),
+        without_reasoning(storable("".join(pieces))),
         chunk.usage.prompt_tokens,
         chunk.usage.completion_tokens,
         wire.finish_of(str(chunk.choices[0].finish_reason)),

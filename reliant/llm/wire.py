@@ -3,18 +3,14 @@
 A reader returns None for a body that is not a completion.
 """
 
-import re
 from typing import Any
 
 from reliant.lib.text import storable
 from reliant.llm.profiles import PROFILES
+from reliant.llm.reasoning import without_reasoning
 from reliant.llm.types import Completion, Finish, Prompt
 
 MAX_TOKEN_COUNT = 10**8
-
-# A server with no reasoning parser leaves the thinking in the text. Some templates write the
-# opening tag themselves; the closing one then counts only on a line of its own, which no JSON has.
-_THINKING = re.compile(r"\s*<think>.*?(?:</think>|\Z)\s*|.*?\n</think>\n\s*", re.DOTALL)
 
 
 def anthropic_request(prompt: Prompt) -> dict[str, Any]:
@@ -33,7 +29,7 @@ def anthropic_request(prompt: Prompt) -> dict[str, Any]:
 def anthropic_completion(reply: Any) -> Completion | None:
     if not isinstance(reply, dict) or not isinstance(reply.get("content"), list):
         return None
-    text = _text_of(reply["content"])
+    text = without_reasoning(_text_of(reply["content"]))
     finish: Finish = "stop"
     match reply.get("stop_reason"):
         case "max_tokens" | "model_context_window_exceeded":
@@ -85,7 +81,7 @@ def openai_completion(reply: Any) -> Completion | None:
         case {"refusal": str(refusal)} if refusal:
             text, finish = storable(refusal), "refused"
         case {"content": content}:
-            text = without_thinking(_text_of(content))
+            text = without_reasoning(_text_of(content))
         case _:
             text = ""
     usage = reply.get("usage")
@@ -103,7 +99,9 @@ def rejected_generation(reply: Any) -> Completion | None:
         case {"error": {"code": "json_validate_failed"} as error}:
             text = _text_of(error.get("failed_generation"))
             cut = text.startswith("max completion tokens reached")
-            return Completion("" if cut else text, 0, 0, "truncated" if cut else "stop")
+            return Completion(
+                "" if cut else without_reasoning(text), 0, 0, "truncated" if cut else "stop"
+            )
     return None
 
 
@@ -111,11 +109,6 @@ def finish_of(reason: str) -> Finish:
     if reason in ("length", "model_length"):
         return "truncated"
     return "refused" if reason.startswith("content_filter") else "stop"
-
-
-def without_thinking(text: str) -> str:
-    thinking = _THINKING.match(text) if "think>" in text else None
-    return text[thinking.end() :] if thinking else text
 
 
 def _text_of(content: Any) -> str:

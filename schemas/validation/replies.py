@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from reliant.lib.jsontext import InvalidJSON, dumps, loads
 from reliant.lib.text import encodable
+from reliant.llm.reasoning import without_reasoning
 from schemas.validation.faults import Path, describe
 
 MAX_CANDIDATES = 1_000
@@ -42,7 +43,6 @@ _GOES_ON = re.compile(r"""\s*(?:,\s*(?:["{\[\d]|\Z)|"[^"\n]*"\s*:)""")
 _LINE_END = re.compile(r"[ \t\r]*$", re.MULTILINE)
 _SENTENCE_END = re.compile(r"\.?[ \t\r]*$", re.MULTILINE)
 _CITATION = re.compile(r"\[[\d, ]*\]")
-_REASONING = re.compile(r"\s*<(think|thinking|reasoning)>")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -90,16 +90,6 @@ def _invalid(text: str, error: InvalidJSON) -> UnreadableReply:
     named = path is not None and "number" in str(error)
     reason = describe(path or (), str(error)) if named else error
     return UnreadableReply(encodable(f"The reply is not valid JSON: {reason}."))
-
-
-def _after_reasoning(text: str) -> int:
-    """Reasoning models served locally put their drafts in a leading block."""
-    if not (opened := _REASONING.match(text)):
-        return 0
-    closing = f"</{opened[1]}>"
-    if (end := text.find(closing)) < 0:
-        raise UnreadableReply(_NO_JSON)
-    return end + len(closing)
 
 
 def _read_fence(text: str, start: int) -> tuple[_Candidate | None, int]:
@@ -209,4 +199,4 @@ def parse_reply(text: str) -> Any:
         return _decode(text)
     except InvalidJSON:
         text = text.removeprefix("\ufeff")
-    return _pick(text[_after_reasoning(text) :])
+    return _pick(without_reasoning(text))
