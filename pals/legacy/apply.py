@@ -1,7 +1,8 @@
 """Carries out an operator's choices, for the commands and the dashboard alike.
 
 A memory is copied, never moved, and each copy is noted, so that a repeat adds nothing. A tag is
-deleted only when every current memory in it has been copied or knowingly skipped.
+deleted only when every current memory in it has been copied or knowingly skipped, and every
+correction has reached the copies made before it.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -79,6 +80,11 @@ def apply_choices(
             kept[tag.pk] = "a conversation is still open, or has not been learned yet"
         elif undecided:
             kept[tag.pk] = f"{undecided:,} of its memories are neither migrated nor decided on"
+        elif corrections := _corrections_left(survey, choices):
+            kept[tag.pk] = (
+                f"{corrections:,} of its memories were corrected after being migrated, and a copy "
+                "still has the old wording. A new plan lists those copies"
+            )
         if tag.pk in kept:
             outcome = "is not deleted" if delete_tags else "has more to migrate"
             report.notes.add(f"{printable(tag.name)} {outcome}: {kept[tag.pk]}.")
@@ -87,6 +93,14 @@ def apply_choices(
     tags.delete_tags(done := [survey.tag for survey, _ in decided if survey.tag.pk not in kept])
     report.tags_deleted += len(done)
     return kept
+
+
+def _corrections_left(survey: Survey, choices: Iterable[Choice]) -> int:
+    """A skip does not settle one: a plan may say skip only because the memory was migrated once."""
+    done = {(each.memory.pk, each.relationship) for each in choices if each.action != Action.SKIP}
+    return sum(
+        any((pk, place) not in done for place in places) for pk, places in survey.outdated.items()
+    )
 
 
 def _recipients(survey: Survey, choices: Iterable[Choice]) -> dict[int, set[str]]:

@@ -10,6 +10,8 @@ from django.utils import timezone
 
 from pals import definitions, locks
 from pals.batching import batches
+from pals.legacy.cells import printable
+from pals.legacy.corrections import reword_in_context, reword_in_store
 from pals.legacy.proposals import Action
 from pals.legacy.report import Report
 from pals.legacy.survey import Relationship, Survey, find_stores, pinned_wordings
@@ -51,6 +53,11 @@ class Choice:
     def is_done(self) -> bool:
         return self.survey.is_copied(self.memory, self.relationship)
 
+    @property
+    def earlier(self) -> list[str] | None:
+        """If it brings a correction to a copy made before, the wordings that the copy may have."""
+        return self.survey.outdated.get(self.memory.pk, {}).get(self.relationship)
+
 
 def _still_to_do(choices: Sequence[Choice], report: Report) -> list[Choice]:
     fresh: dict[tuple[int, Relationship], Choice] = {}
@@ -91,8 +98,19 @@ def copy_to_stores(
 ) -> None:
     fresh = _still_to_do(choices, report)
     stores = _ensure_stores(project_id, {each.relationship for each in fresh}, people, report)
-    _pin([each for each in fresh if each.action == Action.PINNED], stores, report)
-    _learn([each for each in fresh if each.action == Action.LEARNED], stores, report)
+    to_add = []
+    for choice in fresh:
+        report.reassigned += choice.survey.person_of(choice.memory) not in ("", choice.participant)
+        if choice.earlier is not None:
+            store = stores[choice.relationship]
+            MigratedMemory.objects.filter(memory=choice.memory, store=store).delete()
+            if reword_in_store(store, choice.earlier, choice.memory.text, choice.action):
+                report.corrected += 1
+                continue
+            _note_missing_copy(choice, report)
+        to_add.append(choice)
+    _pin([each for each in to_add if each.action == Action.PINNED], stores, report)
+    _learn([each for each in to_add if each.action == Action.LEARNED], stores, report)
     noted = [
         MigratedMemory(
             memory_id=each.memory.pk,
@@ -102,6 +120,13 @@ def copy_to_stores(
         for each in fresh
     ]
     MigratedMemory.objects.bulk_create(noted, ROWS_A_STATEMENT)
+
+
+def _note_missing_copy(choice: Choice, report: Report) -> None:
+    report.notes.add(
+        f"{printable(choice.label)}: Its earlier copy could not be reworded, so the correction "
+        "was copied by itself. Check that no older wording is left beside it."
+    )
 
 
 def _pin(
@@ -241,6 +266,13 @@ def copy_to_contexts(choices: Sequence[Choice], report: Report) -> None:
         wordings = {fingerprint(line) for line in context.splitlines()}
         for choice in its_choices:
             memory = choice.memory
+            if choice.earlier is not None:
+                MigratedMemory.objects.filter(memory=memory, pal_id=pal_id, store=None).delete()
+                if reworded := reword_in_context(context, choice.earlier, memory.text):
+                    context, wordings = reworded, {*map(fingerprint, reworded.splitlines())}
+                    report.corrected += 1
+                    continue
+                _note_missing_copy(choice, report)
             if memory.fingerprint in wordings or f"\n{memory.text}\n" in f"\n{context}\n":
                 report.already_there += 1
                 continue

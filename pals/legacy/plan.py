@@ -10,16 +10,26 @@ from django.db.models import QuerySet
 
 from pals.batching import Pile, batches
 from pals.legacy.cells import read_id, shown, write_id
-from pals.legacy.proposals import Action, Proposal, only_pal, propose, state_of, suggest
+from pals.legacy.proposals import (
+    Action,
+    Proposal,
+    ProposedMemory,
+    only_pal,
+    propose,
+    propose_correction,
+    state_of,
+    suggest,
+)
 from pals.legacy.single import check_participant
 from pals.legacy.survey import (
     ActivePals,
+    Relationship,
     Survey,
     find_stores,
     pinned_wordings,
     survey_tags,
 )
-from pals.models import MemoryTag
+from pals.models import MemoryTag, Pal
 from pals.planner import with_fresh_statistics
 from reliant.projects.errors import Invalid
 
@@ -72,10 +82,12 @@ def write_plan(
     for batch in _in_batches(tags.filter(project_id=project_id)):
         surveys = [(each, *suggest(each, pals)) for each in survey_tags(batch).values()]
         wanted = {(who, pal.pk) for _, who, pal in surveys if pal}
+        for survey, _, _ in surveys:
+            wanted.update(*survey.outdated.values())
         pins = pinned_wordings(find_stores(project_id, wanted))
         for survey, who, pal in surveys:
             proposal = propose(survey, who, pal, pins[who, pal.pk if pal else 0])
-            for cells in _rows(survey, proposal, pals):
+            for cells in _rows(survey, proposal, pals, pins):
                 writer.writerow([cells[column] for column in COLUMNS])
                 written.rows += 1
                 written.undecided += not cells["action"]
@@ -92,29 +104,48 @@ def _in_batches(tags: QuerySet[MemoryTag]) -> Iterator[list[MemoryTag]]:
             yield list(MemoryTag.objects.filter(pk__in=[pk for (pk,) in batch]).order_by("pk"))
 
 
-def _rows(survey: Survey, proposal: Proposal, pals: ActivePals) -> Iterator[dict[str, str]]:
-    tag, sharing = survey.tag, "o" if survey.owner else "s"
+def _rows(
+    survey: Survey, proposal: Proposal, pals: ActivePals, pins: Mapping[Relationship, list[str]]
+) -> Iterator[dict[str, str]]:
+    """One for each memory or, if it was corrected after being migrated, for each older copy."""
     pal_of = {who: only_pal(survey, pals, who) for who in set(survey.speakers.values())}
     for memory in proposal.memories:
-        participant = survey.person_of(memory.row) or proposal.participant
+        if outdated := survey.outdated.get(memory.row.pk):
+            for place in sorted(outdated):
+                action, note = propose_correction(survey, memory.row, place, pins[place])
+                yield _cells(survey, memory, action, pals.by_row_id.get(place[1]), place[0], note)
+            continue
+        participant = memory.person or proposal.participant
         pal = proposal.pal or pal_of.get(participant)
         action, note = memory.default, memory.note
-        if memory.row.pk in survey.copies:
+        if memory.recipients:
             action, note = Action.SKIP, "Already migrated."
         elif pal is None and action in (Action.PINNED, Action.LEARNED):
             action, note = None, "The tag shows no PAL that is still in use."
-        yield {
-            "tag": shown(tag.name),
-            "memory": shown(memory.text),
-            "kind": memory.kind,
-            "date": memory.said_at.date().isoformat(),
-            "action": action or "",
-            "pal": write_id(pal.public_id) if pal else "",
-            "participant": write_id(participant),
-            "reassign": "",
-            "note": note,
-            "ref": f"{tag.pk}_{memory.row.pk}_{state_of(memory.row)}{sharing}",
-        }
+        yield _cells(survey, memory, action, pal, participant, note)
+
+
+def _cells(
+    survey: Survey,
+    memory: ProposedMemory,
+    action: Action | None,
+    pal: Pal | None,
+    participant: str,
+    note: str,
+) -> dict[str, str]:
+    sharing = "o" if survey.owner else "s"
+    return {
+        "tag": shown(survey.tag.name),
+        "memory": shown(memory.text),
+        "kind": memory.kind,
+        "date": memory.said_at.date().isoformat(),
+        "action": action or "",
+        "pal": write_id(pal.public_id) if pal else "",
+        "participant": write_id(participant),
+        "reassign": "",
+        "note": note,
+        "ref": f"{survey.tag.pk}_{memory.row.pk}_{state_of(memory.row)}{sharing}",
+    }
 
 
 def read_row(line: int, cells: Mapping[str, str], *, unicode: bool) -> Row:

@@ -1,14 +1,16 @@
 """Whose a tag seems to be, and what becomes of each memory unless the operator says otherwise."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from django.db import models
 
 from pals.legacy.ownership import splits
-from pals.legacy.survey import ActivePals, Survey
+from pals.legacy.survey import ActivePals, Relationship, Survey
 from pals.models import MAX_PIN_CHARS, MAX_PINS, MemoryTag, Origin, Pal, TagMemory
+from pals.wording import fingerprint
 from reliant.lib.ids import digest
 
 
@@ -24,6 +26,10 @@ class ProposedMemory:
     row: TagMemory
     # The participant who said it, if they were named.
     speaker: str
+    # Its speaker, or else the tag's owner, if it has either.
+    person: str
+    # The participants whose stores it has been copied to. "" stands for a PAL's context.
+    recipients: Sequence[str]
     # None where the operator must decide.
     default: Action | None
     # Why it has no default, or is skipped.
@@ -32,6 +38,8 @@ class ProposedMemory:
     migrated: bool = False
     # Its only obstacle is a limit on pins.
     overflows: bool = False
+    # It has been corrected since it was copied to this store or this PAL's context.
+    corrected: bool = False
 
     @property
     def memory_id(self) -> str:
@@ -65,6 +73,35 @@ class Proposal:
     # Changes when the tag's memories or owner do. Plans have none.
     version: str = ""
 
+    def is_anothers(self, memory: ProposedMemory) -> bool:
+        """Whether someone else said it, owns its tag or, with neither known, was given it."""
+        people = {memory.person} if memory.person else {*memory.recipients} - {""}
+        return bool(people) and self.participant not in people
+
+    def decide_rest(self, action: Action, seen: Collection[str]) -> dict[str, Action]:
+        """One choice for all that need a decision. `seen` are the ids that the operator was shown.
+
+        It copies what is known to be the participant's and, of the memories that are nobody's,
+        those seen. The others are skipped, which leaves them in the tag for someone else.
+        """
+
+        def is_covered(memory: ProposedMemory) -> bool:
+            return not self.is_anothers(memory) and bool(memory.person or memory.memory_id in seen)
+
+        return {
+            each.memory_id: action if is_covered(each) and not each.corrected else Action.SKIP
+            for each in self.memories
+            if each.needs_decision
+        }
+
+    def copies_by_person(self, decisions: Mapping[str, str]) -> Counter[str]:
+        """Whose memories these decisions and the defaults would copy. "" stands for nobody's."""
+        return Counter(
+            each.person
+            for each in self.memories
+            if (decisions.get(each.memory_id) or each.default) not in (None, Action.SKIP)
+        )
+
 
 def state_of(memory: TagMemory) -> str:
     """Changes with whatever a decision about the memory rests on."""
@@ -85,6 +122,23 @@ def only_pal(survey: Survey, pals: ActivePals, participant: str = "") -> Pal | N
     return pals.by_row_id.get(min(used)) if len(used) == 1 else None
 
 
+def propose_correction(
+    survey: Survey, memory: TagMemory, place: Relationship, pins: Collection[str]
+) -> tuple[Action | None, str]:
+    """The default and the note for a memory whose copy in this place has an older wording."""
+    participant, note = place[0], "Corrected since it was migrated."
+    if not participant:
+        return None, f"{note} Choose context to reword it in the PAL's context."
+    if survey.person_of(memory) not in ("", participant):
+        return None, f"{note} It is somebody else's."
+    wordings = {memory.fingerprint, *map(fingerprint, survey.outdated[memory.pk][place])}
+    if wordings.isdisjoint(pins):
+        return Action.LEARNED, note
+    if len(memory.text) > MAX_PIN_CHARS:
+        return None, f"{note} It is now too long for its pin: learned replaces the pin."
+    return Action.PINNED, note
+
+
 def propose(survey: Survey, participant: str, pal: Pal | None, pins: Sequence[str]) -> Proposal:
     """`pins` are the fingerprints of those that the store already has."""
     is_theirs = bool(participant) and survey.owner == participant
@@ -94,12 +148,19 @@ def propose(survey: Survey, participant: str, pal: Pal | None, pins: Sequence[st
     for memory in survey.memories.values():
         default: Action | None = None
         note, overflows = "", False
-        if migrated := any(survey.is_copied(memory, place) for place in places):
+        person = survey.person_of(memory)
+        outdated = [place for place in places if place in survey.outdated.get(memory.pk, ())]
+        migrated = not outdated and any(survey.is_copied(memory, place) for place in places)
+        if outdated:
+            default, note = propose_correction(survey, memory, outdated[0], pins)
+        elif migrated:
             default, note = Action.SKIP, "Already migrated."
         elif memory.retired_at:
             default, note = Action.SKIP, "No longer current."
         elif not is_theirs:
             note = "The tag is somebody else's." if survey.owner else "The tag may be shared."
+        elif person != participant:
+            note = "Somebody else said it."
         elif memory.origin != Origin.ADDED:
             default = Action.LEARNED
         elif memory.fingerprint in pinned:
@@ -112,5 +173,18 @@ def propose(survey: Survey, participant: str, pal: Pal | None, pins: Sequence[st
             default, room = Action.PINNED, room - 1
             pinned.add(memory.fingerprint)
         speaker = survey.speakers.get(memory.pk, "")
-        proposed.append(ProposedMemory(memory, speaker, default, note, migrated, overflows))
+        recipients = sorted({who for who, _ in survey.copies.get(memory.pk, ())})
+        proposed.append(
+            ProposedMemory(
+                memory,
+                speaker,
+                person,
+                recipients,
+                default,
+                note,
+                migrated,
+                overflows,
+                bool(outdated),
+            )
+        )
     return Proposal(survey.tag, pal, participant, is_theirs, proposed)

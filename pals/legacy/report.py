@@ -37,6 +37,10 @@ class Report:
     pinned: int = 0
     learned: int = 0
     context: int = 0
+    # Copies made before, which now have the wording that their memory was corrected to.
+    corrected: int = 0
+    # Copies of one person's memories in the store of another.
+    reassigned: int = 0
     # Migrated before, or in the same words as something that is there.
     already_there: int = 0
     # Facts migrated before, which the tag has retired since.
@@ -55,6 +59,8 @@ class Report:
             "Pinned": self.pinned,
             "Learned": self.learned,
             "Added to a PAL's context": self.context,
+            "Corrections brought over": self.corrected,
+            "Given to a person whose memory it is not": self.reassigned,
             "Already there": self.already_there,
             "Retired in the store": self.retired,
             "Skipped": self.skipped,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from django.db.models import Count, Max, Q, Sum
+from django.db.models import Case, Count, Max, Q, Sum, When
 
 from pals import definitions, locks, stores
 from pals.legacy.apply import apply_choices, lock_and_survey, migrating
@@ -58,11 +58,15 @@ def _version(tag: MemoryTag) -> str:
 def _put_undecided_first(survey: Survey, pal: Pal | None, participant: str, most: int) -> None:
     """Replace a survey's memories by those most likely to need a decision, while there are any."""
     places = {(who, pal.pk) for who in (participant, "")} if pal else set()
+    corrected = [pk for pk, copies in survey.outdated.items() if places & copies.keys()]
     done = {pk for pk, copies in survey.copies.items() if copies & places}
     current = in_order([survey.tag.pk]).filter(retired_at=None)
     # In a person's own tag, only what would become a pin can lack a default.
     wanted = current.filter(origin=Origin.ADDED) if survey.owner == participant != "" else current
-    ids = [pk for pk in wanted.values_list("pk", flat=True)[: most + len(done)] if pk not in done]
+    # Their own come first, and other speakers' last, so that those cannot fill the list.
+    turn = Case(When(said_by=participant, then=0), When(speaker=None, then=1), default=2)
+    first = wanted.order_by(turn, "said_at", "id").values_list("pk", flat=True)[: most + len(done)]
+    ids = corrected + [pk for pk in first if pk not in done]
     oldest, survey.memories = survey.memories, {}
     add_memories({survey.tag.pk: survey}, current.filter(pk__in=ids[:most]))
     survey.memories = dict(islice((survey.memories | oldest).items(), most))
@@ -136,6 +140,7 @@ def _choices(
     choices = []
     for each in proposal.memories:
         label, decision = f"Memory {each.memory_id}", decisions.get(each.memory_id) or each.default
+        is_theirs = proposal.is_theirs and not proposal.is_anothers(each)
         if each.migrated and decision == Action.SKIP:
             report.already_there += 1
         elif decision is None:
@@ -143,8 +148,8 @@ def _choices(
             report.problems.add(f"{label}: {each.note} {way_out}")
         elif decision not in Action.values:
             report.problems.add(f"{label}: Choose one of {', '.join(Action.values)}.")
-        # In a tag that is not theirs a skip only says "not for them": it may be for someone else.
-        elif decision != Action.SKIP or proposal.is_theirs or each.row.retired_at:
+        # Of what is not theirs a skip only says "not for them": it may be for someone else.
+        elif decision != Action.SKIP or is_theirs or each.row.retired_at:
             participant = "" if decision == Action.CONTEXT else proposal.participant
             action = Action(decision)
             choices.append(Choice(survey, each.row, action, proposal.pal, participant, label))

@@ -6,11 +6,20 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from django.db.models import F, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from pals.batching import batches
 from pals.legacy import ownership
-from pals.models import MemoryStore, MemoryTag, MigratedMemory, Pal, PinnedMemory, TagMemory
+from pals.models import (
+    MemoryStore,
+    MemoryTag,
+    MigratedMemory,
+    Origin,
+    Pal,
+    PinnedMemory,
+    TagMemory,
+    TagSource,
+)
 from pals.wording import fingerprint
 from reliant.lib.ids import digest
 from reliant.projects.models import EndUser
@@ -26,6 +35,8 @@ class Survey:
     memories: dict[int, TagMemory] = field(default_factory=dict)
     # Where each memory has been copied already.
     copies: dict[int, set[Relationship]] = field(default_factory=dict)
+    # Those of its copies that were made before it was corrected, with the wordings they may have.
+    outdated: dict[int, dict[Relationship, list[str]]] = field(default_factory=dict)
     # The PALs that each named participant has used it with and, under "", that anyone has.
     pals_of: dict[str, set[int]] = field(default_factory=dict)
     owner: str = ""
@@ -33,10 +44,12 @@ class Survey:
 
     def person_of(self, memory: TagMemory) -> str:
         """Whose memory it is known to be, if anyone's."""
-        return self.owner or self.speakers.get(memory.pk, "")
+        return self.speakers.get(memory.pk) or self.owner
 
     def is_copied(self, memory: TagMemory, relationship: Relationship) -> bool:
-        return relationship in self.copies.get(memory.pk, ())
+        """In its present wording."""
+        is_outdated = relationship in self.outdated.get(memory.pk, ())
+        return relationship in self.copies.get(memory.pk, ()) and not is_outdated
 
     @property
     def current(self) -> list[TagMemory]:
@@ -65,6 +78,37 @@ def add_memories(surveys: Mapping[str, Survey], memories: Iterable[Any]) -> None
             survey.speakers[memory.pk] = memory.said_by
 
 
+def _add_copies(surveys: Mapping[str, Survey]) -> None:
+    noted = MigratedMemory.objects.filter(
+        memory__bucket_id__in=list(surveys), store__end_user__erased_at=None
+    )
+    # A correction moves a memory's date. So does saying it again, which leaves a source too.
+    changed = Q(memory__said_at__gt=F("created_at"), memory__retired_at=None, pal__is_active=True)
+    changed &= ~Q(memory__origin=Origin.LEARNED)
+    columns = ("memory__bucket_id", "memory_id", "store__end_user__identifier", "pal_id")
+    rows = noted.annotate(changed=changed).values_list(*columns, "pk", "changed")
+    suspects = []
+    for tag_id, memory_id, participant, pal_id, pk, is_suspect in rows:
+        surveys[tag_id].copies.setdefault(memory_id, set()).add((participant or "", pal_id))
+        if is_suspect:
+            suspects.append(pk)
+
+    said = TagSource.objects.filter(fact=OuterRef("memory"), said_at=OuterRef("memory__said_at"))
+    for batch in batches(suspects):
+        these = MigratedMemory.objects.filter(pk__in=batch)
+        # A correction leaves the old wording as history that no conversation retired.
+        history = TagMemory.objects.filter(replaced_by__in=these.values("memory"), retired_by=None)
+        wordings = defaultdict(list)
+        for memory_id, until, text in history.values_list("replaced_by", "retired_at", "text"):
+            wordings[memory_id].append((until, text))
+        found = these.annotate(said=Exists(said)).values_list(*columns, "created_at", "said")
+        for tag_id, memory_id, participant, pal_id, copied_at, was_said in found:
+            earlier = [text for until, text in sorted(wordings[memory_id]) if until > copied_at]
+            if earlier or not was_said:
+                outdated = surveys[tag_id].outdated.setdefault(memory_id, {})
+                outdated[participant or "", pal_id] = earlier
+
+
 def survey_tags(tags: Collection[MemoryTag], most: int | None = None) -> dict[str, Survey]:
     """With `most`, only that many of the oldest memories are read."""
     surveys = {tag.id: Survey(tag) for tag in tags}
@@ -75,12 +119,7 @@ def survey_tags(tags: Collection[MemoryTag], most: int | None = None) -> dict[st
         surveys[tag.id].owner = identifiers.get(tag.owner_id or 0, "")
 
     add_memories(surveys, in_order(ids)[:most])
-
-    copies = MigratedMemory.objects.filter(
-        memory__bucket_id__in=ids, store__end_user__erased_at=None
-    ).values_list("memory__bucket_id", "memory_id", "store__end_user__identifier", "pal_id")
-    for tag_id, memory_id, participant, pal_id in copies:
-        surveys[tag_id].copies.setdefault(memory_id, set()).add((participant or "", pal_id))
+    _add_copies(surveys)
 
     for tag_id, named, pal_id in ownership.talks(ids):
         for who in ("", named or ""):

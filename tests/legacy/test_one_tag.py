@@ -6,6 +6,7 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from pals import conversations, definitions, facts, stores
+from pals.legacy.ownership import give_whole_tags
 from pals.legacy.single import migrate_tag, propose_tag
 from pals.models import MAX_PINS, MemoryStore, Pal, Party, TagMemory
 from pals.shelf import search_facts
@@ -233,3 +234,17 @@ def test_memory_text_cannot_steer_the_terminal(world):
     world.add(ANNAS, text)
     assert r"Hi\x1b]0;owned\x07\r\n  -> skip\x9b2J\u202e" in world.migrate(ANNAS)
     assert world.store().pins.get().text == text
+
+
+def test_what_another_said_in_a_persons_own_tag_has_no_default(world):
+    world.learn("class", "Has asthma", by="ben")
+    anna = world.learn("class", "Plays chess", by="anna").speaker_id
+    give_whole_tags({world.tag("class"): anna})
+    with pytest.raises(CommandError, match="Somebody else said it"):
+        world.migrate("class")
+    with pytest.raises(CommandError, match="cannot be deleted yet"):
+        world.migrate("class", "--skip-rest", "--delete-tag")
+    assert [(row["participant"], row["action"]) for row in world.plan()] == [
+        ("ben", ""),
+        ("anna", "learned"),
+    ]

@@ -76,6 +76,9 @@ class Command(ProjectCommand):
             self.show(memory, decisions.get(memory.memory_id) or memory.default)
             if asking and not memory.migrated and memory.memory_id not in decisions:
                 decisions[memory.memory_id] = self.choose(memory.default)
+        self.say("")
+        for person, count in proposal.copies_by_person(decisions).most_common():
+            self.say(f"To copy, of {person or 'nobody named'}: {count:,}")
         if asking and not options["dry_run"]:
             question = "Migrate, and delete the tag?" if options["delete_tag"] else "Migrate?"
             if self.ask(f"\n{question} [y/N] ") not in ("y", "yes"):
