@@ -25,7 +25,7 @@ from schemas.models import Schema
 
 ROUNDS = 3
 # Buttons, which change one row through the API's own function, and downloads: see privacy_jobs.
-NOT_PAGES = ("retry", "end", "pin_fact", "send_test", "resend", "restore", "export", "by_id")
+NOT_PAGES = ("retry", "end", "pin_fact", "resend", "restore", "export", "by_id")
 
 
 class Visit(NamedTuple):

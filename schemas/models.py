@@ -117,3 +117,8 @@ class Execution(models.Model):
 
     def __str__(self) -> str:
         return self.id
+
+    @property
+    def used_safe_fallback(self) -> bool:
+        """Its output is the schema's own text. A fallback provider's answer has the same status."""
+        return self.status == Status.FALLBACK and self.attempt_log[-1]["outcome"] != "valid"

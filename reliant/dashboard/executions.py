@@ -10,9 +10,15 @@ from memory.models import ConversationThread, Turn
 from reliant.dashboard import lists
 from reliant.dashboard.access import READ_THREADS, may
 from reliant.dashboard.base import ProjectAdmin
-from reliant.dashboard.templatetags.dashboard import ago, badge, duration, excerpt, ident
+from reliant.dashboard.templatetags.dashboard import ago, duration, excerpt, ident, outcome
 from schemas import log
 from schemas.models import Execution, Schema, Status
+
+UNSUCCESSFUL = "FAILED_OR_FALLBACK"
+_STATUSES = {
+    **{status.value: (status.label, Q(status=status)) for status in Status},
+    UNSUCCESSFUL: ("Failed or fallback", Q(status__in=[Status.FAILED, Status.FALLBACK])),
+}
 
 
 def _of_schema(schema_id: str) -> Q:
@@ -40,7 +46,7 @@ class ExecutionAdmin(ProjectAdmin[Execution]):
     list_filter = (
         lists.project_filter(),
         lists.choice_filter("schema", lists.schema_options, _of_schema),
-        lists.field_filter("status", "status", lambda request: Status.choices),
+        lists.named_filter("status", _STATUSES),
         lists.age_filter("time", "created_at"),
         lists.row_filter("person", "end_user"),
     )
@@ -55,7 +61,7 @@ class ExecutionAdmin(ProjectAdmin[Execution]):
 
     @admin.display(description="Status")
     def outcome(self, execution: Execution) -> str:
-        return badge(execution.status)
+        return outcome(execution)
 
     def schema(self, execution: Execution) -> str:
         return f"{execution.version.schema.slug} v{execution.version.number}"

@@ -51,13 +51,11 @@ def find(request: HttpRequest) -> HttpResponse:
     found = [*people, *tags] or [
         row for model in _BY_ID for row in visible(request, model).filter(pk=text.strip())
     ]
-    if len(found) == 1:
+    receipts = receipts_about(request, text)
+    # A person's page has their receipts, but only from their own project.
+    if len(found) == 1 and all(people and each.project == people[0].project for each in receipts):
         return redirect(url_of(found[0]))
-    context: dict[str, Any] = {
-        "people": people,
-        "tags": tags,
-        "receipts": receipts_about(request, text),
-    }
+    context: dict[str, Any] = {"people": people, "tags": tags, "receipts": receipts}
     if not found and access.may(request, "projects.view_enduser"):
         context |= _instead(request, text)
     can_export = access.may(request, *access.VIEW_MEMORY)

@@ -2,38 +2,24 @@
 
 import json
 import shlex
-from collections.abc import Iterator
-from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.db.models import Count, Sum
 from django.http import HttpRequest
 from django.template.response import TemplateResponse
-from django.utils import timezone
 
 from memory.models import ConversationThread
-from pals.models import Conversation, MemoryStore, Pal
-from reliant.dashboard import access, charts
-from reliant.dashboard.base import counted, list_url, site, visible
+from pals.models import MemoryStore, Pal
+from reliant.dashboard import access, attention, charts
+from reliant.dashboard.base import site, visible
 from reliant.dashboard.charts import Series
-from reliant.dashboard.conversations import stuck_learning
 from reliant.dashboard.playground import default_model
 from reliant.dashboard.templatetags.dashboard import compact, duration
-from reliant.privacy.models import Action, Receipt
-from reliant.webhooks.models import Delivery, State
 from schemas.metrics import reports
 from schemas.models import Execution, Schema
 
 PERIODS = ("7", "30", "90")
 LISTED = 5
-# A schema needs attention when fewer of its calls than this succeed, today and yesterday.
-HEALTHY_PERCENT = 95
-
-
-class Concern(NamedTuple):
-    label: str
-    text: str
-    url: str
 
 
 def _charts(days: list[reports.Day]) -> list[charts.Chart]:
@@ -73,34 +59,6 @@ def _memory_size(request: HttpRequest, projects: list[int]) -> dict[str, Any]:
     return {name: bars for name, bars in sizes.items() if bars}
 
 
-def _concerns(request: HttpRequest, projects: list[int]) -> Iterator[Concern]:
-    now = timezone.now()
-    if access.may(request, "schemas.view_execution"):
-        uses = reports.failing_schemas(projects, 2)
-        failing = [use for use in uses if use.totals.success_rate < HEALTHY_PERCENT]
-        for schema, totals in failing[:LISTED]:
-            missed, calls = totals.failed + totals.fallback, counted(totals.executions, "call")
-            status = "FAILED" if totals.failed >= totals.fallback else "FALLBACK"
-            yield Concern(
-                "failing",
-                f"{schema}: {missed:,} of {calls} since yesterday failed or fell back.",
-                f"{list_url(Execution)}?schema={schema.pk}&status={status}",
-            )
-    if access.may(request, "pals.view_conversation"):
-        stuck = stuck_learning().filter(conversation__project__in=projects)
-        if count := stuck.values("conversation").distinct().count():
-            text = f"Learning has failed or is overdue for {counted(count, 'conversation')}."
-            yield Concern("stuck", text, f"{list_url(Conversation)}?learning=stuck")
-    lately = visible(request, Delivery).filter(created_at__gte=now - timedelta(days=2))
-    if count := lately.filter(project__in=projects, state=State.FAILED).count():
-        text = f"Gave up on {counted(count, 'delivery', 'deliveries')} of the last two days."
-        yield Concern("webhooks", text, f"{list_url(Delivery)}?state=failed")
-    begun = visible(request, Receipt).filter(created_at__lt=now - timedelta(minutes=5))
-    if count := begun.filter(project__in=projects, action=Action.ERASE, completed_at=None).count():
-        text = f"{counted(count, 'erasure')} not finished yet. Is a worker running?"
-        yield Concern("privacy", text, f"{list_url(Receipt)}?action=erase&state=unfinished")
-
-
 def _first_call(request: HttpRequest, projects: list[int]) -> dict[str, Any]:
     schema = visible(request, Schema).filter(project__in=projects, is_active=True).first()
     model, unconfigured = default_model()
@@ -129,7 +87,8 @@ def home(request: HttpRequest) -> TemplateResponse:
         "chosen": chosen,
         "periods": PERIODS,
         "period": period,
-        "concerns": list(_concerns(request, projects)),
+        "concerns": attention.concerns(request, projects),
+        "sees_all": access.may(request, *attention.PERMISSIONS),
         "memory": _memory_size(request, projects),
     }
     if not Execution.objects.filter(project__in=projects).exists():

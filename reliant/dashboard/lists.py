@@ -178,6 +178,8 @@ def row_filter(name: str, path: str, pattern: str = NUMBER) -> type[Filter]:
 
 _DAYS = {
     "1": "Last 24 hours",
+    "yesterday": "Today and yesterday",
+    "2": "Last 48 hours",
     "7": "Last 7 days",
     "30": "Last 30 days",
     "-30": "Over 30 days ago",
@@ -185,8 +187,15 @@ _DAYS = {
 }
 
 
+def since_yesterday(field: str) -> Q:
+    midnight = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0)
+    return Q(**{f"{field}__gte": midnight - timedelta(days=1)})
+
+
 def age_filter(name: str, field: str) -> type[Filter]:
     def match(value: str) -> Q:
+        if value == "yesterday":
+            return since_yesterday(field)
         days = int(value)
         edge = timezone.now() - timedelta(days=abs(days))
         return Q(**{f"{field}__{'gte' if days > 0 else 'lt'}": edge})

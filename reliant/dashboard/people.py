@@ -27,13 +27,14 @@ from reliant.dashboard.base import (
     visible,
 )
 from reliant.dashboard.forms import CallerId, Form
-from reliant.dashboard.receipts import labelled
+from reliant.dashboard.receipts import labelled, receipts_about
 from reliant.dashboard.tags import tags_of
 from reliant.dashboard.templatetags.dashboard import ago, ident
 from reliant.lib.ids import digest
 from reliant.privacy import erasure
 from reliant.privacy.downloads import person_download
 from reliant.privacy.export import export_person
+from reliant.privacy.models import Action
 from reliant.privacy.preview import preview_erasure
 from reliant.privacy.receipts import Actor
 from reliant.projects.errors import NotFound
@@ -141,12 +142,15 @@ class PersonAdmin(ProjectAdmin[EndUser]):
             ids = list(found.values_list("pk", flat=True)[: LISTED + 1])
             more = len(ids) > LISTED and f"{list_url(model)}?person={row.pk}"
             sections[name] = {"rows": subject.listed(ids[:LISTED]), "more": more}
+        receipts = receipts_about(request, row.identifier, row.project)
         return self.render(
             request,
             "person",
             title="Person",
             row=row,
             can_export=access.may(request, *access.VIEW_MEMORY),
+            receipts=receipts,
+            erasure=next((each for each in receipts if each.action == Action.ERASE), None),
             nothing=not any(section["rows"] for section in sections.values()),
             **sections,
         )

@@ -6,14 +6,14 @@ from django import forms
 from django.http import HttpRequest
 
 from memory.api.execute import ExecuteRequest, build_call
-from memory.execute import execute
+from memory.execute import Executed, execute
 from reliant import llm
 from reliant.dashboard.access import READ_THREADS, may
 from reliant.dashboard.executions import turns_shown
 from reliant.dashboard.forms import CallerId, Form, LongText, posted, refusals_shown
 from reliant.projects.fields import validated
 from schemas import log
-from schemas.models import Execution, Schema
+from schemas.models import Execution, Schema, Status
 
 _MEMORY = {"": None, "on": True, "off": False}
 
@@ -21,7 +21,8 @@ _MEMORY = {"": None, "on": True, "off": False}
 class PlaygroundForm(Form):
     prompt = LongText(rows=3, required=True)
     end_user_id = CallerId(
-        required=False, help_text="With memory on, the run reads and adds to their thread."
+        required=False,
+        help_text="With memory on, the run reads and adds to their thread. Empty uses no memory.",
     )
     external_id = CallerId(required=False, help_text="Empty is their default thread.")
     memory = forms.ChoiceField(
@@ -29,6 +30,13 @@ class PlaygroundForm(Form):
     )
     provider = forms.ChoiceField(choices=[(name, name) for name in llm.PROVIDERS])
     model = forms.CharField()
+
+    def clean(self) -> None:
+        given = self.cleaned_data
+        if given.get("end_user_id") == "" and (
+            given.get("memory") == "on" or given.get("external_id")
+        ):
+            self.add_error("end_user_id", "Memory belongs to a person. Give any id to try it.")
 
 
 def default_model() -> tuple[dict[str, str], str | None]:
@@ -55,6 +63,23 @@ def run(request: HttpRequest, schema: Schema) -> dict[str, Any]:
     return context
 
 
+def _memory_note(executed: Executed, given: dict[str, Any]) -> str:
+    """Why the next run will not know of this one."""
+    if executed.stored:
+        return ""
+    if executed.shown is not None:
+        succeeded = executed.status == Status.SUCCESS
+        why = "its thread was deleted meanwhile" if succeeded else "only a success is"
+        return f"This run was not remembered: {why}."
+    if "end_user_id" not in given:
+        why = "running as an end user needs permission to view threads"
+    elif not given["end_user_id"]:
+        why = "it names no end user"
+    else:
+        why = "memory is off for this run" if given["memory"] else "the schema has memory off"
+    return f"This run used no memory: {why}."
+
+
 def _call(schema: Schema, given: dict[str, Any]) -> dict[str, Any]:
     body = {
         **given,
@@ -64,7 +89,7 @@ def _call(schema: Schema, given: dict[str, Any]) -> dict[str, Any]:
     }
     fields = validated(ExecuteRequest, body)
     executed = execute(build_call(schema.project_id, fields, fields["prompt"]))
-    context: dict[str, Any] = {"executed": executed}
+    context: dict[str, Any] = {"executed": executed, "memory_note": _memory_note(executed, given)}
     # It is missing if its person was erased meanwhile.
     if execution := Execution.objects.filter(pk=executed.id).first():
         # From the call itself, since a project may keep no content in its log.

@@ -19,6 +19,7 @@ from reliant.privacy import receipts, unattributed
 from reliant.privacy.downloads import receipts_download
 from reliant.privacy.holdings import LABELS
 from reliant.privacy.models import Action, Receipt
+from reliant.projects.models import Project
 
 MAX_FOUND = 100
 
@@ -27,8 +28,12 @@ def labelled(counts: Mapping[str, int]) -> dict[str, int]:
     return {label: counts[name] for name, label in LABELS.items() if counts.get(name)}
 
 
-def receipts_about(request: HttpRequest, identifier: str) -> list[Receipt]:
-    hashes = [receipts.subject_hash(each, identifier) for each in access.projects_of(request)]
+def receipts_about(
+    request: HttpRequest, identifier: str, project: Project | None = None
+) -> list[Receipt]:
+    """The latest first, from one project or from all of the user's."""
+    projects = [project] if project else access.projects_of(request)
+    hashes = [receipts.subject_hash(each, identifier) for each in projects]
     found = visible(request, Receipt).filter(subject_hash__in=hashes)
     # Sorted here, or SQLite would walk all of a project's receipts by time.
     latest = heapq.nlargest(MAX_FOUND, found.values_list("created_at", "pk"))

@@ -1,11 +1,14 @@
 """Webhooks, and the deliveries of those and of conversations' callbacks."""
 
+from datetime import timedelta
 from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils import timezone
 
 from reliant.dashboard import access, lists
 from reliant.dashboard.base import ProjectAdmin, confirmation, confirmed, row_page, url_of
@@ -15,6 +18,19 @@ from reliant.projects.models import new_secret
 from reliant.webhooks import deliveries, subscriptions
 from reliant.webhooks.models import Delivery, Event, State, Webhook, default_events
 
+OVERDUE_AFTER = timedelta(minutes=15)
+_STATES = [*State.choices, ("failing", "Failing or overdue")]
+
+
+def failing() -> Q:
+    """Deliveries that are still owed, though they were tried or should have been."""
+    overdue = Q(next_attempt_at__lt=timezone.now() - OVERDUE_AFTER)
+    return Q(next_attempt_at__isnull=False) & (overdue | ~Q(last_error=""))
+
+
+def _in_state(value: str) -> Q:
+    return failing() if value == "failing" else Q(state=value)
+
 
 class WebhookForm(Form):
     name = forms.CharField(max_length=200)
@@ -22,7 +38,11 @@ class WebhookForm(Form):
     events = forms.MultipleChoiceField(
         choices=Event.choices, initial=default_events, widget=forms.CheckboxSelectMultiple
     )
-    is_active = Switch(label="Active", initial=True)
+    is_active = Switch(
+        label="Active",
+        initial=True,
+        help_text="While it is off, events are not kept for later, and owed deliveries fail.",
+    )
 
 
 @admin.register(Webhook)
@@ -74,8 +94,12 @@ class WebhookAdmin(ProjectAdmin[Webhook]):
             form.lock()
         if form.is_valid():
             with refusals_shown(form):
-                subscriptions.update_webhook(row, form.changes())
-                return self.done(request, row, "Saved the webhook.")
+                if "test" not in request.POST:
+                    subscriptions.update_webhook(row, form.changes())
+                    return self.done(request, row, "Saved the webhook.")
+                self._send_test(request, row, form)
+                if not form.has_changed():
+                    return redirect(url_of(row))
         return self.form_page(
             request,
             form,
@@ -87,14 +111,17 @@ class WebhookAdmin(ProjectAdmin[Webhook]):
             delete_label=self.delete_label,
         )
 
-    @row_page("test", "change", post_only=True)
-    def send_test(self, request: HttpRequest, row: Webhook) -> HttpResponse:
-        outcome, _ = deliveries.send_test(row)
+    def _send_test(self, request: HttpRequest, row: Webhook, form: WebhookForm) -> None:
+        """To the URL in the form, so that a new one can be tried before events go to it."""
+        outcome, _ = deliveries.send_test(row, form.cleaned_data["url"])
         if outcome.error:
             messages.error(request, f"The test was not delivered. {outcome.error}")
         else:
             messages.success(request, f"The test was delivered, and answered {outcome.status}.")
-        return redirect(url_of(row))
+        if form.has_changed():
+            messages.warning(request, "Your changes below are not saved yet.")
+        elif not row.is_active:
+            messages.warning(request, "The webhook is paused, so it gets no real events.")
 
     @row_page("secret", "change")
     def replace_secret(self, request: HttpRequest, row: Webhook) -> HttpResponse:
@@ -125,7 +152,8 @@ class DeliveryAdmin(ProjectAdmin[Delivery]):
     list_prefetch = ("project", "webhook")
     list_filter = (
         lists.project_filter(),
-        lists.field_filter("state", "state", lambda request: State.choices),
+        lists.choice_filter("state", lambda request: _STATES, _in_state),
+        lists.age_filter("time", "created_at"),
         lists.row_filter("webhook", "webhook", lists.TOKEN),
     )
     ordering = ("-created_at", "-id")
@@ -152,7 +180,10 @@ class DeliveryAdmin(ProjectAdmin[Delivery]):
     def show(self, request: HttpRequest, row: Delivery) -> HttpResponse:
         # A callback's address and payload can be personal.
         readable = bool(row.webhook_id) or access.may(request, "pals.view_conversation")
-        return self.render(request, "delivery", title=row.event, row=row, readable=readable)
+        paused = row.webhook and not row.webhook.is_active
+        return self.render(
+            request, "delivery", title=row.event, row=row, readable=readable, paused=paused
+        )
 
     @row_page("resend", "change", post_only=True)
     def resend(self, request: HttpRequest, row: Delivery) -> HttpResponse:

@@ -15,6 +15,7 @@ from reliant.projects.fields import Timestamp
 from reliant.projects.people import lock_person
 from reliant.webhooks import http
 from reliant.webhooks.models import Delivery, Event, State, Webhook, new_delivery_id
+from reliant.webhooks.targets import check_url
 from reliant.webhooks.tasks import send_deliveries
 
 RETRIED_FOR = timedelta(hours=24)
@@ -78,6 +79,8 @@ def delete_for_conversations(conversation_ids: Any) -> int:
 
 def redeliver(delivery: Delivery) -> None:
     """Send a delivery now, under the same id. A webhook's is retried for another day."""
+    if Webhook.objects.filter(pk=delivery.webhook_id or "", is_active=False).exists():
+        raise Conflict("Its webhook is paused, so nothing was sent. Switch it on first.")
     now = timezone.now()
     expires_at = now + RETRIED_FOR if delivery.webhook_id else delivery.expires_at
     still_held = Delivery.objects.filter(pk=delivery.pk, payload__isnull=False)
@@ -86,8 +89,13 @@ def redeliver(delivery: Delivery) -> None:
     send_deliveries.enqueue()
 
 
-def send_test(webhook: Webhook) -> tuple[http.Outcome, dict[str, Any]]:
-    """Send a made-up failure at once. Returns what came of it, and the payload."""
+def send_test(webhook: Webhook, url: str = "") -> tuple[http.Outcome, dict[str, Any]]:
+    """Send a made-up failure at once. Returns what came of it, and the payload.
+
+    A `url` is tried in place of the webhook's own, and is not saved.
+    """
+    if url:
+        check_url(url)
     facts = {
         "execution_id": "test",
         "schema_id": "test",
@@ -102,6 +110,10 @@ def send_test(webhook: Webhook) -> tuple[http.Outcome, dict[str, Any]]:
     payload = _execution_payload(event, facts)
     sql.release_connection()
     outcome = http.post(
-        webhook.url, payload, secret=webhook.secret, event=event, delivery_id=new_delivery_id()
+        url or webhook.url,
+        payload,
+        secret=webhook.secret,
+        event=event,
+        delivery_id=new_delivery_id(),
     )
     return outcome, payload

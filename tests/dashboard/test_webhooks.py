@@ -12,7 +12,7 @@ def test_a_webhook_is_made_tested_and_its_delivery_sent_again(developer, receive
     page = developer.fill(add, name="Ops", url=receiver.url, events=["execution.success"])
     secret, webhook = re.search("[0-9a-f]{64}", page.text).group(), Webhook.objects.get()
     assert secret not in developer.get(url_of(webhook)).html
-    assert "answered 200" in developer.post(url_of(webhook, "send_test"))
+    assert "answered 200" in developer.fill(url_of(webhook), test="")
     assert receiver.received[0].is_signed_with(secret)
 
     receiver.status = 500

@@ -15,6 +15,7 @@ from django.utils.timesince import timesince
 
 from reliant.dashboard.base import url_of
 from reliant.lib.text import encodable
+from schemas.models import Execution
 
 register = template.Library()
 
@@ -35,6 +36,7 @@ _TONES = {
     "bad": ("failed", "invalid", "unreadable", "refused", "unavailable", "timeout", "failing"),
     "warn": (
         "fallback",
+        "safe fallback",
         "shared",
         "pending",
         "running",
@@ -74,6 +76,11 @@ def pretty(value: Any) -> SafeString:
 def badge(word: Any) -> SafeString:
     label = str(word).lower().replace("_", " ")
     return format_html('<span class="badge {}">{}</span>', _TONE.get(label, ""), label.capitalize())
+
+
+@register.filter
+def outcome(execution: Execution) -> SafeString:
+    return badge("safe fallback" if execution.used_safe_fallback else execution.status)
 
 
 @register.filter
