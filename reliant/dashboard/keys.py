@@ -107,12 +107,15 @@ class KeyAdmin(ProjectAdmin[ApiKey]):
         return self.form_page(
             request,
             form,
-            title=f"Key {row}",
+            title=f"Key {row.name} ({row})" if row.name else f"Key {row}",
             subtitle=f"{row.project} · {'revoked' if row.revoked_at else 'active'}",
             row=row,
             button=editable and "Save",
             delete_label=not row.revoked_at and self.delete_label,
         )
+
+    def describe(self, row: ApiKey) -> str:
+        return f"{row.name or 'Unnamed key'} ({row}) in {row.project}"
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[ApiKey]) -> None:
         for key in queryset:

@@ -28,8 +28,12 @@ class ProjectForm(forms.ModelForm[Project]):
         fields = ("name", *RETENTION, "members")
         widgets = {"members": forms.CheckboxSelectMultiple}
         labels = {
-            "memory_retention_days": "Keep memory for (days)",
+            "memory_retention_days": "Keep turns, transcripts and quotes for (days)",
             "execution_retention_days": "Keep execution content for (days)",
+        }
+        help_texts = {
+            "memory_retention_days": "Empty keeps them. Learned facts, pins and legacy tags' "
+            "memories stay, however old, until they are deleted or their person is erased."
         }
 
 
@@ -37,7 +41,7 @@ class ProjectForm(forms.ModelForm[Project]):
 class ProjectsAdmin(ProjectAdmin[Project]):
     project_path = "pk"
     verbs = ("add", "change")
-    intro = "Each project has its own keys, schemas, PALs and people."
+    intro = "Each project has its own keys, schemas, PALs and people. Retention never clears facts."
     empty_text = "You are in no project yet. A superuser can make one, or add you to one."
     list_display = ("name", "memory_kept", "execution_content_kept", "created")
     ordering = ("name",)
@@ -45,6 +49,7 @@ class ProjectsAdmin(ProjectAdmin[Project]):
     def has_add_permission(self, request: HttpRequest) -> bool:
         return staff_member(request).is_superuser
 
+    @admin.display(description="Turns and transcripts kept")
     def memory_kept(self, project: Project) -> str:
         days = project.memory_retention_days
         return counted(days, "day") if days else "Until deleted"

@@ -3,10 +3,10 @@
 import difflib
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.shortcuts import get_object_or_404
+from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern, path
 from django.utils.html import format_html
 from django.views.decorators.http import require_POST
@@ -14,7 +14,7 @@ from django.views.decorators.http import require_POST
 from memory.models import ConversationThread
 from reliant.dashboard import lists, playground
 from reliant.dashboard.access import require
-from reliant.dashboard.base import ProjectAdmin, counted, page_of, row_page, site
+from reliant.dashboard.base import ProjectAdmin, counted, page_of, row_page, site, url_of
 from reliant.dashboard.forms import JSONText, posted, refusals_shown
 from reliant.dashboard.schema_form import SchemaForm
 from reliant.dashboard.templatetags.dashboard import ago, badge, ident
@@ -160,11 +160,15 @@ class SchemaAdmin(ProjectAdmin[Schema]):
             row=row,
             version=version,
             differences=_differences(previous, version) if previous else {},
+            restoring=_differences(_latest(row), version),
         )
 
     @row_page("versions/<int:number>/restore", "change", post_only=True)
     def restore(self, request: HttpRequest, row: Schema, number: int) -> HttpResponse:
         old = get_object_or_404(row.versions, number=number)
+        if request.POST.get("base", row.latest_id) != row.latest_id:
+            messages.error(request, "Not restored: the schema has changed. Check the difference.")
+            return redirect(url_of(row, "one_version", number))
         content = {name: getattr(old, name) for name in versions.CONTENT}
         saved = versions.update_schema(_latest(row), content)
         return self.done(request, row, f"Version {saved.number} has the content of {number}.")

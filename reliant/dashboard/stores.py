@@ -6,6 +6,7 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
+from django.utils.html import format_html
 
 from pals import shelf, stores
 from pals.models import MAX_PIN_CHARS, MAX_PINS, MemoryStore, PinnedMemory, StoreFact
@@ -102,7 +103,7 @@ class StoreAdmin(BucketAdmin[MemoryStore]):
         return self.done(request, row, "Pinned a learned fact.")
 
     def describe(self, row: MemoryStore) -> str:
-        return f"{row.end_user.identifier} with {row.pal}"
+        return format_html("{} with {}", ident(row.end_user.identifier, 160), row.pal)
 
     def deletion_counts(self, rows: QuerySet[MemoryStore]) -> dict[str, int]:
         return {

@@ -70,7 +70,7 @@ class TagAdmin(BucketAdmin[MemoryTag]):
         return self.render(request, "tag_migration", title="Migrate a tag", row=row, **context)
 
     def describe(self, row: MemoryTag) -> str:
-        return row.name
+        return ident(row.name, 160)
 
     def deletion_counts(self, rows: QuerySet[MemoryTag]) -> dict[str, int]:
         return {

@@ -5,6 +5,7 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import Q, QuerySet, Sum
 from django.http import HttpRequest, HttpResponse
+from django.utils.html import format_html
 
 from memory import recall, threads
 from memory.models import ConversationThread, Turn
@@ -75,7 +76,9 @@ class ThreadAdmin(ProjectAdmin[ConversationThread]):
         return self.render(request, "thread", title="Thread", row=row, query=query, turns=found)
 
     def describe(self, row: ConversationThread) -> str:
-        return f"{row.end_user.identifier} in {row.schema}: {row.external_id or 'default thread'}"
+        which = ident(row.external_id, 160) if row.external_id else "default thread"
+        person = ident(row.end_user.identifier, 160)
+        return format_html("{} in {}: {}", person, row.schema, which)
 
     def deletion_counts(self, rows: QuerySet[ConversationThread]) -> dict[str, int]:
         return rows.aggregate(Turns=Sum("turn_count", default=0))
@@ -95,7 +98,10 @@ class TurnAdmin(ProjectAdmin[Turn]):
     verbs = ("delete",)
     intro = "Each validated exchange, thread by thread, the most recently active first."
     empty_text = "A turn is stored for each successful call with memory on."
-    delete_warning = _CONTENT_GOES
+    delete_warning = (
+        f"{_CONTENT_GOES}\nLater answers in the same thread may repeat what a turn said, and those "
+        "stay in memory. Check them, or delete the whole thread."
+    )
     list_display = ("said", "answer", "person", "schema", "kept")
     list_prefetch = ("thread__schema", "thread__end_user")
     list_filter = (
@@ -128,7 +134,7 @@ class TurnAdmin(ProjectAdmin[Turn]):
         return excerpt(turn.input, 70)
 
     def answer(self, turn: Turn) -> str:
-        return ident(turn.output, 36)
+        return excerpt(turn.output, 44)
 
     def person(self, turn: Turn) -> str:
         return ident(turn.thread.end_user.identifier, 24)
@@ -147,7 +153,8 @@ class TurnAdmin(ProjectAdmin[Turn]):
         return self.render(request, "turn", title="Turn", row=row, in_thread=in_thread)
 
     def describe(self, row: Turn) -> str:
-        return row.input
+        person = ident(row.thread.end_user.identifier, 160)
+        return format_html("{}: {}", person, excerpt(row.input, 160))
 
     def deletion_counts(self, rows: QuerySet[Turn]) -> dict[str, int]:
         return {"Threads that they are in": rows.values("thread").distinct().count()}
