@@ -78,8 +78,11 @@ def wake_stalled() -> None:
     for kind in _KINDS:
         waiting = queued.filter(due_at__gt=now, **{kind: OuterRef(kind)})
         due = queued.filter(~Exists(waiting), due_at__lte=now, **{f"{kind}__isnull": False})
-        for bucket_id in due.values_list(kind, flat=True).distinct()[:MAX_SWEPT]:
-            learn_next_passage.enqueue(kind, bucket_id)
+        # Project by project, so that one's backlog does not hide another's.
+        for project_id in due.values_list("conversation__project", flat=True).distinct():
+            its_own = due.filter(conversation__project=project_id)
+            for bucket_id in its_own.values_list(kind, flat=True).distinct()[:MAX_SWEPT]:
+                learn_next_passage.enqueue(kind, bucket_id)
 
 
 def _lease_next(kind: str, bucket_id: str) -> tuple[MemoryStore | MemoryTag, Learning] | None:
@@ -194,7 +197,11 @@ def _record(bucket: Bucket, learning: Learning, question: Question, answer: Any)
         _note_progress(current, question.lines)
 
 
-@jobs.job(jobs.learning)
+def _project_of(kind: str, bucket_id: str) -> int | None:
+    return _KINDS[kind].objects.filter(pk=bucket_id).values_list("project_id", flat=True).first()
+
+
+@jobs.project_job(jobs.learning, _project_of)
 def learn_next_passage(kind: str, bucket_id: str) -> None:
     if (leased := _lease_next(kind, bucket_id)) is None:
         return

@@ -16,9 +16,6 @@ class _Scheduler(Scheduler):  # type: ignore[misc]
 class _Consumer(Consumer):  # type: ignore[misc]
     scheduler_class = _Scheduler
 
-    def _set_signal_handlers(self) -> None:
-        """Signals belong to the command that runs the consumers."""
-
 
 @contextmanager
 def background_work() -> Iterator[None]:
@@ -28,8 +25,11 @@ def background_work() -> Iterator[None]:
         _Consumer(queue, workers=threads, max_delay=1, shutdown_timeout=5)
         for queue, threads in jobs.THREADS.items()
     ]
+    # Not `start()`, which would also take the signals from the command that runs this.
     for consumer in consumers:
-        consumer.start()
+        consumer.scheduler.start()
+        for _, thread in consumer.worker_threads:
+            thread.start()
     try:
         yield
     finally:
