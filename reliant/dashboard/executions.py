@@ -41,8 +41,18 @@ class ExecutionAdmin(ProjectAdmin[Execution]):
     newest_by = "created_at"
     intro = "Every call, with each attempt that it took."
     empty_text = "Calls to /execute appear here, and so do runs in a schema's playground."
-    list_display = ("time", "outcome", "schema", "prompt", "person", "tries", "latency", "tokens")
-    list_prefetch = ("version__schema", "end_user")
+    list_display = (
+        "time",
+        "outcome",
+        "schema",
+        "prompt",
+        "person",
+        "project",
+        "tries",
+        "latency",
+        "tokens",
+    )
+    list_prefetch = ("project", "version__schema", "end_user")
     list_filter = (
         lists.project_filter(),
         lists.choice_filter("schema", lists.schema_options, _of_schema),

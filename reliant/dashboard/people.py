@@ -10,6 +10,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import URLPattern, path
+from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from memory.models import ConversationThread
@@ -180,7 +181,7 @@ class PersonAdmin(ProjectAdmin[EndUser]):
         return _erase(request, project_id, identifier, back=list_url(EndUser))
 
     def describe(self, row: EndUser) -> str:
-        return f"{row.identifier} in {row.project}"
+        return format_html("{} in {}", ident(row.identifier, 160), row.project)
 
     def deletion_counts(self, rows: QuerySet[EndUser]) -> dict[str, int]:
         ids = list(rows.values_list("pk", flat=True))

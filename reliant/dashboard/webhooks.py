@@ -9,14 +9,17 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
+from django.utils.html import format_html
 
+from pals.models import Conversation
 from reliant.dashboard import access, lists
-from reliant.dashboard.base import ProjectAdmin, confirmation, confirmed, row_page, url_of
+from reliant.dashboard.base import ProjectAdmin, confirmation, confirmed, row_page, url_of, visible
 from reliant.dashboard.forms import Form, Switch, posted, refusals_shown
 from reliant.dashboard.templatetags.dashboard import ago, badge, ident
 from reliant.projects.models import new_secret
 from reliant.webhooks import deliveries, subscriptions
 from reliant.webhooks.models import Delivery, Event, State, Webhook, default_events
+from schemas.models import Execution
 
 OVERDUE_AFTER = timedelta(minutes=15)
 _STATES = [*State.choices, ("failing", "Failing or overdue")]
@@ -138,8 +141,25 @@ class WebhookAdmin(ProjectAdmin[Webhook]):
             request, subscriptions.update_webhook(row, {"secret": new_secret()})
         )
 
+    def describe(self, row: Webhook) -> str:
+        return format_html("{} in {}: {}", row, row.project, ident(row.url, 160))
+
     def delete_model(self, request: HttpRequest, obj: Webhook) -> None:
         subscriptions.delete_webhook(obj)
+
+
+def _subjects(request: HttpRequest, delivery: Delivery) -> dict[str, Any]:
+    """What a delivery is about, where that still exists and the user may see it."""
+    execution_id = (delivery.payload or {}).get("execution_id") if delivery.webhook_id else None
+    about: dict[str, tuple[Any, str | None]] = {
+        "execution": (Execution, execution_id),
+        "conversation": (Conversation, delivery.conversation_id),
+    }
+    return {
+        name: visible(request, model, picked=True).filter(pk=pk).only("pk").first()
+        for name, (model, pk) in about.items()
+        if pk
+    }
 
 
 @admin.register(Delivery)
@@ -182,7 +202,13 @@ class DeliveryAdmin(ProjectAdmin[Delivery]):
         readable = bool(row.webhook_id) or access.may(request, "pals.view_conversation")
         paused = row.webhook and not row.webhook.is_active
         return self.render(
-            request, "delivery", title=row.event, row=row, readable=readable, paused=paused
+            request,
+            "delivery",
+            title=row.event,
+            row=row,
+            readable=readable,
+            paused=paused,
+            **_subjects(request, row),
         )
 
     @row_page("resend", "change", post_only=True)

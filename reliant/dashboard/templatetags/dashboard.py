@@ -14,6 +14,7 @@ from django.utils.text import Truncator
 from django.utils.timesince import timesince
 
 from reliant.dashboard.base import url_of
+from reliant.dashboard.ids import distinct
 from reliant.lib.text import encodable
 from schemas.models import Execution
 
@@ -85,8 +86,8 @@ def outcome(execution: Execution) -> SafeString:
 
 @register.filter
 def ident(text: str, limit: int = 48) -> SafeString:
-    """A caller's id, with its spaces visible, and unable to turn the text around it."""
-    return format_html('<bdi class="ident">{}</bdi>', Truncator(text[: limit + 1]).chars(limit))
+    """A caller's id, unlike any other to look at, and unable to turn the text around it."""
+    return format_html('<bdi class="ident">{}</bdi>', distinct(text, limit))
 
 
 @register.filter
