@@ -10,7 +10,6 @@ from django.conf import settings
 
 from reliant import llm
 from reliant.lib import sql
-from reliant.llm.retrying import Render, Retry, without_memory
 from schemas import judge, outages
 from schemas.task import Quality, Task
 from schemas.validation import UnreadableReply, parse_reply
@@ -32,6 +31,7 @@ class Options:
     attempts_per_model: int = DEFAULT_ATTEMPTS
     temperature: float | None = None
     max_tokens: int | None = None
+    reasoning_effort: str | None = None
 
 
 @dataclass(slots=True)
@@ -46,10 +46,18 @@ class Attempt:
     quality_score: float | None = None
     input_tokens: int = 0
     output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
     latency_ms: int = 0
     # How many times the prompt's memory had been halved.
     level: int = 0
     provider_error: llm.ProviderError | None = None
+
+    def spend(self, spent: "llm.Completion | Attempt") -> None:
+        self.input_tokens += spent.input_tokens
+        self.output_tokens += spent.output_tokens
+        self.cache_read_tokens += spent.cache_read_tokens
+        self.cache_write_tokens += spent.cache_write_tokens
 
     def fail(self, outcome: str, *errors: str) -> None:
         self.outcome, self.errors, self.value = outcome, list(errors), None
@@ -73,7 +81,7 @@ class Result:
         return self.attempts[-1].level
 
 
-def generate(task: Task, render: Render, models: Sequence[str], options: Options) -> Result:
+def generate(task: Task, render: llm.Render, models: Sequence[str], options: Options) -> Result:
     """Get a valid output from the first model (`provider` or `provider:model`) that gives one."""
     sql.release_connection()
     deadline = monotonic() + settings.CALL_TIMEOUT_SECONDS
@@ -102,7 +110,7 @@ def generate(task: Task, render: Render, models: Sequence[str], options: Options
 
 
 def _try_model(
-    task: Task, render: Render, spec: str, options: Options, deadline: float, *, is_last: bool
+    task: Task, render: llm.Render, spec: str, options: Options, deadline: float, *, is_last: bool
 ) -> list[Attempt]:
     try:
         model = llm.resolve_model(spec)
@@ -110,7 +118,7 @@ def _try_model(
         return [Attempt(*llm.parse_model(spec), outcome=error.kind, errors=[str(error)])]
     attempts: list[Attempt] = []
     rejected: Attempt | None = None
-    retry = Retry(
+    retry = llm.Retry(
         model,
         render,
         deadline,
@@ -143,7 +151,7 @@ def _messages(
     return messages
 
 
-def _attempt(task: Task, retry: Retry, rejected: Attempt | None, options: Options) -> Attempt:
+def _attempt(task: Task, retry: llm.Retry, rejected: Attempt | None, options: Options) -> Attempt:
     started = monotonic()
     attempt = Attempt(retry.model.provider, retry.model.name, level=retry.level)
     try:
@@ -153,6 +161,7 @@ def _attempt(task: Task, retry: Retry, rejected: Attempt | None, options: Option
             schema=task.schema,
             max_tokens=options.max_tokens,
             temperature=options.temperature,
+            reasoning_effort=options.reasoning_effort,
         )
     except llm.ProviderError as error:
         attempt.provider_error = error
@@ -166,9 +175,15 @@ def _attempt(task: Task, retry: Retry, rejected: Attempt | None, options: Option
 
 
 def _check(attempt: Attempt, completion: llm.Completion, task: Task) -> None:
-    attempt.input_tokens, attempt.output_tokens = completion.input_tokens, completion.output_tokens
+    attempt.spend(completion)
     attempt.reply = completion.text[:MAX_KEPT_REPLY_CHARS]
-    if completion.finish == "truncated":
+    if completion.truncated_by_thinking:
+        attempt.fail(
+            "truncated",
+            "The reply was truncated because thinking used up the token limit. It needs a lower "
+            "options.reasoning_effort or a higher options.max_tokens.",
+        )
+    elif completion.finish == "truncated":
         attempt.fail("truncated", "The reply was truncated at the token limit; it must be shorter.")
     elif completion.finish == "refused":
         attempt.fail("refused", "The model refused to answer.")
@@ -182,18 +197,18 @@ def _check(attempt: Attempt, completion: llm.Completion, task: Task) -> None:
                 attempt.fail("invalid", *errors)
 
 
-def _judge(attempt: Attempt, quality: Quality, retry: Retry, options: Options) -> None:
+def _judge(attempt: Attempt, quality: Quality, retry: llm.Retry, options: Options) -> None:
     question = judge.question(retry.messages[-1]["content"], attempt.value, quality.criteria)
     verdicts = _try_model(
         judge.JUDGE,
-        without_memory(question),
+        llm.without_memory(question),
         str(retry.model),
-        Options(options.attempts_per_model),
+        Options(options.attempts_per_model, reasoning_effort=options.reasoning_effort),
         retry.deadline,
         is_last=True,
     )
-    attempt.input_tokens += sum(verdict.input_tokens for verdict in verdicts)
-    attempt.output_tokens += sum(verdict.output_tokens for verdict in verdicts)
+    for verdict in verdicts:
+        attempt.spend(verdict)
     verdict = verdicts[-1]
     if verdict.outcome != VALID:
         outcome = "unjudged"

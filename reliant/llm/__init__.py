@@ -1,6 +1,6 @@
-"""One `complete()` over every provider."""
+"""`complete()` and `stream()` over every provider, and the one rule for trying again."""
 
-from reliant.llm.calls import complete, warm_up
+from reliant.llm.calls import complete, stream, warm_up
 from reliant.llm.choice import (
     check_configured,
     configured_providers,
@@ -10,22 +10,29 @@ from reliant.llm.choice import (
 )
 from reliant.llm.output_schema import OutputSchema
 from reliant.llm.profiles import PROVIDERS
-from reliant.llm.retrying import pause_before_retry
-from reliant.llm.types import Completion, Message, ModelRef, ProviderError
+from reliant.llm.retrying import Render, Retry, Try, without_memory
+from reliant.llm.streams import Pieces
+from reliant.llm.types import REASONING_EFFORTS, Completion, Message, ModelRef, ProviderError
 
 __all__ = [
     "PROVIDERS",
+    "REASONING_EFFORTS",
     "Completion",
     "Message",
     "ModelRef",
     "OutputSchema",
+    "Pieces",
     "ProviderError",
+    "Render",
+    "Retry",
+    "Try",
     "check_configured",
     "complete",
     "configured_providers",
     "default_model",
     "parse_model",
-    "pause_before_retry",
     "resolve_model",
+    "stream",
     "warm_up",
+    "without_memory",
 ]

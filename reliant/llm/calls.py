@@ -1,87 +1,94 @@
-"""One call to a model: what it is shown, and what to do when it refuses an option."""
+"""One call to a model, whole or streamed."""
 
 import time
-from collections import deque
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from typing import Any, TypeVar
 
-from django.conf import settings
-
-from reliant.llm import embedded, remote
+from reliant.llm import embedded, failures, remote, streams, wire
 from reliant.llm.choice import check_configured, configured_providers, default_model
-from reliant.llm.output_schema import OutputSchema
-from reliant.llm.profiles import PROFILES
-from reliant.llm.types import (
-    Completion,
-    InvalidRequest,
-    Message,
-    ModelRef,
-    Prompt,
-    ProviderError,
-    timed_out,
-)
+from reliant.llm.request import Request
+from reliant.llm.types import Completion, Head, Message, ModelRef, Prompt, ProviderError, timed_out
 
-# Providers refuse a message with no text.
-EMPTY = "(empty)"
-
-# With the value, so that one caller's temperature out of range does not affect the others.
-_refused_temperatures: deque[tuple[str, float]] = deque(maxlen=256)
+T = TypeVar("T")
 
 
 def complete(
-    *,
-    model: ModelRef,
-    system: str,
-    messages: Sequence[Message],
-    deadline: float,
-    schema: OutputSchema | None = None,
-    max_tokens: int | None = None,
-    temperature: float | None = None,
+    *, model: ModelRef, messages: Sequence[Message], deadline: float, **options: Any
 ) -> Completion:
     """Ask a model once, or raise ProviderError, by `deadline` (on the `time.monotonic` clock).
 
-    The text is not checked against the schema, and retrying is left to the caller.
+    The options are those of `Request`. The text is not checked against the schema.
     """
-    check_configured(model)
-    send = embedded.send if model.provider == "embedded" else remote.send
-    turns = _alternating(messages)
-    native = schema.native_for(model) if schema else None
-    if model.provider == "anthropic" or (str(model), temperature) in _refused_temperatures:
-        temperature = None
+    return _call(_send, Request(model, messages, **options), deadline)
 
-    sent_native, sent_temperature = native, temperature
-    while True:
-        if time.monotonic() >= deadline:
-            raise timed_out(model.provider)
-        shown = (
-            schema if not sent_native or PROFILES[model.provider].schema_always_in_prompt else None
-        )
-        prompt = Prompt(
-            model=model,
-            system=_system_text(system, shown),
-            messages=turns,
-            native_schema=sent_native,
-            max_tokens=max_tokens or settings.MAX_OUTPUT_TOKENS,
-            temperature=sent_temperature,
-        )
+
+def stream(
+    *, model: ModelRef, messages: Sequence[Message], deadline: float, **options: Any
+) -> streams.Pieces:
+    """Like `complete`, but it gives the text in pieces, and last of all the whole Completion.
+
+    It returns once the model has begun, and raises here if it could not. After that, a failure or
+    an early end is raised by the iterator. An empty piece marks each quarter second of silence.
+    Closing the iterator cancels the call.
+    """
+    return _call(_open, Request(model, messages, **options), deadline)
+
+
+def _call(send: Callable[[Prompt, float], T], request: Request, deadline: float) -> T:
+    check_configured(request.model)
+    while time.monotonic() < deadline:
         try:
-            completion = send(prompt, deadline)
-            break
-        except InvalidRequest as error:
-            names_temperature = "temperature" in error.message.lower()
-            if sent_temperature is not None and (names_temperature or not sent_native):
-                sent_temperature = None
-            elif sent_native:
-                sent_native = None
-            else:
+            result = send(request.prompt(), deadline)
+        except ProviderError as error:
+            if not request.adapt_to(error):
                 raise
+        else:
+            request.note_accepted()
+            return result
+    raise timed_out(request.model.provider)
 
-    # Only an answer without the option shows that the option was the cause.
-    if schema and native and not sent_native:
-        schema.note_refusal(model)
-    if temperature is not None and sent_temperature is None:
-        _refused_temperatures.append((str(model), temperature))
-    return completion
+
+def _send(prompt: Prompt, deadline: float) -> Completion:
+    provider = prompt.model.provider
+    if provider == "embedded":
+        [completion] = (each for each in _pieces(prompt, deadline) if not isinstance(each, str))
+        return completion
+    return _read(provider, *remote.post(provider, *wire.request(prompt, stream=False), deadline))
+
+
+def _read(provider: str, head: Head, body: bytes) -> Completion:
+    reply = wire.decode(body)
+    if head.status >= 300:
+        if completion := wire.rejected_generation(reply):
+            return completion
+        raise failures.from_status(provider, head, reply)
+    read = wire.anthropic_completion if provider == "anthropic" else wire.openai_completion
+    if completion := read(reply):
+        return completion
+    raise failures.from_bad_reply(provider, head.status, reply)
+
+
+def _open(prompt: Prompt, deadline: float) -> streams.Pieces:
+    pieces = _pieces(prompt, deadline)
+    next(pieces)
+    return pieces
+
+
+def _pieces(prompt: Prompt, deadline: float) -> streams.Pieces:
+    """The first piece is empty, and shows that the model has begun."""
+    provider, head = prompt.model.provider, None
+    if provider == "embedded":
+        chunks = embedded.open_stream(prompt, deadline)
+    else:
+        head, chunks = remote.open_stream(provider, *wire.request(prompt, stream=True), deadline)
+    with closing(chunks):
+        # An error comes whole, and so does the answer of a server that cannot stream.
+        if head and (head.status >= 300 or "json" in head.headers.get("content-type", "")):
+            completion = _read(provider, head, b"".join(filter(None, chunks)))
+            yield from ("", "" if completion.finish == "refused" else completion.text, completion)
+        else:
+            yield from streams.read(provider, chunks)
 
 
 def warm_up() -> None:
@@ -94,28 +101,3 @@ def warm_up() -> None:
                 remote.connect(provider)
             elif default_model().provider == "embedded":
                 embedded.load()
-
-
-def _system_text(system: str, schema: OutputSchema | None) -> str:
-    parts = [system] if system.strip() else []
-    if schema:
-        parts.append(schema.instructions)
-    return "\n\n".join(parts)
-
-
-def _alternating(messages: Sequence[Message]) -> list[Message]:
-    """The one shape that every chat template takes: user first, user last, turn about."""
-    turns: list[Message] = []
-    for message in messages:
-        role, content = message["role"], message["content"]
-        if not content or content.isspace():
-            content = EMPTY
-        if turns and turns[-1]["role"] == role:
-            turns[-1]["content"] += f"\n\n{content}"
-        else:
-            turns.append({"role": role, "content": content})
-    if not turns or turns[0]["role"] != "user":
-        turns.insert(0, {"role": "user", "content": EMPTY})
-    if turns[-1]["role"] != "user":
-        turns.append({"role": "user", "content": EMPTY})
-    return turns

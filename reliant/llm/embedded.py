@@ -3,10 +3,12 @@
 Only the operator names it and only `download()` fetches it: a request can do neither.
 """
 
+import asyncio
 import functools
 import logging
 import os
-import time
+import threading
+from collections.abc import AsyncGenerator, Generator
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,12 +18,11 @@ from django.conf import settings
 from filelock import FileLock
 
 from reliant.lib import jsontext
-from reliant.lib.text import encodable, storable
-from reliant.llm import wire
+from reliant.lib.text import encodable
+from reliant.llm import loop
 from reliant.llm.dialects import with_closed_objects
 from reliant.llm.profiles import PROFILES, default_model_of
-from reliant.llm.reasoning import without_reasoning
-from reliant.llm.types import Completion, InvalidRequest, Prompt, ProviderError, timed_out
+from reliant.llm.types import InvalidRequest, Prompt, ProviderError, timed_out
 
 logger = logging.getLogger(__name__)
 
@@ -97,13 +98,33 @@ def load() -> None:
     _worker.submit(_runner, _folder()).result()
 
 
-def send(prompt: Prompt, deadline: float) -> Completion:
-    call = _worker.submit(_generate, _folder(), prompt, deadline)
+def open_stream(prompt: Prompt, deadline: float) -> loop.Stream[bytes]:
+    """The answer as the events of a streamed chat completion. The caller must close it."""
+    return loop.Stream(_events(_folder(), prompt), deadline, timed_out("embedded"))
+
+
+async def _events(folder: Path, prompt: Prompt) -> AsyncGenerator[bytes]:
+    running, closed = asyncio.get_running_loop(), threading.Event()
+    # Unbounded, so that a slow reader does not keep the model from the next call.
+    events: asyncio.Queue[bytes] = asyncio.Queue()
+
+    def work() -> None:
+        for chunk in _generate(folder, prompt):
+            if closed.is_set():
+                # Dropping the engine's stream stops the model.
+                return
+            event = f"data: {jsontext.dumps(chunk)}\n\n".encode()
+            running.call_soon_threadsafe(events.put_nowait, event)
+
+    call = running.run_in_executor(_worker, work)
+    call.add_done_callback(lambda _: events.put_nowait(b""))
     try:
-        return call.result(timeout=deadline - time.monotonic())
-    except TimeoutError:
+        while event := await events.get():
+            yield event
+        await call
+    finally:
+        closed.set()
         call.cancel()
-        raise timed_out("embedded") from None
 
 
 def _is_installed() -> bool:
@@ -143,38 +164,37 @@ def _as_plain_text(content: str) -> str:
     return encodable(content).replace("<|", "<\N{ZERO WIDTH SPACE}|")
 
 
-def _generate(folder: Path, prompt: Prompt, deadline: float) -> Completion:
+def _generate(folder: Path, prompt: Prompt) -> Generator[dict[str, Any]]:
     runner = _runner(folder)
     from mistralrs import ChatCompletionRequest
 
     # Left free to add properties, a model this small invents them until its tokens run out.
     grammar = prompt.native_schema and with_closed_objects(prompt.native_schema)
+    system: list[Any] = [{"role": "system", "content": prompt.system}] if prompt.system else []
+    turns = [*system, *prompt.messages]
     request = ChatCompletionRequest(
         model="default",
-        messages=[{**turn, "content": _as_plain_text(turn["content"])} for turn in prompt.chat()],
+        messages=[{**turn, "content": _as_plain_text(turn["content"])} for turn in turns],
         max_tokens=prompt.max_tokens,
         temperature=prompt.temperature or 0.0,
         grammar=jsontext.dumps(grammar) if grammar else None,
         grammar_type="json_schema" if grammar else None,
         stream=True,
     )
-    pieces = []
     try:
         for chunk in runner.send_chat_completion_request(request):
-            if time.monotonic() >= deadline:
-                # Dropping the stream stops the model.
-                raise timed_out("embedded")
-            pieces.append(chunk.choices[0].delta.content or "")
+            [choice] = chunk.choices
+            delta = {"content": choice.delta.content}
+            usage = chunk.usage and {
+                "prompt_tokens": chunk.usage.prompt_tokens,
+                "completion_tokens": chunk.usage.completion_tokens,
+            }
+            yield {
+                "choices": [{"index": 0, "delta": delta, "finish_reason": choice.finish_reason}],
+                "usage": usage,
+            }
     except ValueError as error:
         message = f"embedded refused the request: {error}"
         if "sequence length" in message:
             raise ProviderError("context_too_long", message) from None
         raise InvalidRequest(message) from None
-    if chunk.usage is None or chunk.choices[0].finish_reason == "error":
-        raise ProviderError("bad_reply", "embedded stopped before the end of its answer.")
-    return Completion(
-        without_reasoning(storable("".join(pieces))),
-        chunk.usage.prompt_tokens,
-        chunk.usage.completion_tokens,
-        wire.finish_of(str(chunk.choices[0].finish_reason)),
-    )

@@ -9,28 +9,40 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from reliant.llm.profiles import endpoint_of
-from reliant.llm.types import MAX_ERROR_LENGTH, ErrorKind, InvalidRequest, ProviderError
+from reliant.llm.types import MAX_ERROR_LENGTH, ErrorKind, Head, InvalidRequest, ProviderError
 
 _CONTEXT_TOO_LONG = re.compile(
     r"context[ _](length|window|size|limit)|(prompt|input) is too long|maximum model length"
-    r"|input token count.{0,40}exceeds|reduce the length of the messages",
+    r"|input token count.{0,40}exceeds|reduce the length of the messages"
+    r"|greater than max_model_len|request too large",
     re.IGNORECASE,
 )
 _OUT_OF_CREDIT = re.compile(r"insufficient_quota|credit[ _]balance|spend_limit_(reached|exceeded)")
 _BAD_KEY = re.compile(r"api[ _-]?key", re.IGNORECASE)
+# An error about a schema may quote a property that has the name of a setting.
+ABOUT_SCHEMA = re.compile(r"schema|response_format|output_config\.format|grammar", re.IGNORECASE)
+_RETRY_DELAY = re.compile(r"\d{1,9}(\.\d+)?s")
 _MASK = re.compile(r"\*\*|(\.\.\.|…)\w")
 _KEY_FRAGMENT = 8
 
 
-def from_status(provider: str, status: int, headers: Mapping[str, str], body: Any) -> ProviderError:
+def from_status(provider: str, head: Head, body: Any) -> ProviderError:
+    status = head.status
     error = _error_object(body)
     said = _explanation(error)
     evidence = f"{_codes(error)} {said}"
     start = f"{provider} answered {status}"
     prefix = provider.upper()
 
+    if status == 400 and "anthropic-workspace-id" in said:
+        message = (
+            f"{start}: the key needs a valid workspace. Use a key that belongs to one, or set "
+            'ANTHROPIC_CUSTOM_HEADERS="anthropic-workspace-id: <its id>" on the server.'
+        )
+        return ProviderError("rejected", message, status=status)
     # Gemini answers 400 to a bad key. These replies quote part of the key, so they are not shown.
-    if status == 401 or (status in (400, 403) and _BAD_KEY.search(evidence)):
+    names_key = _BAD_KEY.search(evidence) and not ABOUT_SCHEMA.search(said)
+    if status == 401 or (status in (400, 403) and names_key):
         message = f"{start}: it refused the key. Check {prefix}_API_KEY on the server."
         return ProviderError("rejected", message, status=status)
     if status < 400:
@@ -41,7 +53,8 @@ def from_status(provider: str, status: int, headers: Mapping[str, str], body: An
     kind: ErrorKind
     if _OUT_OF_CREDIT.search(evidence):
         kind = "rejected"
-    elif status == 429:
+    # No wait makes room for a request that is larger than a whole minute's allowance.
+    elif status == 429 and "request too large" not in said.lower():
         kind = "rate_limited"
     elif status == 413 or _CONTEXT_TOO_LONG.search(evidence):
         kind = "context_too_long"
@@ -51,7 +64,19 @@ def from_status(provider: str, status: int, headers: Mapping[str, str], body: An
         return InvalidRequest(message, status=status)
     else:
         kind = "rejected"
-    return ProviderError(kind, message, _retry_after(headers), status=status)
+    wait = _retry_after(head.headers)
+    return ProviderError(
+        kind, message, _retry_delay(error) if wait is None else wait, status=status
+    )
+
+
+def from_event(provider: str, event: Any) -> ProviderError:
+    """An error that came in a stream, after a status of 200."""
+    error = _error_object(event)
+    message = _quote(provider, f"{provider} failed during its answer", _explanation(error))
+    if _CONTEXT_TOO_LONG.search(message):
+        return ProviderError("context_too_long", message)
+    return ProviderError("unavailable" if error else "bad_reply", message)
 
 
 def from_bad_reply(provider: str, status: int, body: Any) -> ProviderError:
@@ -96,6 +121,16 @@ def _quote(provider: str, start: str, said: str) -> str:
         for word in said.split()
     ]
     return f"{start}: {' '.join(words)}" if words else f"{start}."
+
+
+def _retry_delay(error: dict[str, Any]) -> float | None:
+    """Gemini sends no header, and gives its wait among the error's details."""
+    details = error.get("details")
+    for detail in details if isinstance(details, list) else ():
+        match detail:
+            case {"retryDelay": str(delay)} if _RETRY_DELAY.fullmatch(delay):
+                return float(delay.removesuffix("s"))
+    return None
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -14,6 +14,8 @@ class Profile:
     base_url: str = ""
     default_model: str = ""
     limit_field: str = "max_tokens"
+    # Whether a stream gives its usage only when asked. Mistral always does, and refuses the field.
+    asks_for_stream_usage: bool = True
     # A local server makes a grammar of the native schema and may never show it to the model.
     schema_always_in_prompt: bool = False
 
@@ -35,7 +37,12 @@ PROFILES = {
         "openai/gpt-oss-120b",
         "max_completion_tokens",
     ),
-    "mistral": Profile(dialects.OPENAI, "https://api.mistral.ai/v1", "mistral-small-latest"),
+    "mistral": Profile(
+        dialects.OPENAI,
+        "https://api.mistral.ai/v1",
+        "mistral-small-latest",
+        asks_for_stream_usage=False,
+    ),
     "local": Profile(dialects.GRAMMAR, schema_always_in_prompt=True),
     "embedded": Profile(dialects.GRAMMAR, default_model="HuggingFaceTB/SmolLM2-360M-Instruct"),
 }

@@ -1,20 +1,21 @@
-"""A call to a provider over HTTP."""
+"""Bytes to a provider and bytes back, whole or as they arrive. Nothing here reads them."""
 
 import asyncio
-import json
 import threading
 import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncGenerator, Mapping
+from typing import TYPE_CHECKING, Any, cast
 
-from reliant.lib import jsontext
-from reliant.llm import failures, loop, wire
+from reliant.llm import loop
 from reliant.llm.profiles import Endpoint, endpoint_of
-from reliant.llm.types import Completion, Prompt, timed_out
+from reliant.llm.types import Head, timed_out
 
 if TYPE_CHECKING:
-    import httpx2
-
     from reliant.llm.sdks import Client
+
+MAX_REPLY_BYTES = 16 * 1024 * 1024
+# A stream wraps each token in some hundred bytes of JSON.
+MAX_STREAM_BYTES = 64 * 1024 * 1024
 
 _clients: dict[Endpoint, "Client"] = {}
 _building = threading.Lock()
@@ -32,36 +33,28 @@ def connect(provider: str) -> "Client":
     return _clients[endpoint]
 
 
-def send(prompt: Prompt, deadline: float) -> Completion:
-    provider = prompt.model.provider
-    if provider == "anthropic":
-        write, read = wire.anthropic_request, wire.anthropic_completion
-    else:
-        write, read = wire.openai_request, wire.openai_completion
-
-    body = jsontext.dumps(write(prompt)).encode()
-    response = loop.run(_post(connect(provider), body, deadline))
-    reply = _decode(response.content)
-    if not response.is_success:
-        if completion := wire.rejected_generation(reply):
-            return completion
-        raise failures.from_status(provider, response.status_code, response.headers, reply)
-    if completion := read(reply):
-        return completion
-    raise failures.from_bad_reply(provider, response.status_code, reply)
-
-
-async def _post(client: "Client", body: bytes, deadline: float) -> "httpx2.Response":
+def post(
+    provider: str, path: str, body: bytes, deadline: float, headers: Mapping[str, str] | None = None
+) -> tuple[Head, bytes]:
+    """The whole reply, whatever its status. `path` is added to the provider's address."""
+    parts = connect(provider).post(path, body, headers, MAX_REPLY_BYTES)
     try:
-        # The SDKs' own timeouts count each read, so a trickling reply would outlive them.
-        async with asyncio.timeout(deadline - time.monotonic()):
-            return await client.post(body)
+        head, *chunks = loop.run(_collect(parts, deadline))
     except TimeoutError:
-        raise timed_out(client.provider) from None
+        raise timed_out(provider) from None
+    return head, b"".join(chunks)
 
 
-def _decode(content: bytes) -> Any:
-    try:
-        return json.loads(content.decode(errors="replace"))
-    except (ValueError, RecursionError):
-        return None
+async def _collect(parts: AsyncGenerator[Head | bytes], deadline: float) -> list[Any]:
+    async with asyncio.timeout(deadline - time.monotonic()):
+        return [part async for part in parts]
+
+
+def open_stream(
+    provider: str, path: str, body: bytes, deadline: float, headers: Mapping[str, str] | None = None
+) -> tuple[Head, loop.Stream[bytes]]:
+    """Wait for the reply's head, whatever its status. The caller must close the body's stream."""
+    parts = connect(provider).post(path, body, headers, MAX_STREAM_BYTES)
+    stream = loop.Stream(parts, deadline, timed_out(provider))
+    head = next(part for part in stream if isinstance(part, Head))
+    return head, cast("loop.Stream[bytes]", stream)

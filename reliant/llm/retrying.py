@@ -2,13 +2,17 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from time import monotonic, sleep
-from typing import Any
+from typing import Any, TypeVar
 
 from reliant.llm import calls
+from reliant.llm.streams import Pieces
 from reliant.llm.types import Completion, Message, ModelRef, ProviderError
+
+T = TypeVar("T")
 
 DEFAULT_TRIES = 3
 FIRST_PAUSE_SECONDS = 0.25
@@ -58,27 +62,60 @@ class Retry:
 
     def complete(self, **options: Any) -> Completion:
         """`llm.complete` with its other arguments. Raises the last try's error."""
-        while True:
-            try:
-                return self.complete_once(self.messages, **options)
-            except ProviderError as error:
-                if not self.again(error):
-                    raise
+        return self._until_sent(lambda: self.complete_once(self.messages, **options))
+
+    def stream(self, **options: Any) -> Pieces:
+        """The same for `llm.stream`. Once the model has begun, a failure is not tried again."""
+
+        def open_once() -> Pieces:
+            pieces = self._stream_once(options)
+            next(pieces)
+            return pieces
+
+        return self._until_sent(open_once)
 
     def complete_once(self, messages: Sequence[Message], **options: Any) -> Completion:
         """One try, for a caller that checks the completion itself and then asks `again`."""
-        this, started = Try(self.level), monotonic()
-        self.tries.append(this)
-        try:
+        with self._logged() as this:
             this.completion = calls.complete(
                 model=self.model, messages=messages, deadline=self.deadline, **options
             )
+        return this.completion
+
+    def _stream_once(self, options: dict[str, Any]) -> Pieces:
+        with self._logged() as this:
+            pieces = calls.stream(
+                model=self.model, messages=self.messages, deadline=self.deadline, **options
+            )
+            with closing(pieces):
+                yield ""
+                for piece in pieces:
+                    if isinstance(piece, Completion):
+                        this.completion = completion = piece
+                    else:
+                        yield piece
+        # Only now, so that the try is whole when the caller logs it.
+        yield completion
+
+    @contextmanager
+    def _logged(self) -> Iterator[Try]:
+        this, started = Try(self.level), monotonic()
+        self.tries.append(this)
+        try:
+            yield this
         except ProviderError as error:
             this.error = error
             raise
         finally:
             this.latency_ms = round((monotonic() - started) * 1000)
-        return this.completion
+
+    def _until_sent(self, send: Callable[[], T]) -> T:
+        while True:
+            try:
+                return send()
+            except ProviderError as error:
+                if not self.again(error):
+                    raise
 
     def again(self, error: ProviderError | None = None) -> bool:
         """Whether to try again, after any pause. No error means that the caller wants a repair."""
@@ -91,14 +128,14 @@ class Retry:
             return False
         if error is None:
             return monotonic() < self.deadline
-        pause = pause_before_retry(error, self._failures)
+        pause = _pause(error, self._failures)
         if not error.retryable or pause > self._max_pause or monotonic() + pause >= self.deadline:
             return False
         sleep(pause)
         return True
 
 
-def pause_before_retry(error: ProviderError, failures: int) -> float:
+def _pause(error: ProviderError, failures: int) -> float:
     backoff: float = min(FIRST_PAUSE_SECONDS * 2 ** (failures - 1), MAX_BACKOFF_SECONDS)
     # Calls that failed together should not come back together.
     return error.retry_after or backoff * random.uniform(1, 1.5)

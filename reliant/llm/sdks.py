@@ -1,14 +1,17 @@
 """The official clients. Each SDK takes about a second to import, so only a used one is."""
 
 import logging
+from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import aiohttp
 import httpx2
 
 from reliant.llm.profiles import Endpoint
-from reliant.llm.transport import HttpClient, NoReply, with_body
-from reliant.llm.types import ProviderError
+from reliant.llm.transport import HttpClient, unreachable
+from reliant.llm.types import Head, ProviderError
 
 if TYPE_CHECKING:
     import anthropic
@@ -18,44 +21,49 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Client:
     provider: str
-    # What `sdk.post()` would build on every call, deep-copying each default.
-    options: Any
+    base_url: str
     sdk: "anthropic.AsyncAnthropic | openai.AsyncOpenAI"
     status_error: "type[anthropic.APIStatusError | openai.APIStatusError]"
-    connection_error: type[Exception]
 
-    async def post(self, body: bytes) -> httpx2.Response:
+    async def post(
+        self, path: str, body: bytes, headers: Mapping[str, str] | None, max_bytes: int
+    ) -> AsyncGenerator[Head | bytes]:
+        """The reply's head, whatever its status, and then its body as it arrives."""
+        # Without a key, an SDK draws one for retries that it is told not to make. It is not sent.
+        options: Any = {"idempotency_key": "unused"} | ({"headers": headers} if headers else {})
         try:
-            options = self.options.model_copy(update={"content": body})
-            return await self.sdk.request(httpx2.Response, options)
-        except self.status_error as error:
-            return error.response
-        except self.connection_error as error:
-            cause = error.__cause__
-            if not isinstance(cause, NoReply):
-                raise
-            raise ProviderError(
-                cause.kind, f"The call to {self.provider} failed: {cause}."
-            ) from None
-
-
-class _BuildsOnce:
-    """A client's requests differ only in their bodies, so its SDK need build only the first."""
-
-    _built: httpx2.Request | None = None
-
-    def _build_request(self, options: Any, *, retries_taken: int = 0) -> httpx2.Request:
-        if self._built is None:
-            self._built = super()._build_request(options)  # type: ignore[misc]
-        return with_body(self._built, options.content)
+            try:
+                response = await self.sdk.post(
+                    self.base_url + path,
+                    cast_to=httpx2.Response,
+                    content=body,
+                    options=options,
+                    stream=True,
+                )
+            except self.status_error as error:
+                response = error.response
+            async with response.extensions["reply"] as reply:
+                yield Head(reply.status, reply.headers)
+                while chunk := await reply.content.readany():
+                    if reply.content.total_bytes > max_bytes:
+                        problem = f"The reply of {self.provider} is over {max_bytes >> 20} MB."
+                        raise ProviderError("bad_reply", problem)
+                    yield chunk
+        except Exception as error:
+            # One SDK raises its own error from aiohttp's, and the other lets it pass.
+            for cause in (error, error.__cause__):
+                if isinstance(cause, aiohttp.ClientError):
+                    raise unreachable(self.provider, cause) from None
+            raise
 
 
 def build_client(endpoint: Endpoint) -> Client:
+    provider = endpoint.provider
     try:
         http_client = HttpClient(endpoint.base_url)
     except httpx2.InvalidURL:
-        setting = f"{endpoint.provider.upper()}_BASE_URL"
-        raise ProviderError("unconfigured", f"{setting} is not a valid address.") from None
+        problem = f"{provider.upper()}_BASE_URL is not a valid address."
+        raise ProviderError("unconfigured", problem) from None
     except OSError:
         problem = "SSL_CERT_FILE on the server does not name a readable file of certificates."
         raise ProviderError("unconfigured", problem) from None
@@ -64,57 +72,41 @@ def build_client(endpoint: Endpoint) -> Client:
         "api_key": endpoint.api_key or "none",
         "base_url": endpoint.base_url,
         "max_retries": 0,
+        # Theirs counts each read, so a trickling reply would outlive it. Callers set a deadline.
         "timeout": None,
         "http_client": http_client,
     }
-    base_url = endpoint.base_url.rstrip("/")
-    if endpoint.provider == "anthropic":
-        client = _anthropic(f"{base_url}/v1/messages", options)
-    else:
-        client = _openai(f"{base_url}/chat/completions", options, endpoint.provider)
+    sdk = _anthropic(options) if provider == "anthropic" else _openai(options, provider)
     # Importing an SDK may turn on its debug log, which holds request bodies.
     for name in ("anthropic", "openai", "httpx2"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    return client
+    return Client(provider, endpoint.base_url.rstrip("/"), *sdk)
 
 
-def _anthropic(url: str, options: dict[str, Any]) -> Client:
+def _anthropic(options: dict[str, Any]) -> tuple[Any, Any]:
     import anthropic
-    from anthropic._models import FinalRequestOptions
 
-    class Sdk(_BuildsOnce, anthropic.AsyncAnthropic):
-        @property
+    class Sdk(anthropic.AsyncAnthropic):
+        @cached_property
         def default_headers(self) -> dict[str, Any]:
             return _without_telemetry(super().default_headers)
 
-    sdk = Sdk(open_telemetry=False, **options)
-    post = _post_to(url, FinalRequestOptions)
-    return Client("anthropic", post, sdk, anthropic.APIStatusError, anthropic.APIConnectionError)
+    return Sdk(open_telemetry=False, **options), anthropic.APIStatusError
 
 
-def _openai(url: str, options: dict[str, Any], provider: str) -> Client:
+def _openai(options: dict[str, Any], provider: str) -> tuple[Any, Any]:
     import openai
-    from openai._models import FinalRequestOptions
 
-    class Sdk(_BuildsOnce, openai.AsyncOpenAI):
-        @property
+    class Sdk(openai.AsyncOpenAI):
+        @cached_property
         def default_headers(self) -> dict[str, Any]:
             if provider == "openai":
                 return _without_telemetry(super().default_headers)
             # The SDK's own include the organisation, project and custom headers that the
             # environment sets for OpenAI.
-            return {
-                "Content-Type": "application/json",
-                "Authorization": f"Bearer {self.api_key}",
-            }
+            return {"Content-Type": "application/json", "Authorization": f"Bearer {self.api_key}"}
 
-    post = _post_to(url, FinalRequestOptions)
-    return Client(provider, post, Sdk(**options), openai.APIStatusError, openai.APIConnectionError)
-
-
-def _post_to(url: str, request_options: Any) -> Any:
-    # Without a key, the SDKs draw one for retries that they are told not to make. It is not sent.
-    return request_options.construct(method="post", url=url, idempotency_key="unused")
+    return Sdk(**options), openai.APIStatusError
 
 
 def _without_telemetry(headers: dict[str, Any]) -> dict[str, Any]:

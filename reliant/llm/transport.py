@@ -1,10 +1,10 @@
 """The HTTP client that both SDKs are given: a POST on aiohttp, and nothing else.
 
-Their own aiohttp client has no bound on a reply's size, keeps cookies between calls, and spends
-CPU on merging defaults, authentication flows and redirects, none of which these calls use.
+Their own aiohttp client keeps cookies, follows redirects and reads a reply of any size.
 """
 
 import atexit
+import functools
 import os
 import urllib.request
 from typing import Any
@@ -13,28 +13,12 @@ import aiohttp
 import httpx2
 
 from reliant.llm import loop
-from reliant.llm.types import ErrorKind
+from reliant.llm.types import ProviderError
 
-MAX_REPLY_BYTES = 16 * 1024 * 1024
 CONNECT_SECONDS = 10
 
-# aiohttp sends and reads the bodies, so httpx's objects stream nothing.
-_NO_STREAM = httpx2.ByteStream(b"")
-
-
-def with_body(request: httpx2.Request, body: bytes) -> httpx2.Request:
-    extensions = {**request.extensions, "body": body}
-    copy = httpx2.Request(request.method, request.url, stream=_NO_STREAM, extensions=extensions)
-    copy.headers = request.headers
-    return copy
-
-
-class NoReply(httpx2.TransportError):
-    """Either SDK raises its connection error from this."""
-
-    def __init__(self, kind: ErrorKind, reason: str) -> None:
-        super().__init__(reason)
-        self.kind = kind
+_NO_BODY = httpx2.ByteStream(b"")
+_parsed = functools.cache(httpx2.URL)
 
 
 class HttpClient(httpx2.AsyncClient):
@@ -64,49 +48,40 @@ class HttpClient(httpx2.AsyncClient):
         return self._sessions[process]
 
     def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
-        """Only the SDK's own headers, and no body yet: see `with_body`."""
-        request = httpx2.Request(method, url, headers=parts["headers"], stream=_NO_STREAM)
-        request.extensions = {"url": str(url), "headers": request.headers.multi_items()}
-        return request
+        """Only what the SDK gave: httpx's merging of defaults costs CPU and would add nothing."""
+        url = str(url)
+        extensions = {"url": url, "body": parts["content"]}
+        return httpx2.Request(
+            method, _parsed(url), headers=parts["headers"], stream=_NO_BODY, extensions=extensions
+        )
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        parts = request.extensions
-        try:
-            async with self._session().post(
-                parts["url"], data=parts["body"], headers=parts["headers"], allow_redirects=False
-            ) as reply:
-                body = await _read(reply)
-        except aiohttp.ClientError as error:
-            raise NoReply("unavailable", _describe(error)) from None
-        # aiohttp has undone any compression, so the other headers no longer describe the body.
-        kept = [pair for pair in reply.raw_headers if pair[0].lower().startswith(b"retry-after")]
-        response = httpx2.Response(reply.status, headers=kept, stream=_NO_STREAM, request=request)
-        # Given as `content`, it would be read again through httpx's decoders.
-        response._content, response.is_closed = body, True
-        return response
+        """The response has no body: its `reply` extension is aiohttp's, which is still unread."""
+        reply = await self._session().post(
+            request.extensions["url"],
+            data=request.extensions["body"],
+            headers=request.headers.multi_items(),
+            allow_redirects=False,
+        )
+        return httpx2.Response(
+            reply.status, stream=_NO_BODY, request=request, extensions={"reply": reply}
+        )
 
     def _close_at_exit(self) -> None:
         if session := self._sessions.get(os.getpid()):
             loop.run(session.close())
 
 
-async def _read(reply: aiohttp.ClientResponse) -> bytes:
-    body = bytearray()
-    while chunk := await reply.content.readany():
-        body += chunk
-        if len(body) > MAX_REPLY_BYTES:
-            raise NoReply("bad_reply", f"its reply is over {MAX_REPLY_BYTES >> 20} MB")
-    return bytes(body)
-
-
-def _describe(error: aiohttp.ClientError) -> str:
+def unreachable(provider: str, error: aiohttp.ClientError) -> ProviderError:
     """aiohttp's own text names addresses, which API callers should not learn."""
     if isinstance(error, aiohttp.ClientProxyConnectionError | aiohttp.ClientHttpProxyError):
-        return "the server's proxy could not be reached, or refused the connection"
-    if isinstance(error, aiohttp.ClientSSLError):
-        return "its TLS connection could not be verified"
-    if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return "its host name was not found"
-    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-        return "it could not be reached"
-    return f"the connection broke ({type(error).__name__})"
+        reason = "the server's proxy could not be reached, or refused the connection"
+    elif isinstance(error, aiohttp.ClientSSLError):
+        reason = "its TLS connection could not be verified"
+    elif isinstance(error, aiohttp.ClientConnectorDNSError):
+        reason = "its host name was not found"
+    elif isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+        reason = "it could not be reached"
+    else:
+        reason = f"the connection broke ({type(error).__name__})"
+    return ProviderError("unavailable", f"The call to {provider} failed: {reason}.")

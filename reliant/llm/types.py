@@ -1,13 +1,15 @@
 """What goes to a model and what comes back, whichever provider serves it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from reliant.lib.text import storable
 
 MAX_ERROR_LENGTH = 500
 
 Finish = Literal["stop", "truncated", "refused"]
+REASONING_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 ErrorKind = Literal[
     "unconfigured",
     "rejected",
@@ -35,6 +37,13 @@ class Message(TypedDict):
     cache: NotRequired[bool]
 
 
+class Head(NamedTuple):
+    """What comes before the body of a provider's reply."""
+
+    status: int
+    headers: Mapping[str, str]
+
+
 @dataclass(slots=True, repr=False)
 class Prompt:
     """One request as an adapter sends it."""
@@ -42,14 +51,12 @@ class Prompt:
     model: ModelRef
     system: str
     messages: list[Message]
+    # For a message's index, how many of its characters the cache may hold. None sends no marks.
+    cache_marks: dict[int, int] | None
     native_schema: dict[str, Any] | None
     max_tokens: int
     temperature: float | None
-
-    def chat(self) -> list[Any]:
-        """The messages for a format in which the system text is the first of them."""
-        system = [{"role": "system", "content": self.system}] if self.system else []
-        return [*system, *self.messages]
+    reasoning_effort: str | None
 
 
 @dataclass(slots=True)
@@ -58,6 +65,17 @@ class Completion:
     input_tokens: int
     output_tokens: int
     finish: Finish
+    # Of the input tokens, those that were read from the provider's cache and those written to it.
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    # Of the output tokens, where the provider says.
+    reasoning_tokens: int = 0
+
+    @property
+    def truncated_by_thinking(self) -> bool:
+        """Whether the reply reached the token limit with most of it spent on thinking."""
+        thinking = self.reasoning_tokens if self.text.strip() else self.output_tokens
+        return self.finish == "truncated" and thinking > self.output_tokens / 2
 
 
 class ProviderError(Exception):
@@ -86,7 +104,7 @@ class ProviderError(Exception):
 
 
 class InvalidRequest(ProviderError):
-    """A rejection that the native schema or the temperature may have caused."""
+    """A rejection that one of the request's options may have caused."""
 
     def __init__(self, message: str, *, status: int | None = None) -> None:
         super().__init__("rejected", message, status=status)

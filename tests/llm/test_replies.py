@@ -56,13 +56,13 @@ def test_anthropics_thinking_is_skipped_and_its_cached_tokens_are_counted(provid
     content = [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": "42"}]
     usage = {"input_tokens": 1, "cache_creation_input_tokens": 20, "cache_read_input_tokens": 300}
     provider.reply(Reply(raw={"content": content, "usage": usage | {"output_tokens": 9}}))
-    assert ask("anthropic") == Completion("42", 321, 9, "stop")
+    assert ask("anthropic") == Completion("42", 321, 9, "stop", 300, 20)
 
 
 def test_thinking_that_only_the_total_shows_is_counted(provider):
     choice = {"message": {"content": "42"}}
     provider.reply(chat(choice, prompt_tokens=10, completion_tokens=1, total_tokens=91))
-    assert ask("gemini") == Completion("42", 10, 81, "stop")
+    assert ask("gemini") == Completion("42", 10, 81, "stop", reasoning_tokens=80)
 
 
 @pytest.mark.parametrize(

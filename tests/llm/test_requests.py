@@ -12,6 +12,8 @@ from reliant.llm import Completion
 from tests.llm.asking import ask, failure
 from tests.support.provider import HTTP_PROVIDERS, Reply
 
+CACHED_SYSTEM = {"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}
+
 every_provider = pytest.mark.parametrize("name", HTTP_PROVIDERS)
 
 
@@ -29,7 +31,7 @@ def test_a_provider_is_called_at_its_address_with_its_key(provider, name):
 @pytest.mark.parametrize(
     ("name", "fields"),
     [
-        ("anthropic", {"max_tokens": 8192, "system": "Be brief."}),
+        ("anthropic", {"max_tokens": 8192, "system": [CACHED_SYSTEM]}),
         ("openai", {"max_completion_tokens": 8192, "store": False}),
         ("gemini", {"max_tokens": 8192}),
         ("groq", {"max_completion_tokens": 8192}),

@@ -1,6 +1,8 @@
 """A provider on loopback that answers as a test tells it to, in either wire format."""
 
 import json
+import re
+import select
 import socket
 import sys
 import threading
@@ -28,12 +30,90 @@ class Reply:
     error: str | dict | None = None
     # The whole body instead: bytes, text or a JSON value.
     raw: Any = None
-    # Seconds between the bytes of the body.
+    # Seconds between the bytes of the body, or between the events of a stream.
     trickle: float = 0
     # The answer waits until this is set.
     hold: threading.Event | None = None
     input_tokens: int = 10
     output_tokens: int = 5
+    # Of the input tokens, and then of the output tokens.
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    # The pieces of a stream, if not the text's words. At an Event, it waits until that is set.
+    pieces: list | None = None
+    # How a stream fails after its pieces: "error" (an event), "end" (cleanly) or "drop".
+    breaks: str | None = None
+
+    def streams_for(self, request):
+        plain = self.raw is None and self.status < 300 and self.error is None
+        return plain and bool(request.body.get("stream"))
+
+    def events(self, request):
+        """A stream's events as text, among the Events that it waits for."""
+        anthropic = request.provider == "anthropic"
+        opening, piece, closing = (self._anthropic_events if anthropic else self._chunks)(request)
+        pieces = re.findall(r"\S+\s*|\s+", self.text) if self.pieces is None else self.pieces
+        if self.breaks:
+            error = {
+                "type": "error",
+                "error": {"type": "overloaded_error", "message": "Overloaded"},
+            }
+            closing = [error] if self.breaks == "error" else []
+        middle = [piece(each) if isinstance(each, str) else each for each in pieces]
+        for event in (*opening, *middle, *closing):
+            if isinstance(event, dict):
+                name = f"event: {event['type']}\n" if anthropic else ""
+                event = f"{name}data: {json.dumps(event)}\n\n"
+            yield event
+
+    def _anthropic_events(self, request):
+        whole = self._anthropic_message(request.model)
+        usage = whole["usage"]
+        message = whole | {
+            "content": [],
+            "stop_reason": None,
+            "usage": usage | {"output_tokens": 1},
+        }
+        opening = [
+            {"type": "message_start", "message": message},
+            {
+                "type": "content_block_start",
+                "index": 0,
+                "content_block": {"type": "text", "text": ""},
+            },
+            {"type": "ping"},
+        ]
+        closing = [
+            {"type": "content_block_stop", "index": 0},
+            {
+                "type": "message_delta",
+                "delta": {"stop_reason": whole["stop_reason"], "stop_sequence": None},
+                "usage": {"input_tokens": None, "output_tokens": self.output_tokens},
+            },
+            {"type": "message_stop"},
+        ]
+
+        def piece(text):
+            delta = {"type": "text_delta", "text": text}
+            return {"type": "content_block_delta", "index": 0, "delta": delta}
+
+        return opening, piece, closing
+
+    def _chunks(self, request):
+        whole = self._chat_completion(request.model) | {"object": "chat.completion.chunk"}
+
+        def chunk(delta, reason=None):
+            choice = {"index": 0, "delta": delta, "finish_reason": reason}
+            return whole | {"choices": [choice], "usage": None}
+
+        closing = [chunk({}, whole["choices"][0]["finish_reason"])]
+        if request.provider == "mistral":
+            closing[0]["usage"] = whole["usage"]
+        elif request.body.get("stream_options", {}).get("include_usage"):
+            closing.append(whole | {"choices": []})
+        opening = [chunk({"role": "assistant", "content": ""})]
+        return opening, lambda text: chunk({"content": text}), [*closing, "data: [DONE]\n\n"]
 
     def body(self, request):
         if self.raw is not None:
@@ -64,7 +144,15 @@ class Reply:
             "model": model,
             "content": [{"type": "text", "text": self.text}],
             "stop_reason": ANTHROPIC_FINISH.get(self.finish, self.finish),
-            "usage": {"input_tokens": self.input_tokens, "output_tokens": self.output_tokens},
+            "usage": {
+                "input_tokens": self.input_tokens
+                - self.cache_read_tokens
+                - self.cache_write_tokens,
+                "cache_read_input_tokens": self.cache_read_tokens,
+                "cache_creation_input_tokens": self.cache_write_tokens,
+                "output_tokens": self.output_tokens,
+                "output_tokens_details": {"thinking_tokens": self.reasoning_tokens},
+            },
         }
 
     def _chat_completion(self, model):
@@ -83,8 +171,17 @@ class Reply:
                 "prompt_tokens": self.input_tokens,
                 "completion_tokens": self.output_tokens,
                 "total_tokens": self.input_tokens + self.output_tokens,
+                "prompt_tokens_details": {
+                    "cached_tokens": self.cache_read_tokens,
+                    "cache_write_tokens": self.cache_write_tokens,
+                },
+                "completion_tokens_details": {"reasoning_tokens": self.reasoning_tokens},
             },
         }
+
+
+def _text(content):
+    return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
 
 
 @dataclass
@@ -94,6 +191,8 @@ class Request:
     # Names are in lower case.
     headers: dict[str, str]
     body: dict
+    # Set when the caller hangs up in the middle of a stream.
+    hung_up: threading.Event = field(default_factory=threading.Event)
 
     @property
     def model(self):
@@ -102,12 +201,21 @@ class Request:
     @property
     def system(self):
         first = self.body["messages"][0]
-        return first["content"] if first["role"] == "system" else self.body.get("system", "")
+        return _text(first["content"] if first["role"] == "system" else self.body.get("system", ""))
 
     @property
     def messages(self):
-        """The user's and the assistant's turns."""
-        return [message for message in self.body["messages"] if message["role"] != "system"]
+        """The user's and the assistant's turns, each with its parts joined."""
+        turns = [message for message in self.body["messages"] if message["role"] != "system"]
+        return [turn | {"content": _text(turn["content"])} for turn in turns]
+
+    @property
+    def cache_marks(self):
+        """The text of each part that is marked as the end of a prefix to cache."""
+        contents = [self.body.get("system"), *(each["content"] for each in self.body["messages"])]
+        mark = "cache_control" if self.provider == "anthropic" else "prompt_cache_breakpoint"
+        parts = [part for content in contents if isinstance(content, list) for part in content]
+        return [part["text"] for part in parts if mark in part]
 
     @property
     def prompt(self):
@@ -118,7 +226,7 @@ class Request:
     def native_schema(self):
         """The schema given to the provider's structured output, if any."""
         if "output_config" in self.body:
-            return self.body["output_config"]["format"]["schema"]
+            return self.body["output_config"].get("format", {}).get("schema")
         return self.body.get("response_format", {}).get("json_schema", {}).get("schema")
 
     @property
@@ -237,7 +345,35 @@ class _Handler(BaseHTTPRequestHandler):
         while reply.hold and not reply.hold.wait(0.5) and not abandoned.is_set():
             pass
         abandoned.wait(reply.delay)
-        self._send(reply, reply.body(request), abandoned)
+        if reply.streams_for(request):
+            try:
+                self._stream(reply, request, abandoned)
+            except ConnectionError:
+                request.hung_up.set()
+                raise
+        else:
+            self._send(reply, reply.body(request), abandoned)
+
+    def _stream(self, reply, request, abandoned):
+        self.send_response(200)
+        headers = {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"}
+        for name, value in (headers | reply.headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        for event in reply.events(request):
+            if isinstance(event, str):
+                data = event.encode()
+                self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
+                abandoned.wait(reply.trickle)
+                continue
+            while not event.wait(0.02) and not abandoned.is_set():
+                # The caller has nothing more to send, so what there is to read is its goodbye.
+                if select.select([self.connection], [], [], 0)[0]:
+                    raise ConnectionResetError
+        if reply.breaks == "drop":
+            self.close_connection = True
+        else:
+            self.wfile.write(b"0\r\n\r\n")
 
     def _send(self, reply, content, abandoned):
         self.send_response(reply.status)
