@@ -4,6 +4,9 @@ from typing import Any, TypedDict
 
 from django.db.models import QuerySet
 
+from reliant.idempotency import replies
+from reliant.lib import sql
+from reliant.projects.people import lock_person
 from schemas.attempts import VALID, Attempt
 from schemas.models import Execution
 
@@ -77,3 +80,13 @@ def attempts_of(execution: Execution) -> list[dict[str, Any]]:
 
 def clear_content(executions: QuerySet[Execution]) -> int:
     return executions.filter(content__isnull=False).update(content=None)
+
+
+def delete_content(execution: Execution) -> None:
+    """Also the reply that its Idempotency-Key would replay. Its counts and its turn stay."""
+    with sql.atomic():
+        # An erasure that is under way takes all of it.
+        if execution.end_user_id and not lock_person(execution.end_user_id):
+            return
+        clear_content(Execution.objects.filter(pk=execution.pk))
+        replies.forget_execution(execution.project_id, execution.end_user_id, execution.pk)

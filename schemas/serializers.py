@@ -4,7 +4,19 @@ from django.conf import settings
 from rest_framework import serializers
 
 from reliant import llm
-from reliant.projects.fields import AnyJSON, Boolean, Integer, Number, OwnId, Text, Timestamp
+from reliant.projects import ignored
+from reliant.projects.fields import (
+    AnyJSON,
+    Boolean,
+    Identifier,
+    Integer,
+    List,
+    Number,
+    OwnId,
+    Shape,
+    Text,
+    Timestamp,
+)
 from reliant.projects.paging import PageQuery, PaginationSerializer
 from reliant.projects.quick import QuickSerializer
 from schemas import log
@@ -37,25 +49,25 @@ class ModelSpec(Text):
         return spec
 
 
-class ExampleSerializer(serializers.Serializer[Any]):
+class ExampleSerializer(Shape):
     input = Text()
     output = AnyJSON(allow_null=True)
 
 
-class SchemaChanges(serializers.Serializer[Any]):
+class SchemaChanges(Shape):
     """Null clears a field, but leaves a memory setting as it is."""
+
+    ignored: tuple[str, ...] = ignored.SCHEMA_CHANGES
 
     name = Text(max_length=200, required=False)
     description = Text(max_length=10_000, required=False, allow_null=True, allow_blank=True)
     definition = AnyJSON(required=False, help_text=_DEFINITION)
     system_prompt = Text(max_length=200_000, required=False, allow_null=True, allow_blank=True)
-    examples = serializers.ListField(
-        child=ExampleSerializer(), max_length=100, required=False, allow_null=True
-    )
+    examples = List(child=ExampleSerializer(), max_length=100, required=False, allow_null=True)
     safe_fallback = AnyJSON(
         required=False, allow_null=True, help_text="Must satisfy the definition."
     )
-    fallback_providers = serializers.ListField(
+    fallback_providers = List(
         child=ModelSpec(help_text="provider or provider:model"),
         max_length=10,
         required=False,
@@ -68,14 +80,24 @@ class SchemaChanges(serializers.Serializer[Any]):
         min_value=1, max_value=settings.MAX_MEMORY_WINDOW, required=False, allow_null=True
     )
     memory_recall = Boolean(required=False, allow_null=True)
+    is_active = Boolean(required=False, help_text="Only true, as a reply has it.")
+
+    def validate_is_active(self, is_active: bool) -> bool:
+        if not is_active:
+            raise serializers.ValidationError("Deactivate a schema with DELETE /schemas/{id}.")
+        return is_active
 
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, dict):
-            data = {**{CAMEL_CASE[key]: data[key] for key in CAMEL_CASE if key in data}, **data}
+            data = dict(data)
+            for name in CAMEL_CASE.keys() & data.keys():
+                data.setdefault(CAMEL_CASE[name], data.pop(name))
         return super().to_internal_value(data)
 
 
 class NewSchema(SchemaChanges):
+    ignored = ignored.NEW_SCHEMA
+
     id = OwnId(required=False, allow_null=True)
     name = Text(max_length=200)
     slug = serializers.RegexField(
@@ -128,15 +150,12 @@ class VersionList(serializers.Serializer[Any]):
 
 
 class ExecutionQuery(PageQuery):
-    status = Text(
-        required=False,
-        allow_blank=True,
-        help_text=f"{', '.join(Status.values)}, in either letter case.",
-    )
-    schema_id = Text(required=False, allow_blank=True, help_text="A version's id, or a slug.")
+    status = Text(required=False, help_text=f"{', '.join(Status.values)}, in either letter case.")
+    schema_id = Text(required=False, help_text="A version's id, or a slug.")
+    end_user_id = Identifier(required=False)
 
     def validate_status(self, status: str) -> str:
-        if status and status.upper() not in Status.values:
+        if status.upper() not in Status.values:
             raise serializers.ValidationError(f"Must be one of {', '.join(Status.values)}.")
         return status.upper()
 

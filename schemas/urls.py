@@ -9,6 +9,7 @@ urlpatterns = [
     path("schemas/<str:schema_id>/versions", views.VersionsView.as_view()),
     path("executions", views.ExecutionsView.as_view()),
     path("executions/<str:execution_id>", views.ExecutionView.as_view()),
+    path("executions/<str:execution_id>/content", views.ExecutionContentView.as_view()),
     path("metrics/summary", metrics.MetricsSummaryView.as_view()),
     path("metrics/schemas/<str:schema_id>", metrics.VersionMetricsView.as_view()),
     path("metrics/by-schema", metrics.BySchemaView.as_view()),

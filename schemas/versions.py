@@ -33,6 +33,11 @@ def active_versions(project_id: int) -> QuerySet[SchemaVersion]:
     return versions.select_related("schema")
 
 
+def labels_only() -> QuerySet[SchemaVersion]:
+    """For lists that only name a version, whose other columns can be large."""
+    return SchemaVersion.objects.only("schema", "public_id", "name", "number")
+
+
 def find_version(project_id: int, schema_id: str) -> SchemaVersion:
     """The version with this id, or the latest of the schema with this slug."""
     versions = active_versions(project_id)
@@ -55,10 +60,16 @@ def versions_named(project_id: int, schema_id: str) -> dict[str, int]:
 
 
 def create_schema(project_id: int, fields: Mapping[str, Any]) -> SchemaVersion:
-    """Make a schema or, if its slug is in use, that schema's next version."""
+    """Make a schema or, if its slug is in use, that schema's next version.
+
+    With no slug, an identical version is returned if there is one, so that its memory stays in use.
+    """
     draft = checked_draft(fields)
     with transaction.atomic():
         _lock(project_id)
+        if not fields.get("slug") and (same := identical_version(project_id, fields)):
+            _apply_settings(same.schema, fields)
+            return same
         slug = fields.get("slug") or _unused_slug(project_id, draft.name)
         draft.public_id = fields.get("id") or draft.id
         _check_names_are_free(project_id, slug, draft.public_id)
@@ -70,19 +81,39 @@ def create_schema(project_id: int, fields: Mapping[str, Any]) -> SchemaVersion:
         return _add_version(schema, draft)
 
 
-def update_schema(base: SchemaVersion, changes: Mapping[str, Any]) -> SchemaVersion:
-    """Make the next version from `base` and the changes. Memory settings alone make none."""
-    draft = checked_draft(changes, base)
-    draft.public_id = draft.id
-    with transaction.atomic():
-        _lock(base.project_id)
-        base = find_version(base.project_id, base.public_id)
-        schema = base.schema
-        _apply_settings(schema, changes)
-        is_latest = schema.latest_id == base.pk
-        if changes.keys().isdisjoint(CONTENT) or (is_latest and _same_content(draft, base)):
-            return base
-        return _add_version(schema, draft)
+def identical_version(project_id: int, fields: Mapping[str, Any]) -> SchemaVersion | None:
+    """The newest with this content, and this id if one is given, of the oldest such schema."""
+    draft = _draft(fields)
+    alike = active_versions(project_id).filter(name=draft.name, definition=draft.definition)
+    if fields.get("id"):
+        alike = alike.filter(public_id=fields["id"])
+    ids = alike.order_by("schema_id", "-number").values_list("pk", flat=True)
+    # One at a time, since they can be large.
+    return next((each for pk in ids if _same_content(draft, each := alike.get(pk=pk))), None)
+
+
+def update_schema(
+    base: SchemaVersion, changes: Mapping[str, Any], *, pinned: bool = False
+) -> SchemaVersion:
+    """Make the next version from `base` and the changes. Memory settings alone make none.
+
+    If a newer version has been saved meanwhile, they apply to that one, unless `pinned`.
+    """
+    while True:
+        # Slow, and so outside the lock.
+        draft = checked_draft(changes, base)
+        draft.public_id = draft.id
+        with transaction.atomic():
+            _lock(base.project_id)
+            base = find_version(base.project_id, base.public_id)
+            schema = base.schema
+            is_latest = schema.latest_id == base.pk
+            if is_latest or pinned:
+                _apply_settings(schema, changes)
+                if changes.keys().isdisjoint(CONTENT) or (is_latest and _same_content(draft, base)):
+                    return base
+                return _add_version(schema, draft)
+            base = schema.versions.get(pk=schema.latest_id)
 
 
 def delete_schema(schema: Schema) -> None:

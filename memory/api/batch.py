@@ -12,13 +12,23 @@ from memory.batch import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, MAX_PROMPTS, exec
 from memory.execute import Call, Executed, prepare
 from reliant.idempotency.claims import Claim, gone, once
 from reliant.idempotency.parts import Parts
-from reliant.projects.api import ProjectView
+from reliant.projects import ignored
+from reliant.projects.api import ProjectView, takes
 from reliant.projects.errors import Refusal
-from reliant.projects.fields import AnyJSON, Boolean, Integer, Text, present, validated
+from reliant.projects.fields import (
+    AnyJSON,
+    Fields,
+    Integer,
+    List,
+    Text,
+    present,
+)
 from schemas.models import Status
 
 
 class BatchOptions(CallOptions):
+    ignored = ignored.BATCH_OPTIONS
+
     concurrency = Integer(
         min_value=1,
         required=False,
@@ -26,23 +36,10 @@ class BatchOptions(CallOptions):
         help_text=f"{DEFAULT_CONCURRENCY} by default, capped at {MAX_CONCURRENCY}. "
         "With memory active, items run one at a time.",
     )
-    cost_optimized = Boolean(
-        required=False, allow_null=True, help_text="Accepted. The requested model is always used."
-    )
-
-
-class Prompts(serializers.ListField):
-    child = Text()
-
-    def to_internal_value(self, data: Any) -> list[Any]:
-        # DRF would check every item before it counts them.
-        if isinstance(data, list) and len(data) > MAX_PROMPTS:
-            self.fail("max_length", max_length=MAX_PROMPTS)
-        return super().to_internal_value(data)
 
 
 class BatchRequest(CallFields):
-    prompts = Prompts(min_length=1, max_length=MAX_PROMPTS)
+    prompts = List(child=Text(), min_length=1, max_length=MAX_PROMPTS)
     options = BatchOptions(required=False, allow_null=True)
 
 
@@ -153,11 +150,11 @@ def _answer_once(call: Call, prompts: list[str], concurrency: int, claim: Claim)
 class BatchView(ProjectView):
     any_key = ("POST",)
 
-    def post(self, request: Request) -> Response:
+    @takes(body=BatchRequest)
+    def post(self, request: Request, body: Fields) -> Response:
         """Run up to 100 prompts against one schema. 200 whatever became of the items."""
-        fields = validated(BatchRequest, request.data)
-        concurrency = (fields.get("options") or {}).get("concurrency") or DEFAULT_CONCURRENCY
-        batch = build_call(self.project_id, fields, ""), fields["prompts"], concurrency
+        concurrency = (body.get("options") or {}).get("concurrency") or DEFAULT_CONCURRENCY
+        batch = build_call(self.project_id, body, ""), body["prompts"], concurrency
 
         def answer(claim: Claim | None) -> Response:
             return _answer_once(*batch, claim) if claim else _answer(*batch)

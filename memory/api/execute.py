@@ -8,14 +8,25 @@ from memory.execute import Call, Executed, Prepared, execute, prepare
 from memory.models import ConversationThread
 from reliant import llm
 from reliant.idempotency.claims import Claim, once
-from reliant.projects.api import ProjectView
-from reliant.projects.fields import Boolean, Identifier, Integer, Number, Text, validated
+from reliant.projects import ignored
+from reliant.projects.api import ProjectView, takes
+from reliant.projects.fields import (
+    Boolean,
+    Fields,
+    Identifier,
+    Integer,
+    Number,
+    Shape,
+    Text,
+)
 from schemas.attempts import DEFAULT_ATTEMPTS, Options
 from schemas.models import Status
 from schemas.serializers import MAX_MODEL_CHARS
 
 
-class CallOptions(serializers.Serializer[Any]):
+class CallOptions(Shape):
+    ignored: tuple[str, ...] = ignored.CALL_OPTIONS
+
     memory = Boolean(required=False, allow_null=True, help_text="Overrides the schema's setting.")
     recall = Boolean(required=False, allow_null=True, help_text="Overrides the schema's setting.")
     max_retries = Integer(
@@ -33,8 +44,15 @@ class CallOptions(serializers.Serializer[Any]):
         return super().to_internal_value({} if data == [] else data)
 
 
-class CallFields(serializers.Serializer[Any]):
+class CallFields(Shape):
     """Everything about a call but its prompt."""
+
+    ignored = ignored.CALL
+    unsupported = {"contract_id": "Contracts are not supported. Put their rules in the schema."}
+    advice = {
+        "system_prompt": "Set it on the schema, with PUT /schemas/{id}.",
+        "conversation_id": "A thread is named by end_user_id and external_id.",
+    }
 
     schema_id = Identifier(help_text="A version's id, or the slug for the latest.")
     provider = serializers.ChoiceField(
@@ -45,12 +63,6 @@ class CallFields(serializers.Serializer[Any]):
     end_user_id = Identifier(required=False, allow_null=True)
     external_id = Identifier(required=False, allow_null=True, allow_blank=True)
     options = CallOptions(required=False, allow_null=True)
-
-    def to_internal_value(self, data: Any) -> Any:
-        if isinstance(data, dict) and data.get("contract_id") not in (None, ""):
-            problem = "Contracts are not supported. Put their rules in the schema."
-            raise serializers.ValidationError({"contract_id": [problem]})
-        return super().to_internal_value(data)
 
 
 class ExecuteRequest(CallFields):
@@ -133,10 +145,10 @@ def _response(executed: Executed) -> Response:
 class ExecuteView(ProjectView):
     any_key = ("POST",)
 
-    def post(self, request: Request) -> Response:
+    @takes(body=ExecuteRequest)
+    def post(self, request: Request, body: Fields) -> Response:
         """Call a model and return JSON that satisfies the schema. 207 for FALLBACK and FAILED."""
-        fields = validated(ExecuteRequest, request.data)
-        call = build_call(self.project_id, fields, fields["prompt"])
+        call = build_call(self.project_id, body, body["prompt"])
 
         def answer(claim: Claim | None) -> Response:
             if claim is None:

@@ -8,9 +8,9 @@ from rest_framework.response import Response
 
 from memory.importing import Staging, write_at_once
 from memory.serializers import ImportRequest
-from reliant.projects.api import ProjectView
+from reliant.projects.api import ProjectView, takes
 from reliant.projects.errors import Conflict
-from reliant.projects.fields import present, validated
+from reliant.projects.fields import Fields, present
 
 
 class ImportResult(serializers.Serializer[Any]):
@@ -21,10 +21,11 @@ class ImportResult(serializers.Serializer[Any]):
 
 
 class ImportView(ProjectView):
-    def post(self, request: Request) -> Response:
+    @takes(body=ImportRequest)
+    def post(self, request: Request, body: Fields) -> Response:
         """Add past turns to a thread, all or none. Sending them again adds nothing."""
         with closing(Staging(self.project_id)) as staging:
-            staging.add(validated(ImportRequest, request.data))
+            staging.add(body)
             result = write_at_once(staging)
         if result.dropped:
             raise Conflict("This person was erased during the import, so nothing was stored.")

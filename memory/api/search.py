@@ -7,8 +7,8 @@ from rest_framework.response import Response
 from memory import queries, recall
 from memory.api.threads import TurnSerializer
 from memory.serializers import ThreadName
-from reliant.projects.api import ProjectView
-from reliant.projects.fields import Integer, Text, present, validated
+from reliant.projects.api import ProjectView, takes
+from reliant.projects.fields import Fields, Integer, Text, present
 
 DEFAULT_LIMIT = 10
 MAX_LIMIT = 1000
@@ -38,12 +38,12 @@ class SearchResults(serializers.Serializer[Any]):
 
 
 class SearchView(ProjectView):
-    def post(self, request: Request) -> Response:
+    @takes(body=SearchRequest)
+    def post(self, request: Request, body: Fields) -> Response:
         """The turns of one thread that best match a query. None if there is no such thread."""
-        fields = validated(SearchRequest, request.data)
         thread = queries.find_thread(
-            self.project_id, fields["schema_id"], fields["end_user_id"], fields["external_id"] or ""
+            self.project_id, body["schema_id"], body["end_user_id"], body["external_id"] or ""
         )
-        limit = fields.get("limit") or DEFAULT_LIMIT
-        matches = recall.search(thread, fields["query"], limit) if thread else []
+        limit = body.get("limit") or DEFAULT_LIMIT
+        matches = recall.search(thread, body["query"], limit) if thread else []
         return Response(present(SearchResults, {"results": matches}))

@@ -1,20 +1,35 @@
 import re
 from typing import Any
 
+from django.db.models import Prefetch
+from django.http import HttpResponseBase
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from memory import threads
+from memory.models import ConversationThread, Turn
 from reliant.lib.ids import digest
-from reliant.projects.api import ProjectView
+from reliant.projects.api import ProjectView, takes
 from reliant.projects.errors import NotFound
-from reliant.projects.fields import AnyJSON, Identifier, Timestamp, present, validated
-from reliant.projects.paging import PageQuery, PaginationSerializer, paginate
+from reliant.projects.fields import (
+    AnyJSON,
+    Fields,
+    Identifier,
+    Timestamp,
+    present,
+)
+from reliant.projects.paging import (
+    PageQuery,
+    PaginationSerializer,
+    Rows,
+    list_reply,
+    paginate,
+)
 from reliant.projects.people import find_person
 from reliant.projects.quick import QuickSerializer
 from schemas.serializers import TextOrNull
-from schemas.versions import versions_named
+from schemas.versions import labels_only, versions_named
 
 
 class ThreadQuery(PageQuery):
@@ -54,10 +69,9 @@ class TurnList(serializers.Serializer[Any]):
 
 
 class ThreadsView(ProjectView):
-    def get(self, request: Request) -> Response:
+    @takes(query=ThreadQuery)
+    def get(self, request: Request, query: Fields) -> HttpResponseBase:
         """Threads, most recently active first."""
-        # As a plain dict, or DRF would take an empty end_user_id for none, and list everyone's.
-        query = validated(ThreadQuery, request.query_params.dict())
         filters: dict[str, Any] = {"project": self.project_id}
         if "end_user_id" in query:
             person = find_person(self.project_id, query["end_user_id"])
@@ -69,10 +83,11 @@ class ThreadsView(ProjectView):
             named = versions_named(self.project_id, query["schema_id"])
             filters["schema__in"] = set(named.values())
         found = threads.visible_threads().filter(**filters).order_by("-last_active_at", "-id")
-        found = found.select_related("end_user").prefetch_related("schema__latest")
         total = threads.threads_to_count().filter(**filters).count()
-        page, pagination = paginate(found, query, total=total)
-        return Response(present(ThreadList, {"threads": page, "pagination": pagination}))
+        ids, pagination = paginate(found, query, total=total)
+        latest = Prefetch("schema__latest", labels_only())
+        rows = Rows(ConversationThread.objects.select_related("end_user").prefetch_related(latest))
+        return list_reply(ThreadList, "threads", rows, ids, pagination=pagination)
 
 
 class ThreadView(ProjectView):
@@ -88,13 +103,13 @@ class ThreadView(ProjectView):
 
 
 class TurnsView(ProjectView):
-    def get(self, request: Request, conversation_id: str) -> Response:
+    @takes(query=PageQuery)
+    def get(self, request: Request, conversation_id: str, query: Fields) -> HttpResponseBase:
         """A thread's turns, oldest first."""
         thread = threads.find_thread(self.project_id, conversation_id)
-        query = validated(PageQuery, request.query_params)
         turns = thread.turns.order_by("created_at", "id")
-        page, pagination = paginate(turns, query, total=thread.turn_count)
-        return Response(present(TurnList, {"turns": page, "pagination": pagination}))
+        ids, pagination = paginate(turns, query, total=thread.turn_count)
+        return list_reply(TurnList, "turns", Rows(Turn.objects.all()), ids, pagination=pagination)
 
 
 class TurnView(ProjectView):

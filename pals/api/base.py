@@ -1,17 +1,60 @@
-"""What all of /v2 has in common: its key header, error bodies and lists."""
+"""What all of /v2 has in common: its key header, its rule for names, error bodies and lists."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from django.db.models import QuerySet
+from django.http import HttpResponseBase
 from rest_framework import serializers
-from rest_framework.request import Request
-from rest_framework.response import Response
 
+from reliant.projects import names
 from reliant.projects.api import KeyAuthentication, ProjectView
 from reliant.projects.errors import Invalid, Refusal
-from reliant.projects.fields import Identifier, present, validated
-from reliant.projects.paging import MAX_LIMIT, PageQuery, paginate
+from reliant.projects.fields import Fields, Identifier, Shape
+from reliant.projects.paging import MAX_LIMIT, PageQuery, Rows, list_reply, paginate
+
+# Refused also where they are not taken: dropping one would change whose memory is used or shown.
+_MEANINGFUL_NAMES = (
+    "end_user_id",
+    "external_id",
+    "participant_tag",
+    "participant_tags",
+    "memory_stores",
+    "memory_store_id",
+    "pinned_memories",
+    "pal_id",
+    "persona_id",
+    "system_prompt",
+    "status",
+    "hard",
+)
+
+
+class V2Shape(Shape):
+    """Tavus adds fields often, so a name is let through if it is nothing like one of ours."""
+
+    def problem_with(self, name: str) -> str | None:
+        if meant := names.respelled(name, self.unsupported):
+            return self.unsupported[meant]
+        if names.near_miss(name, [*self.known, *_MEANINGFUL_NAMES]):
+            return super().problem_with(name)
+        return None
+
+
+def _lacking(feature: str, instead: str, *fields: str) -> dict[str, str]:
+    return dict.fromkeys(fields, f"{feature} are not supported. {instead}")
+
+
+_IN_THE_PROMPT = "Put their rules in the PAL's system_prompt."
+# What would shape a reply at Tavus, and would never reach the model here.
+UNSUPPORTED = {
+    **_lacking("Documents", "Put their text in the context.", "document_ids", "document_tags"),
+    **_lacking("Guardrails", _IN_THE_PROMPT, "guardrail_ids", "guardrail_tags", "guardrails_id"),
+    **_lacking("Objectives", _IN_THE_PROMPT, "objectives_id"),
+    **_lacking(
+        "Tools and skills", "Leave them out.", "tools", "tool_ids", "skills", "capabilities"
+    ),
+}
 
 
 class ApiKeyHeader(KeyAuthentication):
@@ -20,6 +63,7 @@ class ApiKeyHeader(KeyAuthentication):
 
 class V2View(ProjectView):
     authentication_classes = [ApiKeyHeader]
+    nothing = V2Shape
 
     def error_body(self, refusal: Refusal) -> Mapping[str, Any]:
         if refusal.status == 401:
@@ -30,11 +74,11 @@ class V2View(ProjectView):
         return super().error_body(refusal)
 
 
-class ListQuery(PageQuery):
+class ListQuery(V2Shape, PageQuery):
     limit = serializers.IntegerField(default=10, help_text=f"Clamped to 1 to {MAX_LIMIT}.")
 
 
-class LongListQuery(PageQuery):
+class LongListQuery(V2Shape, PageQuery):
     limit = serializers.IntegerField(default=MAX_LIMIT, help_text=f"Clamped to 1 to {MAX_LIMIT}.")
 
 
@@ -50,7 +94,7 @@ class Listing(serializers.Serializer[Any]):
         return {"data": self.Meta.item(many=True), **super().get_fields()}
 
 
-class NamesPal(serializers.Serializer[Any]):
+class NamesPal(V2Shape):
     pal_id = Identifier(required=False, allow_null=True)
     persona_id = Identifier(required=False, allow_null=True, help_text="The older name of pal_id.")
 
@@ -70,11 +114,8 @@ def required_pal(fields: Mapping[str, Any]) -> tuple[str, str]:
     return named
 
 
-def query_of(request: Request, serializer: type[serializers.Serializer[Any]]) -> dict[str, Any]:
-    # As a plain dict, or DRF would take an empty filter for none, and list everyone's.
-    return validated(serializer, request.query_params.dict())
-
-
-def listed(listing: type[Listing], rows: QuerySet[Any], query: dict[str, Any]) -> Response:
-    page, pagination = paginate(rows, query)
-    return Response(present(listing, {"data": page, "total_count": pagination["total"]}))
+def listed(
+    listing: type[Listing], found: QuerySet[Any], rows: Rows, query: Fields
+) -> HttpResponseBase:
+    ids, pagination = paginate(found, query)
+    return list_reply(listing, "data", rows, ids, total_count=pagination["total"])

@@ -2,30 +2,44 @@ from functools import partial
 from typing import Any
 
 from django.db.models import Prefetch
+from django.http import HttpResponseBase
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from pals import callbacks, conversations
-from pals.api.base import Listing, ListQuery, NamesPal, V2View, listed, query_of, required_pal
+from pals.api.base import (
+    UNSUPPORTED,
+    Listing,
+    ListQuery,
+    NamesPal,
+    V2Shape,
+    V2View,
+    listed,
+    required_pal,
+)
 from pals.api.pal_document import OptionalText
 from pals.definitions import find_pal
 from pals.learning.queue import retry_learning
-from pals.models import Conversation, MemoryTag, Role
+from pals.models import Conversation, MemoryTag, Pal, Role
 from pals.respond import Reply, active_setting, respond
 from reliant.idempotency.claims import Claim, once
+from reliant.projects import ignored
+from reliant.projects.api import takes
 from reliant.projects.errors import Conflict, Invalid
 from reliant.projects.fields import (
     AnyJSON,
     Boolean,
+    Fields,
     Identifier,
     Integer,
+    List,
     Number,
     Text,
     Timestamp,
     present,
-    validated,
 )
+from reliant.projects.paging import Rows
 from schemas.serializers import TextOrNull
 
 MAX_TAGS = 20
@@ -33,20 +47,25 @@ MAX_MESSAGE_CHARS = 100_000
 MAX_DURATION_SECONDS = 365 * 24 * 3600
 
 
-class Properties(serializers.Serializer[Any]):
+class Properties(V2Shape):
+    ignored = ignored.CONVERSATION_PROPERTIES
+
     max_call_duration = Integer(
         required=False, allow_null=True, min_value=1, max_value=MAX_DURATION_SECONDS
     )
 
 
 class NewConversation(NamesPal):
-    participant_tags = serializers.ListField(
+    ignored = ignored.CONVERSATION
+    unsupported = UNSUPPORTED
+
+    participant_tags = List(
         child=Identifier(),
         required=False,
         allow_null=True,
         help_text="One stable id. Its Memory Store with this PAL is made or reused.",
     )
-    memory_stores = serializers.ListField(
+    memory_stores = List(
         child=Identifier(),
         required=False,
         allow_null=True,
@@ -68,11 +87,11 @@ class ConversationQuery(ListQuery):
     status = serializers.ChoiceField(["active", "ended"], required=False)
 
 
-class VerboseQuery(serializers.Serializer[Any]):
+class VerboseQuery(V2Shape):
     verbose = serializers.BooleanField(default=False, help_text="Adds events.")
 
 
-class DeleteQuery(serializers.Serializer[Any]):
+class DeleteQuery(V2Shape):
     hard = serializers.BooleanField(default=False)
 
 
@@ -136,7 +155,7 @@ class ConversationList(Listing):
         item = ConversationSerializer
 
 
-class Said(serializers.Serializer[Any]):
+class Said(V2Shape):
     text = Text(max_length=MAX_MESSAGE_CHARS)
     timeout_s = Number(required=False, allow_null=True, min_value=0.001)
 
@@ -176,36 +195,41 @@ def _opening(project_id: int, sent: dict[str, Any]) -> conversations.Opening:
 class ConversationsView(V2View):
     any_key = ("POST",)
 
-    def get(self, request: Request) -> Response:
+    @takes(query=ConversationQuery)
+    def get(self, request: Request, query: Fields) -> HttpResponseBase:
         """Conversations, newest first."""
-        query = query_of(request, ConversationQuery)
         found = conversations.stored_conversations()
         found = found.filter(project_id=self.project_id, hidden_at=None)
         if "status" in query:
             found = found.filter(ended_at__isnull=query["status"] == "active")
         tags = Prefetch("tags", MemoryTag.objects.only("name"))
-        found = found.prefetch_related("pal", "learnings", tags)
-        return listed(ConversationList, found.order_by("-created_at", "-pk"), query)
+        pal = Prefetch("pal", Pal.objects.only("public_id", "extras"))
+        source = Conversation.objects.defer("context").prefetch_related(pal, "learnings", tags)
+        rows = Rows(source, large=("pal__extras",))
+        return listed(ConversationList, found.order_by("-created_at", "-pk"), rows, query)
 
-    def post(self, request: Request) -> Response:
+    @takes(body=NewConversation)
+    def post(self, request: Request, body: Fields) -> Response:
         """Start a text conversation with a PAL."""
-        opening = _opening(self.project_id, validated(NewConversation, request.data))
+        opening = _opening(self.project_id, body)
         return Response(present(ConversationSerializer, conversations.start_conversation(opening)))
 
 
 class ConversationView(V2View):
-    def get(self, request: Request, conversation_id: str) -> Response:
+    @takes(query=VerboseQuery)
+    def get(self, request: Request, conversation_id: str, query: Fields) -> Response:
         """One conversation, with its transcript."""
         conversation: Any = conversations.find_conversation(self.project_id, conversation_id)
         conversation.transcript = callbacks.transcript(conversation)
-        if query_of(request, VerboseQuery)["verbose"]:
+        if query["verbose"]:
             ending = callbacks.end_events(conversation, conversation.transcript)
             conversation.events = callbacks.start_events(conversation) + ending
         return Response(present(ConversationDetail, conversation))
 
-    def delete(self, request: Request, conversation_id: str) -> Response:
+    @takes(query=DeleteQuery)
+    def delete(self, request: Request, conversation_id: str, query: Fields) -> Response:
         """Hide a conversation or, with `hard=true`, delete it and the facts only it supports."""
-        hard = query_of(request, DeleteQuery)["hard"]
+        hard = query["hard"]
         conversation = conversations.find_conversation(
             self.project_id, conversation_id, hidden=hard
         )
@@ -232,16 +256,16 @@ def _keep_reply(claim: Claim, reply: Reply) -> None:
 class RespondView(V2View):
     any_key = ("POST",)
 
-    def post(self, request: Request, conversation_id: str) -> Response:
+    @takes(body=Said)
+    def post(self, request: Request, conversation_id: str, body: Fields) -> Response:
         """Send the participant's message and wait for the PAL's reply."""
-        sent = validated(Said, request.data)
 
         def answer(claim: Claim | None) -> Response:
             setting, keep = active_setting(self.project_id, conversation_id), None
             if claim:
                 claim.belongs_to(setting.party, conversation_id)
                 keep = partial(_keep_reply, claim)
-            reply = respond(setting, sent["text"], timeout=sent.get("timeout_s"), on_record=keep)
+            reply = respond(setting, body["text"], timeout=body.get("timeout_s"), on_record=keep)
             return Response(present(ReplySerializer, reply))
 
         return once(request, self.project_id, answer)

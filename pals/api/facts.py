@@ -2,18 +2,25 @@
 
 from typing import Any
 
-from django.db.models import Prefetch, QuerySet
+from django.db.models import Prefetch
+from django.http import HttpResponseBase
 from rest_framework import serializers
 
 from pals import facts
-from pals.api.base import LongListQuery
+from pals.api.base import Listing, LongListQuery, V2Shape, listed
 from pals.models import Bucket
-from reliant.projects.fields import Text, Timestamp
+from reliant.projects import ignored
+from reliant.projects.fields import Fields, Text, Timestamp
+from reliant.projects.paging import Rows
 from schemas.serializers import TextOrNull
 
 
-class MemoryText(serializers.Serializer[Any]):
+class MemoryText(V2Shape):
     memory = Text()
+
+
+class MemoryChange(MemoryText):
+    ignored = ignored.MEMORY_CHANGE
 
 
 class FactQuery(LongListQuery):
@@ -39,10 +46,13 @@ class FactSerializer(serializers.Serializer[Any]):
     sources = SourceSerializer(many=True)
 
 
-def facts_to_list(bucket: Bucket, status: str) -> QuerySet[Any]:
+def list_facts(
+    listing: type[Listing], bucket: Bucket, query: Fields, *related: str
+) -> HttpResponseBase:
     """Those last said come first."""
     found = facts.visible_facts(bucket)
-    if status != "all":
-        found = found.filter(retired_at__isnull=status == "current")
+    if query["status"] != "all":
+        found = found.filter(retired_at__isnull=query["status"] == "current")
     sources = Prefetch("sources", facts.all_sources(bucket).order_by("said_at", "pk"))
-    return found.prefetch_related("replaced_by", sources).order_by("-said_at", "-pk")
+    rows = Rows(found.model.objects.prefetch_related("replaced_by", sources, *related))
+    return listed(listing, found.order_by("-said_at", "-pk"), rows, query)

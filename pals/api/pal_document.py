@@ -5,17 +5,21 @@ from copy import deepcopy
 from typing import Any
 
 import jsonpatch
-from jsonpointer import JsonPointerException
+from jsonpointer import JsonPointerException, resolve_pointer
 from rest_framework import serializers
 
+from pals.api.base import UNSUPPORTED, V2Shape
 from pals.models import Pal
 from reliant import llm
 from reliant.lib import jsontext
+from reliant.lib.text import storable
+from reliant.projects import ignored
 from reliant.projects.errors import Invalid, Refusal
-from reliant.projects.fields import AnyJSON, OwnId, Text, validated
+from reliant.projects.fields import AnyJSON, List, OwnId, Shape, Text, validated
 
 MAX_OPERATIONS = 100
-MAX_DOCUMENT_CHARS = 1_000_000
+# In all of one patch. Copying a value into itself doubles it each time.
+MAX_COPIED_CHARS = 250_000
 
 _OLD_NAMES = {"persona_name": "pal_name", "default_replica_id": "default_face_id"}
 _READ_ONLY = ("pal_id", "persona_id", "created_at", "updated_at")
@@ -34,27 +38,51 @@ class OptionalText(Text):
         super().__init__(required=False, allow_blank=True, allow_null=True, **kwargs)
 
 
-class PalDocument(serializers.Serializer[Any]):
+class ModelLayer(V2Shape):
+    ignored = ignored.MODEL_LAYER
+    unsupported = {
+        **UNSUPPORTED,
+        "extra_body": "It would not be sent to the model. Leave it out.",
+        **dict.fromkeys(
+            ("base_url", "api_key"),
+            "Providers are set up on the server. Name a model as provider:model, with one "
+            f"of {', '.join(llm.PROVIDERS)}.",
+        ),
+    }
+
+    model = OptionalText(max_length=255, help_text="provider:model")
+
+
+class Layers(V2Shape):
+    """The video and voice layers are shown again as they were sent, and otherwise unused."""
+
+    ignored = ignored.LAYERS
+    unsupported = UNSUPPORTED
+
+    llm = ModelLayer(required=False, allow_null=True)
+
+    def to_internal_value(self, data: Any) -> Any:
+        super().to_internal_value(data)
+        return data
+
+
+class PalDocument(V2Shape):
+    ignored = ignored.PAL
+    unsupported = UNSUPPORTED
+
     pal_name = OptionalText(max_length=255)
     persona_name = OptionalText(max_length=255, help_text="The older name of pal_name.")
     system_prompt = Text()
     context = OptionalText(help_text="For every participant.")  # type: ignore[assignment]
     greeting = OptionalText(help_text="The first message of each conversation.")
-    memories = serializers.ListField(
+    memories = List(
         child=Text(), required=False, allow_null=True, help_text="Lines to add to the context."
     )
     model = OptionalText(max_length=255, help_text="Short for layers.llm.model.")
-    layers = serializers.DictField(
-        child=AnyJSON(allow_null=True),
-        required=False,
-        allow_null=True,
-        help_text="layers.llm.model is provider:model. The rest is unused.",
-    )
+    layers = Layers(required=False, allow_null=True)
     pipeline_mode = OptionalText(max_length=64)
     default_face_id = OptionalText(max_length=255)
     default_replica_id = OptionalText(max_length=255)
-    document_ids = AnyJSON(required=False, allow_null=True)
-    document_tags = AnyJSON(required=False, allow_null=True)
 
 
 class NewPal(PalDocument):
@@ -62,13 +90,7 @@ class NewPal(PalDocument):
     persona_id = OwnId(required=False, allow_null=True)
 
 
-class ModelLayer(serializers.Serializer[Any]):
-    model = OptionalText(max_length=255)
-    base_url = OptionalText()
-    api_key = OptionalText()
-
-
-class Operation(serializers.Serializer[Any]):
+class Operation(V2Shape):
     op = serializers.ChoiceField(["add", "remove", "replace", "move", "copy", "test"])
     path = Text(allow_blank=True)
     value = AnyJSON(required=False, allow_null=True)
@@ -77,8 +99,8 @@ class Operation(serializers.Serializer[Any]):
         return {**super().get_fields(), "from": Text(required=False, allow_blank=True)}
 
 
-class Patch(serializers.Serializer[Any]):
-    patch = serializers.ListField(child=Operation(), max_length=MAX_OPERATIONS)
+class Patch(Shape):
+    patch = List(child=Operation(), max_length=MAX_OPERATIONS)
 
 
 def _is_hosted_by_tavus(model: str) -> bool:
@@ -93,21 +115,6 @@ def of(pal: Pal) -> dict[str, Any]:
     return {**document, **own, "pal_name": pal.name}
 
 
-def _chosen_model(sent: Mapping[str, Any], layer: Any) -> str:
-    try:
-        checked = validated(ModelLayer, layer)
-    except Invalid as error:
-        raise Invalid(f"layers.llm.{error.field}".removesuffix(".body"), error.problem) from None
-    for name in ("base_url", "api_key"):
-        if checked.get(name):
-            raise Invalid(
-                f"layers.llm.{name}",
-                "Providers are set up on the server. Name a model as provider:model, with one "
-                f"of {', '.join(llm.PROVIDERS)}.",
-            )
-    return sent.get("model") or checked.get("model") or ""
-
-
 def model_fields(sent: Mapping[str, Any]) -> dict[str, Any]:
     """From a validated document."""
     sent = {
@@ -120,7 +127,7 @@ def model_fields(sent: Mapping[str, Any]) -> dict[str, Any]:
         else layer
         for name, layer in (sent.get("layers") or {}).items()
     }
-    model = _chosen_model(sent, (sent.get("layers") or {}).get("llm") or {})
+    model = storable(sent.get("model") or (layers.get("llm") or {}).get("model") or "")
     hosted = _is_hosted_by_tavus(model)
     layers["llm"] = {**(layers.get("llm") or {}), "model": model if hosted else None}
     lines = [sent.get("context"), *(sent.get("memories") or [])]
@@ -158,22 +165,45 @@ def operations(body: Any) -> list[dict[str, Any]]:
     return checked
 
 
-def patched(pal: Pal, patch: list[dict[str, Any]]) -> dict[str, Any]:
-    """The model's fields after the patch."""
-    document = {**of(pal), "pal_id": pal.public_id, "persona_id": pal.public_id}
+def _applied(document: Any, patch: list[dict[str, Any]]) -> Any:
+    copied = 0
     for number, operation in enumerate(patch):
         try:
+            if operation["op"] == "copy":
+                copied += len(jsontext.dumps(resolve_pointer(document, operation["from"])))
+            if copied > MAX_COPIED_CHARS:
+                raise _bad_patch(f"patch[{number}]: The PAL would be too large.")
             document = jsonpatch.apply_patch(document, [operation], in_place=True)
         except jsonpatch.JsonPatchTestFailed:
             raise _bad_patch(f"patch[{number}]: The test failed.") from None
+        except RecursionError:
+            raise _bad_patch(f"patch[{number}]: The PAL would be nested too deeply.") from None
         # The library lets the last two through where a path leads into a value of another type.
         except (jsonpatch.JsonPatchException, JsonPointerException, TypeError, LookupError):
             message = f"patch[{number}]: It lacks a member, or names a path that does not exist."
             raise _bad_patch(message) from None
-        # Copying a value into itself doubles it each time.
-        if operation["op"] in ("copy", "add", "move") and (
-            jsontext.depth(document) > jsontext.MAX_DEPTH
-            or (operation["op"] == "copy" and len(jsontext.dumps(document)) > MAX_DOCUMENT_CHARS)
-        ):
-            raise _bad_patch(f"patch[{number}]: The PAL would be too large.")
-    return model_fields(validated(PalDocument, document))
+    if jsontext.depth(document) > jsontext.MAX_DEPTH:
+        raise _bad_patch("The PAL would be nested too deeply.")
+    return document
+
+
+def _changed(after: Any, before: Any) -> Any:
+    if not (isinstance(after, dict) and isinstance(before, dict)):
+        return after
+    return {
+        name: _changed(value, before.get(name))
+        for name, value in after.items()
+        if name not in before or before[name] != value
+    }
+
+
+def patched(pal: Pal, patch: list[dict[str, Any]]) -> dict[str, Any]:
+    """The model's fields after the patch."""
+    ids = {"pal_id": pal.public_id, "persona_id": pal.public_id}
+    document = _applied(of(pal) | ids, patch)
+    if not isinstance(document, dict):
+        raise Invalid("body", "The PAL must stay a JSON object.")
+    # Only what the patch changes is checked: a stored PAL may hold what a new one cannot.
+    changes = _changed(document, of(pal) | ids) | {"system_prompt": document.get("system_prompt")}
+    checked = validated(PalDocument, changes)
+    return model_fields(document | checked | {"layers": document.get("layers")})

@@ -1,19 +1,27 @@
 from typing import Any
 
+from django.http import HttpResponseBase
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from pals import definitions
 from pals.api import pal_document
-from pals.api.base import Listing, ListQuery, V2View, listed, named_pal, query_of
+from pals.api.base import Listing, ListQuery, V2Shape, V2View, listed, named_pal
 from pals.api.pal_document import NewPal
 from pals.models import Pal
 from reliant.lib import sql
-from reliant.projects.fields import AnyJSON, Timestamp, present, validated
+from reliant.projects import ignored
+from reliant.projects.api import takes
+from reliant.projects.fields import AnyJSON, Fields, Timestamp, present
+from reliant.projects.paging import Rows
 
 
-class PalQuery(ListQuery):
+class OnePalQuery(V2Shape):
+    ignored = ignored.PAL_QUERY
+
+
+class PalQuery(ListQuery, OnePalQuery):
     pal_type = serializers.ChoiceField(["user", "system"], required=False)
     persona_type = serializers.ChoiceField(["user", "system"], required=False)
 
@@ -55,19 +63,20 @@ class PalList(Listing):
 class PalsView(V2View):
     any_key = ("GET",)
 
-    def get(self, request: Request) -> Response:
+    @takes(query=PalQuery)
+    def get(self, request: Request, query: Fields) -> HttpResponseBase:
         """The project's PALs, newest first. There are no stock ones of type `system`."""
-        query = query_of(request, PalQuery)
         found = Pal.objects.filter(project_id=self.project_id, is_active=True)
         if "system" in (query.get("pal_type"), query.get("persona_type")):
             found = found.none()
-        return listed(PalList, found.order_by("-created_at", "-pk"), query)
+        rows = Rows(Pal.objects.all(), large=("system_prompt", "context", "greeting", "extras"))
+        return listed(PalList, found.order_by("-created_at", "-pk"), rows, query)
 
-    def post(self, request: Request) -> Response:
+    @takes(body=NewPal)
+    def post(self, request: Request, body: Fields) -> Response:
         """Create a PAL, under a new id or the one that it had elsewhere."""
-        sent = validated(NewPal, request.data)
-        old_id = named_pal(sent)
-        fields = {**pal_document.model_fields(sent), "public_id": old_id and old_id[0]}
+        old_id = named_pal(body)
+        fields = {**pal_document.model_fields(body), "public_id": old_id and old_id[0]}
         return Response(present(PalSerializer, definitions.create_pal(self.project_id, fields)))
 
 
@@ -79,16 +88,18 @@ class PalView(V2View):
     def _find(self, pal_id: str) -> Pal:
         return definitions.find_pal(self.project_id, pal_id, self.id_field)
 
-    def get(self, request: Request, pal_id: str) -> Response:
+    @takes(query=OnePalQuery)
+    def get(self, request: Request, pal_id: str, query: Fields) -> Response:
         """One PAL."""
         return Response(present(PalSerializer, self._find(pal_id)))
 
-    def patch(self, request: Request, pal_id: str) -> Response:
+    @takes(body=pal_document.operations)
+    def patch(self, request: Request, pal_id: str, body: list[Fields]) -> Response:
         """Apply a JSON Patch, whole or not at all. 304 if it changes nothing."""
-        pal, operations = self._find(pal_id), pal_document.operations(request.data)
+        pal = self._find(pal_id)
         with sql.atomic():
             pal = definitions.lock_pal(pal)
-            changed = definitions.update_pal(pal, pal_document.patched(pal, operations))
+            changed = definitions.update_pal(pal, pal_document.patched(pal, body))
         return Response(present(PalSerializer, pal)) if changed else Response(status=304)
 
     def delete(self, request: Request, pal_id: str) -> Response:

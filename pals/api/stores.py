@@ -1,5 +1,7 @@
 from typing import Any
 
+from django.db.models import Prefetch
+from django.http import HttpResponseBase
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -9,17 +11,26 @@ from pals.api.base import (
     Listing,
     ListQuery,
     NamesPal,
+    V2Shape,
     V2View,
     listed,
     named_pal,
-    query_of,
     required_pal,
 )
-from pals.api.facts import FactQuery, FactSerializer, MemoryText, facts_to_list
+from pals.api.facts import FactQuery, FactSerializer, MemoryChange, MemoryText, list_facts
 from pals.definitions import find_pal
-from pals.models import MAX_PIN_CHARS, MAX_PINS, MemoryStore
+from pals.models import MAX_PIN_CHARS, MAX_PINS, MemoryStore, Pal
 from pals.shelf import timeline
-from reliant.projects.fields import Identifier, Text, Timestamp, present, validated
+from reliant.projects.api import takes
+from reliant.projects.fields import (
+    Fields,
+    Identifier,
+    List,
+    Text,
+    Timestamp,
+    present,
+)
+from reliant.projects.paging import Rows
 
 MAX_PROFILE_FACTS = 1000
 MAX_TIMELINE_ITEMS = 50
@@ -27,7 +38,7 @@ MAX_TIMELINE_ITEMS = 50
 
 class NewStore(NamesPal):
     participant_tag = Identifier()
-    pinned_memories = serializers.ListField(
+    pinned_memories = List(
         child=Text(max_length=MAX_PIN_CHARS), required=False, allow_null=True, max_length=MAX_PINS
     )
 
@@ -36,7 +47,7 @@ class StoreQuery(ListQuery, NamesPal):
     participant_tag = Identifier(required=False)
 
 
-class LearnedQuery(serializers.Serializer[Any]):
+class LearnedQuery(V2Shape):
     type = serializers.ChoiceField(["profile", "timeline"], required=False)
 
 
@@ -112,22 +123,23 @@ def _detail(store: Any) -> Response:
 
 
 class StoresView(V2View):
-    def get(self, request: Request) -> Response:
+    @takes(query=StoreQuery)
+    def get(self, request: Request, query: Fields) -> HttpResponseBase:
         """Memory Stores, newest first."""
-        query = query_of(request, StoreQuery)
         pal = named_pal(query)
         found = stores.matching_stores(
             self.project_id, pal and pal[0], query.get("participant_tag")
         )
-        found = found.select_related("end_user").prefetch_related("pal")
-        return listed(StoreList, found.order_by("-created_at", "-pk"), query)
+        its_id = Prefetch("pal", Pal.objects.only("public_id"))
+        rows = Rows(MemoryStore.objects.select_related("end_user").prefetch_related(its_id))
+        return listed(StoreList, found.order_by("-created_at", "-pk"), rows, query)
 
-    def post(self, request: Request) -> Response:
+    @takes(body=NewStore)
+    def post(self, request: Request, body: Fields) -> Response:
         """Create the store of one PAL and one participant. 409 if they have one."""
-        sent = validated(NewStore, request.data)
-        pal = find_pal(self.project_id, *required_pal(sent))
-        pins = sent.get("pinned_memories") or []
-        return _detail(stores.create_store(pal, sent["participant_tag"], pins))
+        pal = find_pal(self.project_id, *required_pal(body))
+        pins = body.get("pinned_memories") or []
+        return _detail(stores.create_store(pal, body["participant_tag"], pins))
 
 
 class InStoreView(V2View):
@@ -152,17 +164,21 @@ class PinsView(InStoreView):
         """A store's pinned memories, oldest first."""
         return Response(present(PinList, self.store))
 
-    def post(self, request: Request, memory_store_id: str) -> Response:
+    @takes(body=MemoryText)
+    def post(self, request: Request, memory_store_id: str, body: Fields) -> Response:
         """Pin a memory. The PAL has it from its next reply."""
-        pin = stores.add_pin(self.store, validated(MemoryText, request.data)["memory"])
+        pin = stores.add_pin(self.store, body["memory"])
         return Response(present(PinSerializer, pin))
 
 
 class PinView(InStoreView):
-    def patch(self, request: Request, memory_store_id: str, memory_id: str) -> Response:
+    @takes(body=MemoryChange)
+    def patch(
+        self, request: Request, memory_store_id: str, memory_id: str, body: Fields
+    ) -> Response:
         """Replace a pinned memory's text."""
         pin = stores.find_pin(self.store, memory_id)
-        pin = stores.change_pin(pin, validated(MemoryText, request.data)["memory"])
+        pin = stores.change_pin(pin, body["memory"])
         return Response(present(PinSerializer, pin))
 
     def delete(self, request: Request, memory_store_id: str, memory_id: str) -> Response:
@@ -172,24 +188,27 @@ class PinView(InStoreView):
 
 
 class LearnedView(InStoreView):
-    def get(self, request: Request, memory_store_id: str) -> Response:
+    @takes(query=LearnedQuery)
+    def get(self, request: Request, memory_store_id: str, query: Fields) -> Response:
         """What a store has learned, as a profile and a timeline."""
-        only = query_of(request, LearnedQuery).get("type")
-        return Response(present(Learned, _learned(self.store, only)))
+        return Response(present(Learned, _learned(self.store, query.get("type"))))
 
 
 class FactsView(InStoreView):
-    def get(self, request: Request, memory_store_id: str) -> Response:
+    @takes(query=FactQuery)
+    def get(self, request: Request, memory_store_id: str, query: Fields) -> HttpResponseBase:
         """Learned facts with their sources, the last said first."""
-        query = query_of(request, FactQuery)
-        return listed(FactList, facts_to_list(self.store, query["status"]), query)
+        return list_facts(FactList, self.store, query)
 
 
 class FactView(InStoreView):
-    def patch(self, request: Request, memory_store_id: str, memory_id: str) -> Response:
+    @takes(body=MemoryChange)
+    def patch(
+        self, request: Request, memory_store_id: str, memory_id: str, body: Fields
+    ) -> Response:
         """Correct a fact. It keeps its id, and its old wording becomes history."""
         fact = facts.find_fact(self.store, memory_id)
-        fact = facts.correct_fact(fact, validated(MemoryText, request.data)["memory"])
+        fact = facts.correct_fact(fact, body["memory"])
         return Response(present(FactSerializer, fact))
 
     def delete(self, request: Request, memory_store_id: str, memory_id: str) -> Response:

@@ -4,19 +4,22 @@ from typing import Any
 
 from django.db.models import Count, OuterRef, Subquery
 from django.db.models.functions import Coalesce
+from django.http import HttpResponseBase
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from pals import facts, tags
-from pals.api.base import Listing, LongListQuery, V2View, listed, query_of
-from pals.api.facts import FactQuery, FactSerializer, MemoryText, facts_to_list
+from pals.api.base import Listing, LongListQuery, V2View, listed
+from pals.api.facts import FactQuery, FactSerializer, MemoryText, list_facts
 from pals.models import MemoryTag, TagMemory
+from reliant.projects.api import takes
 from reliant.projects.errors import Conflict, NotFound, Refusal
-from reliant.projects.fields import Identifier, Timestamp, present, validated
+from reliant.projects.fields import Fields, Identifier, Shape, Timestamp, present, validated
+from reliant.projects.paging import Rows
 
 
-class TagName(serializers.Serializer[Any]):
+class TagName(Shape):
     tag = Identifier()
 
 
@@ -45,13 +48,14 @@ class TagMemoryList(Listing):
 
 
 class TagsView(V2View):
-    def get(self, request: Request) -> Response:
+    @takes(query=LongListQuery)
+    def get(self, request: Request, query: Fields) -> HttpResponseBase:
         """Legacy memory tags, newest first."""
         current = TagMemory.objects.filter(bucket=OuterRef("pk"), retired_at=None)
         count = Subquery(current.values("bucket").annotate(count=Count("pk")).values("count"))
-        found = tags.visible_tags().filter(project_id=self.project_id).select_related("owner")
-        found = found.annotate(memory_count=Coalesce(count, 0)).order_by("-created_at", "-pk")
-        return listed(TagList, found, query_of(request, LongListQuery))
+        source = MemoryTag.objects.select_related("owner").annotate(memory_count=Coalesce(count, 0))
+        found = tags.visible_tags().filter(project_id=self.project_id)
+        return listed(TagList, found.order_by("-created_at", "-pk"), Rows(source), query)
 
 
 class TagView(V2View):
@@ -63,18 +67,18 @@ class TagView(V2View):
         name = path if not path.endswith("/") or self._find(path) else path[:-1]
         return str(validated(TagName, {"tag": name})["tag"])
 
-    def get(self, request: Request, tag: str) -> Response:
+    @takes(query=FactQuery)
+    def get(self, request: Request, tag: str, query: Fields) -> HttpResponseBase:
         """A tag's memories, the last said first."""
-        query, found = query_of(request, FactQuery), self._find(self._name(tag))
+        found = self._find(self._name(tag))
         if found is None:
             raise NotFound("Memory tag")
-        memories = facts_to_list(found, query["status"]).select_related("speaker")
-        return listed(TagMemoryList, memories, query)
+        return list_facts(TagMemoryList, found, query, "speaker")
 
-    def post(self, request: Request, tag: str) -> Response:
+    @takes(body=MemoryText)
+    def post(self, request: Request, tag: str, body: Fields) -> Response:
         """Add a memory to a tag, which is made if need be."""
-        text = validated(MemoryText, request.data)["memory"]
-        memory = tags.add_memory(self.project_id, self._name(tag), text)
+        memory = tags.add_memory(self.project_id, self._name(tag), body["memory"])
         return Response(present(TagMemorySerializer, memory))
 
     def delete(self, request: Request, tag: str) -> Response:

@@ -20,7 +20,7 @@ from pals.planner import with_fresh_statistics
 from pals.wording import fingerprint
 from reliant.lib import jsonlines
 from reliant.lib.ids import digest
-from reliant.projects import fields
+from reliant.projects import fields, ignored
 from reliant.projects.errors import Invalid
 
 _FIELDS = ("memory", "memory_id", "created_at", "origin", "end_user_id")
@@ -32,18 +32,35 @@ class _Origin(serializers.ChoiceField):
         return super().to_internal_value(str(data).strip().lower())
 
 
-class _Memory(serializers.Serializer[Any]):
-    memory = fields.Text(max_length=MAX_FACT_CHARS)
-    memory_id = fields.OwnId(required=False)
-    created_at = fields.AnyJSON(required=False)
+class _Common(fields.Shape):
+    """What a line can say once for all of its memories."""
+
     origin = _Origin(
         ORIGINS, required=False, error_messages={"invalid_choice": "Must be learned or added."}
     )
     end_user_id = fields.Identifier(required=False)
 
 
-class _Tag(serializers.Serializer[Any]):
+class _Memory(_Common):
+    memory = fields.Text(max_length=MAX_FACT_CHARS)
+    memory_id = fields.OwnId(required=False)
+    created_at = fields.AnyJSON(required=False)
+
+
+class _Line(_Common):
+    ignored = ignored.IMPORTED_TAG
+
     tag = fields.Identifier()
+
+
+class _LineOfOne(_Line, _Memory):
+    pass
+
+
+class _LineOfMany(_Line):
+    advice = dict.fromkeys(("memory_id", "created_at"), "Give it on each of the memories.")
+
+    memories = fields.AnyJSON()
 
 
 class _Entry(NamedTuple):
@@ -84,10 +101,14 @@ def _date(value: Any) -> datetime:
     return moment
 
 
-def _memories(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _checked_line(record: dict[str, Any]) -> dict[str, Any]:
     if ("memory" in record) == ("memories" in record):
         raise Invalid("memory", 'Give either "memory", or a list as "memories".')
-    listed = record.get("memories", [record])
+    return fields.validated(_LineOfOne if "memory" in record else _LineOfMany, record)
+
+
+def _memories(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    listed = record.get("memories", [{key: record[key] for key in _FIELDS if key in record}])
     if not isinstance(listed, list):
         raise Invalid("memories", "Must be a list.")
     common = {key: record[key] for key in ("origin", "end_user_id") if key in record}
@@ -103,9 +124,8 @@ def _entries(file: BinaryIO) -> Iterator[_Entry]:
     line = 0
     for line, record in jsonlines.records(file):
         try:
-            record = _given(record)
-            name = fields.validated(_Tag, record)["tag"]
-            memories = list(_memories(record))
+            record = _checked_line(_given(record))
+            name, memories = record["tag"], list(_memories(record))
         except Invalid as error:
             raise jsonlines.BadLine(line, error.message) from None
         key = digest(name)

@@ -1,5 +1,7 @@
 """PALs: what each is told, and which model it uses."""
 
+from typing import Any
+
 from django import forms
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
@@ -25,6 +27,10 @@ class PalForm(Form):
     model = forms.CharField(
         max_length=255, required=False, help_text="provider:model. Empty is the server's default."
     )
+
+
+def _check(fields: dict[str, Any]) -> None:
+    validated(NewPal, {"pal_name" if name == "name" else name: fields[name] for name in fields})
 
 
 @admin.register(Pal)
@@ -65,7 +71,7 @@ class PalAdmin(ProjectAdmin[Pal]):
             with refusals_shown(form):
                 fields = dict(form.cleaned_data)
                 project, own_id = fields.pop("project"), fields.pop("pal_id") or None
-                validated(NewPal, {**fields, "pal_id": own_id})
+                _check({**fields, "pal_id": own_id})
                 pal = definitions.create_pal(project.pk, {**fields, "public_id": own_id})
                 return self.added(request, pal, "Created the PAL.")
         return self.form_page(request, form, title="New PAL", button="Create PAL")
@@ -78,7 +84,7 @@ class PalAdmin(ProjectAdmin[Pal]):
             form.lock()
         if form.is_valid():
             with refusals_shown(form):
-                validated(NewPal, form.cleaned_data)
+                _check(form.cleaned_data)
                 definitions.update_pal(row, form.changes())
                 return self.done(request, row, "Saved. Active conversations use it at once.")
         return self.form_page(

@@ -82,7 +82,7 @@ def _memory_note(executed: Executed, given: dict[str, Any]) -> str:
 
 def _call(schema: Schema, given: dict[str, Any]) -> dict[str, Any]:
     body = {
-        **given,
+        **{name: value for name, value in given.items() if name != "memory"},
         "schema_id": schema.slug,
         "end_user_id": given.get("end_user_id") or None,
         "options": {"memory": _MEMORY[given.get("memory", "")]},

@@ -6,6 +6,7 @@ from django import forms
 from django.conf import settings
 
 from reliant.dashboard.forms import Form, JSONText, LongText, Switch
+from reliant.projects.errors import Invalid
 from reliant.projects.fields import validated
 from schemas import serializers, versions
 from schemas.models import DEFAULT_QUALITY_THRESHOLD, SchemaVersion
@@ -72,7 +73,12 @@ class SchemaForm(Form):
         if self.base:
             return validated(serializers.SchemaChanges, self.changes())
         given = {name: value for name, value in self.cleaned_data.items() if value != ""}
-        return validated(serializers.NewSchema, given)
+        project = given.pop("project", None)
+        fields = validated(serializers.NewSchema, given)
+        # The API would return that schema, with its memory settings changed to these.
+        if project and "slug" not in fields and versions.identical_version(project.pk, fields):
+            raise Invalid("slug", "This project has an identical schema. Give a slug for a second.")
+        return fields
 
 
 def _shown(version: SchemaVersion) -> dict[str, Any]:

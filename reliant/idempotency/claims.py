@@ -148,7 +148,7 @@ def once(request: Request, project_id: int, work: Callable[[Claim | None], Respo
 
     Look the person or the conversation up inside `work`, so that a replay touches neither.
     """
-    key = request._request.META.get("HTTP_IDEMPOTENCY_KEY")
+    key = request.META.get("HTTP_IDEMPOTENCY_KEY")
     if key is None:
         return work(None)
     if not key.strip() or len(key) > MAX_KEY_CHARS:

@@ -46,3 +46,10 @@ def forget_turns(thread_ids: Iterable[str], turns: QuerySet[Any]) -> int:
         created_at__lte=OuterRef("until"),
     )
     return forget(keys.filter(Exists(during)))
+
+
+def forget_execution(project_id: int, person: int | None, execution_id: str) -> int:
+    """Forget the request whose reply has this execution, with every part of it if it is a batch."""
+    keys = IdempotencyKey.objects.filter(project=project_id, end_user=person)
+    holding = keys.filter(reply__contains=execution_id).values_list("fingerprint", flat=True)
+    return forget(keys.filter(fingerprint__in=list(holding)))

@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.db.models import QuerySet
-from django.http import StreamingHttpResponse
+from django.http import HttpResponseBase, StreamingHttpResponse
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -14,25 +14,27 @@ from reliant.privacy.models import Receipt
 from reliant.privacy.preview import preview_erasure
 from reliant.privacy.receipts import Actor
 from reliant.privacy.serializers import PreviewSerializer, ReceiptSerializer
-from reliant.projects.api import ProjectView
-from reliant.projects.errors import Invalid
-from reliant.projects.fields import Boolean, Identifier, present, validated
-from reliant.projects.paging import PageQuery, PaginationSerializer, paginate
+from reliant.projects.api import ProjectView, takes
+from reliant.projects.fields import Boolean, Fields, Identifier, Shape, present
+from reliant.projects.paging import (
+    PageQuery,
+    PaginationSerializer,
+    Rows,
+    list_reply,
+    paginate,
+)
 
 
-class PersonRequest(serializers.Serializer[Any]):
+class PersonRequest(Shape):
     end_user_id = Identifier(help_text="An end_user_id or a participant tag, compared exactly.")
 
 
 class EraseRequest(PersonRequest):
     dry_run = Boolean(default=False, help_text="Only count what would be erased.")
 
-    def to_internal_value(self, data: Any) -> Any:
-        # A misspelled dry_run must not become a real erasure.
-        if isinstance(data, dict) and (unknown := data.keys() - self.fields.keys()):
-            problem = "Unknown field. This route takes end_user_id and dry_run."
-            raise serializers.ValidationError({name[:80]: [problem] for name in sorted(unknown)})
-        return super().to_internal_value(data)
+
+class ReceiptQuery(PageQuery):
+    advice = {"end_user_id": "Send it in the body of POST /privacy/receipts/lookup."}
 
 
 class ReceiptLookup(PersonRequest, PageQuery):
@@ -44,17 +46,16 @@ class ReceiptList(serializers.Serializer[Any]):
     pagination = PaginationSerializer()
 
 
-def _page(found: QuerySet[Receipt], query: dict[str, Any]) -> Response:
-    page, pagination = paginate(found, query)
-    return Response(present(ReceiptList, {"receipts": page, "pagination": pagination}))
+def _page(found: QuerySet[Receipt], query: Fields) -> HttpResponseBase:
+    ids, pagination = paginate(found, query)
+    rows = Rows(Receipt.objects.all(), large=("unattributed",))
+    return list_reply(ReceiptList, "receipts", rows, ids, pagination=pagination)
 
 
 class EraseView(ProjectView):
-    def post(self, request: Request) -> Response:
+    @takes(body=EraseRequest)
+    def post(self, request: Request, body: Fields) -> Response:
         """Erase a person and return the receipt (202 while work remains), or count in a dry run."""
-        if request.query_params:
-            raise Invalid("query", "Send end_user_id and dry_run in the body.")
-        body = validated(EraseRequest, request.data)
         if body["dry_run"]:
             preview = preview_erasure(self.project_id, body["end_user_id"])
             return Response(present(PreviewSerializer, preview))
@@ -64,26 +65,24 @@ class EraseView(ProjectView):
 
 
 class ExportView(ProjectView):
-    def post(self, request: Request) -> StreamingHttpResponse:
+    @takes(body=PersonRequest)
+    def post(self, request: Request, body: Fields) -> StreamingHttpResponse:
         """Everything about a person, as one JSON document."""
-        identifier = validated(PersonRequest, request.data)["end_user_id"]
         actor = Actor.key(self.caller.key_id)
-        return person_download(export_person(self.project_id, identifier, actor))
+        return person_download(export_person(self.project_id, body["end_user_id"], actor))
 
 
 class ReceiptsView(ProjectView):
-    def get(self, request: Request) -> Response:
+    @takes(query=ReceiptQuery)
+    def get(self, request: Request, query: Fields) -> HttpResponseBase:
         """The project's receipts, newest first."""
-        if "end_user_id" in request.query_params:
-            raise Invalid("end_user_id", "Send it in the body of POST /privacy/receipts/lookup.")
-        query = validated(PageQuery, request.query_params)
         return _page(receipts.receipts_of(self.project_id), query)
 
 
 class ReceiptLookupView(ProjectView):
-    def post(self, request: Request) -> Response:
+    @takes(body=ReceiptLookup)
+    def post(self, request: Request, body: Fields) -> HttpResponseBase:
         """The receipts about one person. A POST, so that no proxy logs the id."""
-        body = validated(ReceiptLookup, request.data)
         return _page(receipts.receipts_for(self.project_id, body["end_user_id"]), body)
 
 

@@ -1,12 +1,13 @@
 """The base of every API view: JSON in and out, keys, and one error shape."""
 
 import logging
-from collections.abc import Mapping
-from typing import IO, Any
+from collections.abc import Callable, Mapping
+from typing import IO, Any, NamedTuple, TypeVar
 
 from django.conf import settings
 from django.core.exceptions import TooManyFieldsSent
 from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, QueryDict
 from rest_framework import exceptions
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.negotiation import BaseContentNegotiation
@@ -19,8 +20,12 @@ from rest_framework.views import APIView
 from reliant.lib import jsontext, sql
 from reliant.projects import keys
 from reliant.projects.errors import Invalid, NotFound, Refusal
+from reliant.projects.fields import Fields, Shape, validated
+from reliant.projects.names import MAX_NAME_CHARS
 
 logger = logging.getLogger(__name__)
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
 class StrictJSONParser(BaseParser):
@@ -65,8 +70,8 @@ class AlwaysJSON(BaseContentNegotiation):
 class KeyAuthentication(BaseAuthentication):
     header = "X-Reliant-Key"
 
-    def authenticate(self, request: Request) -> tuple[None, keys.Caller]:
-        secret = request._request.META.get(f"HTTP_{self.header.upper().replace('-', '_')}")
+    def authenticate(self, request: Request | HttpRequest) -> tuple[None, keys.Caller]:
+        secret = request.META.get(f"HTTP_{self.header.upper().replace('-', '_')}")
         if not secret:
             message = f"Send your key in the {self.header} header."
             raise Refusal(message, error="Authentication required", status=401)
@@ -95,6 +100,38 @@ def as_refusal(error: Exception) -> Refusal:
     return Refusal(message, error="Internal Server Error", status=500)
 
 
+class Takes(NamedTuple):
+    query: type[Shape] | None = None
+    # A function, for a body that is not an object.
+    body: type[Shape] | Callable[[Any], Any] | None = None
+    # The label of a refused body, where it is not the usual one.
+    error: str | None = None
+
+
+_NOTHING = Takes()
+
+
+def takes(**parts: Any) -> Callable[[Handler], Handler]:
+    """Give a handler its checked `query` or `body`. A part that it does not take must be empty."""
+
+    def mark(handler: Handler) -> Handler:
+        vars(handler)["takes"] = Takes(**parts)
+        return handler
+
+    return mark
+
+
+def _single_values(query: QueryDict, shape: type[Shape]) -> Fields:
+    """As a plain dict, or DRF would take an empty filter for none, and list everyone's."""
+    for name, values in query.lists():
+        if len(set(values)) > 1:
+            raise Invalid(name[:MAX_NAME_CHARS], "Give it once.")
+    sent = query.dict()
+    # These filter nothing, so an empty one can mean its default.
+    empty = [name for name in ("page", "limit", "days") if sent.get(name) == ""]
+    return validated(shape, {name: sent[name] for name in sent if name not in empty})
+
+
 class PublicView(APIView):
     parser_classes = [StrictJSONParser]
     renderer_classes = [JSONRenderer]
@@ -102,24 +139,45 @@ class PublicView(APIView):
     permission_classes = []
     metadata_class = None
 
-    # Allow is worked out only for a 405.
-    @property
-    def default_response_headers(self) -> dict[str, str]:
-        return {}
-
     def dispatch(self, request: Any, *args: Any, **kwargs: Any) -> Any:
-        response = super().dispatch(request, *args, **kwargs)
-        # DRF's reference cycles would keep every body in memory until a full collection.
-        del self.request.parser_context, self.request, self.response
+        """DRF's own ties the view, the request and the reply in reference cycles, which keep every
+        body in memory until a full collection. It also does much that this API has no use for.
+        """
+        self.headers = {}
+        context: dict[str, Any] = {}
+        parsers, negotiator = self.get_parsers(), self.get_content_negotiator()
+        try:
+            response = self._answer(Request(request, parsers, (), negotiator, context))
+        except Exception as error:
+            response = self.handle_exception(error)
+        finally:
+            # The request puts itself in there.
+            context.clear()
+        for name, value in self.headers.items():
+            response[name] = value
         if isinstance(response, Response):
-            del response.render().renderer_context
+            response.content = _RENDERER.render(response.data)
+            if response.data is None:
+                del response["Content-Type"]
+            else:
+                response["Content-Type"] = _RENDERER.media_type
         return response
 
-    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
-        """DRF's own, less the format suffixes, versions and throttles that this API lacks."""
-        request.accepted_renderer, request.accepted_media_type = _RENDERER, _RENDERER.media_type
-        self.perform_authentication(request)
-        self.check_permissions(request)
+    def _answer(self, request: Request) -> Any:
+        self.admit(self.request)
+        method = str(self.request.method).lower()
+        if method == "options" or method not in self.http_method_names or not hasattr(self, method):
+            return self.http_method_not_allowed(request)
+        handler = getattr(self, method)
+        parts = self.checked_parts(request, getattr(handler, "takes", _NOTHING))
+        return handler(request, **self.kwargs, **parts)
+
+    def admit(self, request: HttpRequest) -> None:
+        """Refuse a caller who may not use the route. The body has not been read yet."""
+
+    def checked_parts(self, request: Request, taken: Takes) -> dict[str, Any]:
+        """A route with no key reads nothing that is sent. Monitors add queries to defeat caches."""
+        return {}
 
     def http_method_not_allowed(self, request: Any, *args: Any, **kwargs: Any) -> Any:
         self.headers["Allow"] = ", ".join(self.allowed_methods)
@@ -139,6 +197,8 @@ class ProjectView(PublicView):
 
     authentication_classes = [KeyAuthentication]
     any_key: tuple[str, ...] = ()
+    # Checks a query or a body that the handler does not take.
+    nothing: type[Shape] = Shape
 
     caller: keys.Caller
 
@@ -146,12 +206,9 @@ class ProjectView(PublicView):
     def project_id(self) -> int:
         return self.caller.project_id
 
-    def perform_authentication(self, request: Request) -> None:
-        # Directly, because DRF's lazy `request.user` works by raising and catching exceptions.
-        authenticators: Any = request.authenticators
+    def admit(self, request: HttpRequest) -> None:
+        authenticators: Any = self.get_authenticators()
         _, self.caller = authenticators[0].authenticate(request)
-
-    def check_permissions(self, request: Request) -> None:
         if self.caller.rate_limit:
             keys.count_against_rate_limit(self.caller)
         if not self.caller.can_manage and request.method not in self.any_key:
@@ -162,3 +219,17 @@ class ProjectView(PublicView):
         # Nothing stored has NUL in its id, and PostgreSQL refuses even to look.
         if self.kwargs and any("\0" in str(part) for part in self.kwargs.values()):
             raise NotFound("Resource")
+
+    def checked_parts(self, request: Request, taken: Takes) -> dict[str, Any]:
+        parts = {}
+        if taken.query:
+            parts["query"] = _single_values(request.query_params, taken.query)
+        elif self.request.META.get("QUERY_STRING"):
+            _single_values(request.query_params, self.nothing)
+        if isinstance(taken.body, type):
+            parts["body"] = validated(taken.body, request.data, error=taken.error)
+        elif taken.body:
+            parts["body"] = taken.body(request.data)
+        elif request.data:
+            validated(self.nothing, request.data)
+        return parts

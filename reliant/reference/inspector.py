@@ -10,15 +10,15 @@ from drf_spectacular.utils import OpenApiExample, OpenApiParameter, OpenApiReque
 from rest_framework import serializers
 
 from memory.serializers import PastTime
-from pals.api.base import NamesPal, V2View
+from pals.api.base import NamesPal, V2Shape, V2View
 from reliant.privacy import export_shapes
-from reliant.privacy.api import EraseRequest
 from reliant.privacy.serializers import NamedLeftoverSerializer
 from reliant.projects.api import ProjectView
-from reliant.projects.fields import AnyJSON, Identifier
+from reliant.projects.fields import AnyJSON, Identifier, Shape
 from reliant.reference import samples
 from reliant.reference.refusals import needs_can_manage, refusals
 from reliant.reference.route import Reply, Route
+from schemas.serializers import CAMEL_CASE, SchemaChanges
 
 SECURITY_SCHEMES = {
     "ReliantKey": {
@@ -59,6 +59,20 @@ def _reply_header(name: str, description: str, statuses: Any) -> OpenApiParamete
 
 def _examples(values: dict[str, Any]) -> list[OpenApiExample]:
     return [OpenApiExample(title, value) for title, value in values.items() if value is not None]
+
+
+def _add_other_names(schema: dict[str, Any], shape: Shape) -> None:
+    """Those that a body may have beside its fields."""
+    properties = schema["properties"]
+    if isinstance(shape, SchemaChanges):
+        for name, usual in CAMEL_CASE.items():
+            properties[name] = {**properties[usual], "description": f"The same as `{usual}`."}
+    for name in shape.ignored:
+        properties[name] = {"description": "Accepted and ignored."}
+    for name, advice in shape.unsupported.items():
+        properties[name] = {"description": f"Refused unless empty. {advice}", "deprecated": True}
+    if not isinstance(shape, V2Shape):
+        schema["additionalProperties"] = False
 
 
 class RouteInspector(AutoSchema):
@@ -143,13 +157,20 @@ class RouteInspector(AutoSchema):
         """Every list is wrapped in an object, whatever its path suggests."""
         return False
 
+    def _in_query(self, field: Any) -> bool:
+        return bool(self.route.query) and isinstance(field.root, self.route.query)
+
     def _map_basic_serializer(self, serializer: Any, direction: Any) -> Any:
         schema = super()._map_basic_serializer(serializer, direction)  # type: ignore[no-untyped-call]
         # A base class's docstring describes only a part.
         if not type(serializer).__doc__:
             schema.pop("description", None)
-        if isinstance(serializer, EraseRequest):
-            schema["additionalProperties"] = False
+        if (
+            isinstance(serializer, Shape)
+            and direction == "request"
+            and not self._in_query(serializer)
+        ):
+            _add_other_names(schema, serializer)
         if isinstance(serializer, NamesPal) and type(serializer) is self.route.body:
             schema["anyOf"] = [{"required": [name]} for name in NamesPal().fields]
         return schema
@@ -168,7 +189,7 @@ class RouteInspector(AutoSchema):
         else:
             schema = super()._map_serializer_field(field, direction, bypass_extensions)  # type: ignore[no-untyped-call]
         # A query string has only text, and an example there would be sent by "Try it out".
-        if self.route.query and isinstance(field.root, self.route.query):
+        if self._in_query(field):
             return {**schema, "type": "string"} if isinstance(field, Identifier) else schema
         if isinstance(field, PastTime):
             schema = {"type": ["string", "number", "null"], "description": field.help_text}

@@ -40,6 +40,8 @@ def _common(route: Route, view: object) -> dict[int, str]:
     if not isinstance(view, ProjectView):
         return {}
     reasons = {
+        400: "The request is invalid, or has an unknown name; `message` names the field.",
+        413: "The body is too large.",
         401: "The key is missing, unknown or revoked.",
         429: "The key is past its rate limit.",
         503: "The database is unreachable, or cannot be written to.",
@@ -48,10 +50,6 @@ def _common(route: Route, view: object) -> dict[int, str]:
         reasons[429] += " Or: The server is at its limit of calls in flight."
     if needs_can_manage(route, view):
         reasons[403] = "The key lacks `can_manage`."
-    if route.body or route.query:
-        reasons[400] = "The request is invalid; `message` names the field."
-    if route.body:
-        reasons[413] = "The body is too large."
     if route.path.startswith(_NO_404_FOR_UNKNOWN) or route.name == "add_tag_memory":
         reasons[404] = "The path holds a NUL."
     elif "{" in route.path:

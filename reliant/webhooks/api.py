@@ -4,14 +4,30 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from reliant.projects.api import ProjectView
-from reliant.projects.fields import Boolean, Identifier, Text, Timestamp, present, validated
+from reliant.projects import ignored
+from reliant.projects.api import ProjectView, takes
+from reliant.projects.fields import (
+    Boolean,
+    Fields,
+    Identifier,
+    List,
+    Shape,
+    Text,
+    Timestamp,
+    present,
+)
 from reliant.projects.models import Project
 from reliant.webhooks import deliveries, subscriptions
 from reliant.webhooks.models import Event, Webhook
 
 
-class WebhookChanges(serializers.Serializer[Any]):
+class WebhookQuery(Shape):
+    ignored = ignored.WEBHOOK_QUERY
+
+
+class WebhookChanges(Shape):
+    ignored = ignored.WEBHOOK
+
     name = Text(max_length=200, required=False)
     url = Text(required=False)
     secret = Identifier(
@@ -21,7 +37,7 @@ class WebhookChanges(serializers.Serializer[Any]):
         allow_blank=True,
         help_text="Signs deliveries. Generated if left out on creation; null sends no signature.",
     )
-    events = serializers.ListField(
+    events = List(
         child=serializers.ChoiceField(Event.values),
         required=False,
         min_length=1,
@@ -77,14 +93,16 @@ class CallbackSecret(serializers.Serializer[Any]):
 
 
 class WebhooksView(ProjectView):
-    def get(self, request: Request) -> Response:
+    @takes(query=WebhookQuery)
+    def get(self, request: Request, query: Fields) -> Response:
         """The project's webhooks, newest first."""
         found = Webhook.objects.filter(project_id=self.project_id).order_by("-created_at")
         return Response(present(WebhookList, {"webhooks": found}))
 
-    def post(self, request: Request) -> Response:
+    @takes(body=NewWebhook)
+    def post(self, request: Request, body: Fields) -> Response:
         """Subscribe a URL to execution events."""
-        webhook = subscriptions.create_webhook(self.project_id, validated(NewWebhook, request.data))
+        webhook = subscriptions.create_webhook(self.project_id, body)
         return Response(present(WebhookSerializer, webhook), status=201)
 
 
@@ -94,10 +112,11 @@ class WebhookView(ProjectView):
         webhook = subscriptions.find_webhook(self.project_id, webhook_id)
         return Response(present(WebhookSerializer, webhook))
 
-    def put(self, request: Request, webhook_id: str) -> Response:
+    @takes(body=WebhookChanges)
+    def put(self, request: Request, webhook_id: str, body: Fields) -> Response:
         """Change the fields that are sent, and keep the others."""
         webhook = subscriptions.find_webhook(self.project_id, webhook_id)
-        webhook = subscriptions.update_webhook(webhook, validated(WebhookChanges, request.data))
+        webhook = subscriptions.update_webhook(webhook, body)
         return Response(present(WebhookSerializer, webhook))
 
     def delete(self, request: Request, webhook_id: str) -> Response:

@@ -4,8 +4,8 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from reliant.projects.api import ProjectView
-from reliant.projects.fields import present, validated
+from reliant.projects.api import ProjectView, takes
+from reliant.projects.fields import Fields, Shape, present
 from schemas import versions
 from schemas.metrics import reports
 
@@ -13,7 +13,7 @@ MAX_DAYS = 3660
 MAX_SUMMARY_DAYS = 90
 
 
-class PeriodQuery(serializers.Serializer[Any]):
+class PeriodQuery(Shape):
     days = serializers.IntegerField(
         default=30,
         help_text=f"UTC days, today included. Clamped to 1 to {MAX_DAYS}, "
@@ -98,8 +98,8 @@ class VersionMetrics(Figures):
     schema_slug = serializers.CharField(source="version.schema.slug")
 
 
-def _days(request: Request, most: int = MAX_DAYS) -> int:
-    days: int = validated(PeriodQuery, request.query_params)["days"]
+def _days(query: Fields, most: int = MAX_DAYS) -> int:
+    days: int = query["days"]
     return min(max(days, 1), most)
 
 
@@ -108,9 +108,10 @@ class _FiguresView(ProjectView):
 
 
 class MetricsSummaryView(_FiguresView):
-    def get(self, request: Request) -> Response:
+    @takes(query=PeriodQuery)
+    def get(self, request: Request, query: Fields) -> Response:
         """Totals for a period, and for each day of it that had calls."""
-        days = _days(request, MAX_SUMMARY_DAYS)
+        days = _days(query, MAX_SUMMARY_DAYS)
         active = [day for day in reports.daily([self.project_id], days) if day.totals.executions]
         totals = reports.total(day.totals for day in active)
         figures = {"period_days": days, "totals": totals, "daily": active}
@@ -118,26 +119,29 @@ class MetricsSummaryView(_FiguresView):
 
 
 class AnalyticsSummaryView(_FiguresView):
-    def get(self, request: Request) -> Response:
+    @takes(query=PeriodQuery)
+    def get(self, request: Request, query: Fields) -> Response:
         """Totals for a period, for every day of it, by schema and by provider."""
-        days = _days(request)
+        days = _days(query)
         overview = reports.overview([self.project_id], days)
         figures = {"period_days": days, "totals": overview.summary, **overview._asdict()}
         return Response(present(AnalyticsSummary, figures))
 
 
 class BySchemaView(_FiguresView):
-    def get(self, request: Request) -> Response:
+    @takes(query=PeriodQuery)
+    def get(self, request: Request, query: Fields) -> Response:
         """Totals for each schema version that was used in a period, busiest first."""
-        days = _days(request)
+        days = _days(query)
         figures = {"period_days": days, "schemas": reports.by_schema([self.project_id], days)}
         return Response(present(BySchema, figures))
 
 
 class ByProviderView(_FiguresView):
-    def get(self, request: Request) -> Response:
+    @takes(query=PeriodQuery)
+    def get(self, request: Request, query: Fields) -> Response:
         """Totals for each provider that was used in a period, busiest first."""
-        days = _days(request)
+        days = _days(query)
         figures = {"period_days": days, "providers": reports.by_provider([self.project_id], days)}
         return Response(present(ByProvider, figures))
 

@@ -65,12 +65,11 @@ def test_the_order_and_spacing_of_the_body_do_not_matter(api):
 
 
 def test_the_same_key_with_another_body_person_or_route_is_refused(api, provider):
-    both = {"prompt": "Hello", "prompts": ["Hello"]}
-    execute_once(api, **both)
+    execute_once(api)
     refused = [
         execute_once(api, prompt="Goodbye"),
-        execute_once(api, **both, end_user_id="ines"),
-        batch(api, headers={"Idempotency-Key": "k1"}, **both),
+        execute_once(api, end_user_id="ines"),
+        batch(api, headers={"Idempotency-Key": "k1"}, prompts=["Hello"]),
     ]
     assert [response.status_code for response in refused] == [422] * 3
     assert len(provider.requests) == 1

@@ -66,7 +66,9 @@ def test_a_store_takes_30_pins_even_when_more_come_at_once(stage, api):
 
 def test_a_pin_cannot_be_moved_or_reached_through_another_store(stage, api, other_api):
     pin, anna, ben = stage.pin("anna", "Locker 12"), stage.store("anna"), stage.store("ben")
-    body = {"memory": "Locker 13", "memory_store_id": ben.rpartition("/")[2]}
+    body = {**pin, "memory": "Locker 13"}
+    moved = {**body, "memory_store_id": ben.rpartition("/")[2]}
+    assert api.patch(f"{anna}/pinned/{pin['memory_id']}", json=moved).status_code == 400
     ok(api.patch(f"{anna}/pinned/{pin['memory_id']}", json=body))
     assert api.patch(f"{ben}/pinned/{pin['memory_id']}", json=body).status_code == 404
     assert other_api.get(anna).status_code == other_api.delete(anna).status_code == 404

@@ -118,7 +118,7 @@ def test_the_camel_case_client_that_sends_no_slug(api):
     )
     assert first["fallbackProviders"] == first["fallback_providers"] == ["groq"]
     assert first["qualityCriteria"] == first["quality_criteria"] == "Accurate."
-    assert second["slug"] != first["slug"]
+    assert second == first
 
 
 @pytest.mark.parametrize(

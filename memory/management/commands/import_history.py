@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 from django.core.management import CommandError
 
 from memory.importing import Imported, Staging, write_at_once, write_in_steps
-from memory.serializers import ImportLine, ImportRequest
+from memory.serializers import ImportLine, ImportThreadLine
 from reliant.lib import jsonlines
 from reliant.projects.commands import ProjectCommand
 from reliant.projects.errors import NotFound, Refusal
@@ -64,7 +64,7 @@ class Command(ProjectCommand):
                     record.setdefault("schema_id", schema_id)
                 try:
                     staging.add(
-                        validated(ImportRequest if "turns" in record else ImportLine, record)
+                        validated(ImportThreadLine if "turns" in record else ImportLine, record)
                     )
                 except NotFound:
                     problem = f"This project has no schema {record['schema_id']!r}."

@@ -7,7 +7,7 @@ from rest_framework import serializers
 from memory.api.batch import BatchReply, BatchRequest
 from memory.api.execute import ExecuteRequest
 from reliant.projects.fields import AnyJSON
-from reliant.reference.route import Reply, Route, Subject
+from reliant.reference.route import DELETED, Reply, Route, Subject
 from reliant.reference.samples import BY_NAME, END_USER, JOAO, PROMPT, THREAD
 from schemas.models import Status
 from schemas.serializers import ExecutionList, ExecutionQuery, ExecutionSerializer
@@ -127,5 +127,12 @@ EXECUTE = Subject(
         ),
         Route("GET /executions", "list_executions", {200: ExecutionList}, query=ExecutionQuery),
         Route("GET /executions/{execution_id}", "get_execution", {200: ExecutionSerializer}),
+        Route(
+            "DELETE /executions/{execution_id}/content",
+            "delete_execution_content",
+            DELETED,
+            note="Its counts stay. So does its turn, if memory stored one: deleting the turn "
+            "removes both.",
+        ),
     ],
 )

@@ -48,7 +48,7 @@ def _routes(noun: str, own_id: str, note: str = "") -> list[Route]:
 PALS = Subject(
     "PALs",
     "An assistant: a system prompt, a greeting and a model. Text only; video and voice fields are "
-    "accepted and ignored.",
+    "accepted and ignored. Tools, documents, guardrails and objectives are refused.",
     [
         *_routes("pal", PAL),
         *_routes("persona", "p9a95912", "The older name of the same route under `/v2/pals`."),

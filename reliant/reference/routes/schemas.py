@@ -5,7 +5,6 @@ from rest_framework import serializers
 from reliant.reference.route import Route, Subject
 from reliant.reference.samples import CONTACT
 from schemas.serializers import (
-    CAMEL_CASE,
     NewSchema,
     SchemaChanges,
     SchemaList,
@@ -43,8 +42,8 @@ SCHEMAS = Subject(
             },
             note="`fallback_providers` are tried in order, and `safe_fallback` is the output when "
             "all fail. With `quality_criteria`, an output that the model scores under "
-            "`quality_threshold` is a failed attempt. Also accepted: "
-            f"{', '.join(f'`{name}`' for name in CAMEL_CASE)}.",
+            "`quality_threshold` is a failed attempt. With no `slug`, a schema that is identical "
+            "to an existing one returns that one.",
         ),
         Route("GET /schemas", "list_schemas", {200: SchemaList}),
         Route(f"GET {_ONE}", "get_schema", {200: SchemaSerializer}),

@@ -1,6 +1,6 @@
 from pals.api import stores, tags
 from pals.api.base import LongListQuery
-from pals.api.facts import FactQuery, FactSerializer, MemoryText
+from pals.api.facts import FactQuery, FactSerializer, MemoryChange, MemoryText
 from pals.models import MAX_PIN_CHARS, MAX_PINS
 from reliant.reference.route import DELETED, Route, Subject
 from reliant.reference.routes.pals import NO_PAL
@@ -51,7 +51,7 @@ STORES = Subject(
             f"PATCH {_PIN}",
             "update_pin",
             {200: stores.PinSerializer, **_FULL},
-            body=MemoryText,
+            body=MemoryChange,
             examples=_TEXT,
         ),
         Route(f"DELETE {_PIN}", "delete_pin", DELETED),
@@ -63,7 +63,7 @@ STORES = Subject(
             f"PATCH {_FACT}",
             "correct_fact",
             {200: FactSerializer, 409: "The fact is history: another has replaced it."},
-            body=MemoryText,
+            body=MemoryChange,
             examples=_TEXT,
         ),
         Route(f"DELETE {_FACT}", "delete_fact", DELETED),
