@@ -11,13 +11,14 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from memory.cutting import cut
 from pals import locks
 from pals.definitions import model_for
 from pals.learning import passages
+from pals.learning.causes import cause_of
 from pals.learning.evidence import supported_claims
 from pals.learning.extraction import MAX_SUMMARY_CHARS, Question, task
 from pals.learning.merging import Merger, own_facts, speaker_in
@@ -60,12 +61,18 @@ def start_learning(conversation: Conversation) -> None:
         learnings.update(state=LearningState.DONE, finished_at=timezone.now(), forgotten={})
 
 
+def retryable(learnings: QuerySet[Learning]) -> QuerySet[Learning]:
+    """Those whose last try failed, whether they were given up or are waiting for the next."""
+    waiting = Q(state=LearningState.PENDING) & ~Q(error="")
+    return learnings.filter(waiting | Q(state=LearningState.FAILED))
+
+
 def retry_learning(conversation: Conversation) -> int:
-    """Take up failed learning from where it stopped. Returns for how many stores or tags."""
+    """Take up failed learning now, from where it stopped. Returns for how many stores or tags."""
     with sql.atomic():
         if not locks.lock_conversation(conversation.pk)[1]:
             return 0
-        failed = conversation.learnings.filter(state=LearningState.FAILED)
+        failed = retryable(conversation.learnings.all())
         return _queue(failed, tries=0, error="", finished_at=None)
 
 
@@ -173,7 +180,7 @@ def _ask(question: Question, model_spec: str) -> tuple[Any, str]:
     result = generate(extraction, question, [str(model)], Options())
     if result.answer:
         return result.answer.value, ""
-    return None, f"{model} gave no valid answer ({result.attempts[-1].outcome})."
+    return None, cause_of(result.attempts[-1])
 
 
 def _record(bucket: Bucket, learning: Learning, question: Question, answer: Any) -> None:

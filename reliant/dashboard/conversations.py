@@ -21,8 +21,10 @@ _LEARNING = {"stuck": "Failed or overdue", "queued": "Under way"}
 
 
 def stuck_learning() -> QuerySet[Learning]:
-    overdue = Q(state__in=_UNDER_WAY, due_at__lt=timezone.now() - OVERDUE_AFTER)
-    return Learning.objects.filter(overdue | Q(state=LearningState.FAILED))
+    troubled = Q(due_at__lt=timezone.now() - OVERDUE_AFTER) | ~Q(error="")
+    return Learning.objects.filter(
+        Q(troubled, state__in=_UNDER_WAY) | Q(state=LearningState.FAILED)
+    )
 
 
 def _by_learning(value: str) -> Q:
@@ -79,6 +81,8 @@ class ConversationAdmin(ProjectAdmin[Conversation]):
             row=row,
             page=page_of(request, row.messages.all(), MESSAGES_A_PAGE),
             learnings=row.learnings.select_related("tag", "store"),
+            can_retry=queue.retryable(row.learnings.all()).exists(),
+            overdue_before=timezone.now() - OVERDUE_AFTER,
             # Learning writes the summary, so it belongs to the store.
             summary=access.may(request, "pals.view_memorystore") and row.summary,
         )

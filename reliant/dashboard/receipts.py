@@ -36,9 +36,8 @@ def receipts_about(
     hashes = [receipts.subject_hash(each, identifier) for each in projects]
     found = visible(request, Receipt).filter(subject_hash__in=hashes)
     # Sorted here, or SQLite would walk all of a project's receipts by time.
-    latest = heapq.nlargest(MAX_FOUND, found.values_list("created_at", "pk"))
-    listing: Any = site.get_model_admin(Receipt)
-    return list(listing.listed([pk for _, pk in latest]))
+    rows = found.select_related("project").iterator()
+    return heapq.nlargest(MAX_FOUND, rows, key=lambda each: (each.created_at, each.pk))
 
 
 @admin.register(Receipt)

@@ -116,7 +116,10 @@ def test_a_lasting_failure_is_visible_quotes_nobody_and_can_be_retried(
     provider.reply(*[REJECTED] * 5)
     for _ in range(5):
         later()
-    error = "openai:test-model gave no valid answer (rejected)."
+    error = (
+        "openai:test-model gave no valid answer (rejected). The provider refused the key. "
+        "Check OPENAI_API_KEY on the server. The HTTP status was 401."
+    )
     assert stage.learning(failing) == {"state": "failed", "error": error}
     assert stage.known("anna") == ["Lives in Tartu"] and "I'm a nurse" in stage.shown("anna")
     assert "nurse" not in str([vars(record) for record in caplog.records])
