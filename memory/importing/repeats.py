@@ -37,11 +37,9 @@ class Opening(NamedTuple):
 
     def key_of(self, turn: StagedTurn, position: int) -> int | None:
         """What to store a turn under, unless that is taken. None for one that is sent again."""
-        if turn.dated:
-            return turn.own_key
-        if position >= self.length:
-            return turn.history_key
-        return None if self.fork is None else turn.history_key + self.fork
+        if turn.dated or position >= self.length:
+            return turn.key
+        return None if self.fork is None else turn.key + self.fork
 
 
 def find_opening(thread: str, pages: Iterable[list[StagedTurn]]) -> Opening:
@@ -50,21 +48,21 @@ def find_opening(thread: str, pages: Iterable[list[StagedTurn]]) -> Opening:
     position = length = last = 0
     first_dated = following = None
     for page in pages:
-        keys = [key for turn in page for key in (turn.history_key, turn.own_key)]
+        keys = [turn.key for turn in page]
         known: dict[int, int | None] = dict(
             sql.fetch(_KNOWN, {"thread": thread, "keys": json.dumps(keys)})
         )
         for turn in page:
             if turn.dated and first_dated is None:
                 first_dated = position
-            # A history key vouches for all the turns before it, even deleted ones.
-            stored, own = known[turn.history_key], known[turn.own_key]
-            if not stored and own and _follows(thread, last, own, turn, position - length):
-                stored = own
-            if stored:
+            # An undated turn's key is made from all the turns before it, so finding it proves
+            # that those were imported too, even if deleted since. A dated turn's proves no more
+            # than itself.
+            stored = known[turn.key]
+            if stored and (not turn.dated or position == length):
                 length, last, following = position + 1, stored, None
             elif position == length:
-                following = turn.history_key
+                following = turn.history
             position += 1
     has_date = first_dated is not None and first_dated < length
     if length and following is not None and not has_date and _went_on(thread, last, length):
@@ -76,19 +74,6 @@ def _imported_with(thread: str, turn: int) -> QuerySet[Turn]:
     """The undated turns of one import all have its time."""
     its_time = Turn.objects.filter(pk=turn).values("created_at")[:1]
     return Turn.objects.filter(thread=thread, created_at=its_time)
-
-
-def _follows(thread: str, last: int, stored: int, turn: StagedTurn, unknown: int) -> bool:
-    """Whether a turn found by its own key carries on from `last`, after `unknown` other turns."""
-    if turn.dated:
-        return unknown == 0
-    # Release 0.1.0 stored it. Its key vouches for the one turn before it, which may be deleted.
-    if unknown > 1:
-        return False
-    if stored == last + 1:
-        return True
-    between = _imported_with(thread, stored).filter(pk__gt=last, pk__lt=stored)
-    return not between.filter(import_key__isnull=False).exists()
 
 
 def _went_on(thread: str, last: int, length: int) -> bool:

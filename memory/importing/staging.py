@@ -78,10 +78,10 @@ class StagedThread(NamedTuple):
 
 
 class StagedTurn(NamedTuple):
-    # Of its text and date or, without a date, of its text and that of the one turn before it.
-    own_key: int
-    # Of its text and that of every turn before it.
-    history_key: int
+    # Made from its text and date, and from those of every turn before it.
+    history: int
+    # What it is stored under: `history` or, if it is dated, a key made from this turn alone.
+    key: int
     dated: bool
     # A JSON array: a `CutTurn`, then the time in UTC.
     row: str
@@ -168,9 +168,10 @@ class Staging:
 
     def pages(self, thread: StagedThread, size: int) -> Iterator[list[StagedTurn]]:
         """Its turns in the order given."""
-        rows, so_far = self._database.execute(_TURNS, [thread.id]), 0
+        rows, history = self._database.execute(_TURNS, [thread.id]), 0
         while page := rows.fetchmany(size):
-            yield [
-                StagedTurn(key, so_far := short_hash(f"{so_far} {key}"), dated, row)
-                for key, dated, row in page
-            ]
+            turns = []
+            for own, dated, row in page:
+                history = short_hash(f"{history} {own}")
+                turns.append(StagedTurn(history, own if dated else history, dated, row))
+            yield turns
