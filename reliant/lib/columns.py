@@ -69,7 +69,12 @@ class SameProject(models.BaseConstraint):
         )
 
     def remove_sql(self, model: Any, schema_editor: Any) -> Any:
-        return schema_editor._delete_fk_sql(model, self.name)
+        quote = schema_editor.quote_name
+        # PostgreSQL alters no table while checks of a deferred constraint are pending.
+        return (
+            f"SET CONSTRAINTS {quote(self.name)} IMMEDIATE; "
+            f"ALTER TABLE {quote(model._meta.db_table)} DROP CONSTRAINT {quote(self.name)}"
+        )
 
     def validate(self, *args: Any, **kwargs: Any) -> None:
         """Left to the database: no form lets anyone choose both sides."""

@@ -40,17 +40,8 @@ _decoder = json.JSONDecoder(
     parse_float=_finite_float,
     object_pairs_hook=_object_without_repeats,
 )
-# What json.dumps builds anew for every value, at more cost than encoding a small one.
-_encode = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
-    markers=None,
-    default=json.JSONEncoder().default,
-    encoder=json.encoder.encode_basestring,
-    indent=None,
-    key_separator=":",
-    item_separator=",",
-    sort_keys=False,
-    skipkeys=False,
-    allow_nan=False,
+_encoder = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), allow_nan=False, check_circular=False
 )
 
 
@@ -82,4 +73,4 @@ def loads(text: str) -> Any:
 
 def dumps(value: Any) -> str:
     """Compact JSON in key order, safe to store: NUL is escaped and lone surrogates replaced."""
-    return encodable("".join(_encode(value, 0)))
+    return encodable(_encoder.encode(value))
