@@ -1,5 +1,4 @@
-from django.contrib import admin
-from django.urls import path
+from django.urls import include, path
 from django.views.generic import RedirectView
 
 import memory.urls
@@ -20,7 +19,7 @@ urlpatterns = [
     path("health", views.HealthView.as_view()),
     path("ready", views.ReadyView.as_view()),
     path("prometheus", prometheus.scrape),
-    path("admin/", admin.site.urls),
+    path("admin/", include("reliant.dashboard.urls")),
     path("", RedirectView.as_view(url="/admin/")),
 ]
 

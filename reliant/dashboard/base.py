@@ -9,18 +9,19 @@ from typing import Any, TypeVar, cast
 
 from django.contrib import admin, messages
 from django.contrib.admin.models import DELETION, LogEntry
-from django.contrib.admin.options import get_content_type_for_model
+from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
 from django.db.models import F, Model, QuerySet
 from django.forms import BaseForm
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, path, reverse
 
 from reliant.dashboard.access import may, project_names, staff_member
+from reliant.dashboard.edits import Editing
 from reliant.dashboard.lists import ListAdmin, newest
-from reliant.dashboard.site import Dashboard
+from reliant.dashboard.site import site as site
 from reliant.lib.text import storable
 from reliant.projects.errors import Refusal
 from reliant.projects.people import being_erased
@@ -29,8 +30,6 @@ M = TypeVar("M", bound=Model)
 View = TypeVar("View", bound=Callable[..., HttpResponse])
 
 NAMED_ROWS = 5
-
-site = cast(Dashboard, admin.site)
 
 
 def url_of(row: Model, page: str = "change", *arguments: Any) -> str:
@@ -137,9 +136,6 @@ class ProjectAdmin(ListAdmin[M]):
             raise Http404
         return found
 
-    def _get_obj_does_not_exist_redirect(self, *args: Any) -> HttpResponse:
-        raise Http404
-
     # Permissions
 
     def _permission(self, verb: str) -> str:
@@ -200,7 +196,7 @@ class ProjectAdmin(ListAdmin[M]):
         def view(request: HttpRequest, object_id: str, **arguments: Any) -> Any:
             row = self.row(request, object_id, verb)
             if post_only and request.method != "POST":
-                return HttpResponseNotAllowed(["POST"])
+                return redirect(url_of(row))
             return getattr(self, name)(request, row, **arguments)
 
         return site.admin_view(view)
@@ -212,6 +208,11 @@ class ProjectAdmin(ListAdmin[M]):
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> Any:
         verb = "change" if request.method == "POST" else "view"
         return self.show(request, self.row(request, object_id, verb))
+
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
+        # For a row that is missing, Django would repeat the id in a flash message.
+        self.row(request, object_id)
+        return super().history_view(request, object_id, extra_context)
 
     def show(self, request: HttpRequest, row: M) -> HttpResponse:
         raise NotImplementedError
@@ -236,6 +237,15 @@ class ProjectAdmin(ListAdmin[M]):
         self.log_change(request, row, message)
         messages.success(request, message)
         return redirect(url or url_of(row))
+
+    def saved(self, request: HttpRequest, row: M, form: Editing, message: str) -> HttpResponse:
+        """The same for a form of settings, whose old and new values go in the history."""
+        if history := form.history():
+            self.log_change(request, row, f"{message} {history}")
+            messages.success(request, message)
+        else:
+            messages.info(request, "There was nothing to change.")
+        return redirect(url_of(row))
 
     # Deleting
 
@@ -303,7 +313,7 @@ class ProjectAdmin(ListAdmin[M]):
         message = f"{self.delete_label}d {what}."
         LogEntry.objects.create(
             user=staff_member(request),
-            content_type=get_content_type_for_model(self.model),
+            content_type=ContentType.objects.get_for_model(self.model),
             object_repr=what,
             action_flag=DELETION,
             change_message=message,

@@ -4,17 +4,21 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from django import forms
+from django.db.models import Model
 from django.http import HttpRequest
 
 from reliant.dashboard.access import projects_of
+from reliant.dashboard.edits import Editing, unix_lines
 from reliant.lib import jsontext
 from reliant.lib.text import storable
 from reliant.projects.errors import Invalid, Refusal
 from reliant.projects.fields import MAX_IDENTIFIER_CHARS
 from reliant.projects.models import Project
+
+M = TypeVar("M", bound=Model)
 
 
 def posted(request: HttpRequest) -> Any:
@@ -26,17 +30,14 @@ def searched_text(request: HttpRequest) -> str:
     return storable(request.POST.get("q", "")[: MAX_IDENTIFIER_CHARS + 1])
 
 
-def unix_lines(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+class ModelForm(Editing, forms.ModelForm[M]):
+    pass
 
 
-class Form(forms.Form):
+class Form(Editing, forms.Form):
     def lock(self) -> None:
         for field in self.fields.values():
             field.disabled = True
-
-    def changes(self) -> dict[str, Any]:
-        return {name: self.cleaned_data[name] for name in self.changed_data}
 
     def ask_for_project(self, request: HttpRequest) -> None:
         projects = projects_of(request)

@@ -34,13 +34,12 @@ class KeyForm(Form):
 
 
 def show_new_key(request: HttpRequest, project: Project, secret: str) -> HttpResponse:
-    """The answer to the POST itself: a redirect would have to keep the key somewhere."""
     return site.render(
         request,
         "secret",
         title=f"Your new key for {project}",
         secret=secret,
-        text="Copy it now. Only its hash is stored, so it cannot be shown again.",
+        text="Copy it now. No other page can show it, and this one is soon gone.",
     )
 
 
@@ -101,9 +100,8 @@ class KeyAdmin(ProjectAdmin[ApiKey]):
         if not editable:
             form.lock()
         if editable and form.is_valid():
-            fields = form.cleaned_data
-            keys.update_key(row, name=fields["name"], rate_limit=fields["rate_limit"])
-            return self.done(request, row, "Saved the key.")
+            keys.update_key(row, form.changes())
+            return self.saved(request, row, form, "Saved the key.")
         return self.form_page(
             request,
             form,

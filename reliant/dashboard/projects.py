@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 
 from reliant.dashboard.access import ERASE_PEOPLE, may, staff_member
 from reliant.dashboard.base import ProjectAdmin, counted
-from reliant.dashboard.forms import Form, posted, refusals_shown
+from reliant.dashboard.forms import Form, ModelForm, posted, refusals_shown
 from reliant.dashboard.keys import show_new_key
 from reliant.dashboard.templatetags.dashboard import ago
 from reliant.projects import keys
@@ -22,7 +22,7 @@ class NewProjectForm(Form):
     name = forms.CharField(max_length=100, help_text="Commands name the project by this.")
 
 
-class ProjectForm(forms.ModelForm[Project]):
+class ProjectForm(ModelForm[Project]):
     class Meta:
         model = Project
         fields = ("name", *RETENTION, "members")
@@ -85,7 +85,6 @@ class ProjectsAdmin(ProjectAdmin[Project]):
             field.disabled = erases or not can_change
         if form.is_valid():
             with refusals_shown(form):
-                changes = {name: form.cleaned_data[name] for name in form.changed_data}
-                keys.update_project(row, changes)
-                return self.done(request, row, "Saved the project.")
+                keys.update_project(row, form.changes())
+                return self.saved(request, row, form, "Saved the project.")
         return self.form_page(request, form, title=title, row=row, button=can_change and "Save")

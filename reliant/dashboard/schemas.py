@@ -18,7 +18,7 @@ from reliant.dashboard.base import ProjectAdmin, counted, page_of, row_page, sit
 from reliant.dashboard.forms import JSONText, posted, refusals_shown
 from reliant.dashboard.schema_form import SchemaForm
 from reliant.dashboard.templatetags.dashboard import ago, badge, ident
-from reliant.projects.errors import Conflict, Invalid, NotFound
+from reliant.projects.errors import Invalid, NotFound
 from schemas import versions
 from schemas.models import Schema, SchemaVersion
 
@@ -130,15 +130,10 @@ class SchemaAdmin(ProjectAdmin[Schema]):
             form.lock()
         if form.is_valid():
             with refusals_shown(form):
-                if request.POST.get("base", latest.pk) != latest.pk:
-                    raise Conflict(
-                        f"Someone saved version {latest.number} while you were editing. See it "
-                        "under Versions; saving again replaces it with what you have here."
-                    )
                 saved = versions.update_schema(latest, form.checked())
                 unchanged = "Saved. Memory settings apply to every version."
                 message = unchanged if saved == latest else f"Saved as version {saved.number}."
-                return self.done(request, row, message)
+                return self.saved(request, row, form, message)
         return self.form_page(
             request, form, template="schema", title=latest.name, row=row, editable=editable
         )

@@ -12,6 +12,8 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from reliant.dashboard.access import GROUPS, permissions_named, staff_member
+from reliant.dashboard.edits import Editing
+from reliant.dashboard.forms import ModelForm
 from reliant.dashboard.lists import ListAdmin
 from reliant.dashboard.templatetags.dashboard import ago, badge
 from reliant.projects.models import Project
@@ -27,6 +29,7 @@ class PermissionsField(forms.ModelMultipleChoiceField[Permission]):
 
 
 class SuperusersOnly(ListAdmin[Any]):
+    form: Any = ModelForm
     filter_horizontal = ()
     list_filter = ()
 
@@ -35,6 +38,13 @@ class SuperusersOnly(ListAdmin[Any]):
 
     has_add_permission = has_change_permission = has_view_permission
     has_delete_permission = has_view_permission
+
+    def construct_change_message(
+        self, request: HttpRequest, form: Any, formsets: Any, add: bool = False
+    ) -> Any:
+        if add or not isinstance(form, Editing):
+            return super().construct_change_message(request, form, formsets, add)
+        return form.history() or "There was nothing to change."
 
     def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if db_field.related_model is Group:
@@ -51,7 +61,7 @@ class SuperusersOnly(ListAdmin[Any]):
         return super().formfield_for_dbfield(db_field, request, **kwargs)
 
 
-class StaffForm(UserChangeForm[User]):
+class StaffForm(Editing, UserChangeForm[User]):
     projects = forms.ModelMultipleChoiceField(
         Project.objects.order_by("name"),
         widget=forms.CheckboxSelectMultiple,
@@ -61,7 +71,17 @@ class StaffForm(UserChangeForm[User]):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.initial["projects"] = self.instance.projects.all()
+        self.initial["projects"] = list(self.instance.projects.all())
+
+    def clean(self) -> dict[str, Any] | None:
+        needed = dict.fromkeys(("is_active", "is_staff", "is_superuser"), True)
+        if taken := [name for name in needed if not self.cleaned_data.get(name)]:
+            # Locked until Django's view commits, or two could each demote the other.
+            superusers = User.objects.filter(**needed).select_for_update(no_key=True).order_by("pk")
+            if list(superusers) == [self.instance]:
+                problem = "This is the last active superuser. Make another one first."
+                self.add_error(taken[0], problem)
+        return super().clean()
 
 
 class PasswordForm(AdminPasswordChangeForm):  # type: ignore[type-arg]

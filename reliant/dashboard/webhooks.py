@@ -99,7 +99,7 @@ class WebhookAdmin(ProjectAdmin[Webhook]):
             with refusals_shown(form):
                 if "test" not in request.POST:
                     subscriptions.update_webhook(row, form.changes())
-                    return self.done(request, row, "Saved the webhook.")
+                    return self.saved(request, row, form, "Saved the webhook.")
                 self._send_test(request, row, form)
                 if not form.has_changed():
                     return redirect(url_of(row))

@@ -86,8 +86,9 @@ def create_key(
     return key, secret
 
 
-def update_key(key: ApiKey, *, name: str, rate_limit: int | None) -> None:
-    ApiKey.objects.filter(pk=key.pk).update(name=name, rate_limit=rate_limit)
+def update_key(key: ApiKey, changes: Mapping[str, Any]) -> None:
+    """Its name or rate limit."""
+    ApiKey.objects.filter(pk=key.pk).update(**changes)
     _outwait_leases()
 
 

@@ -46,7 +46,8 @@ def crawl(staff):
 
 
 def everything_stored():
-    models = [model for model in apps.get_models() if model._meta.app_label != "sessions"]
+    of_visits = ("sessions", "dashboard")
+    models = [model for model in apps.get_models() if model._meta.app_label not in of_visits]
     return {model: list(model.objects.order_by("pk").values_list()) for model in models}
 
 

@@ -75,8 +75,10 @@ def test_a_fault_is_shown_at_its_field_while_typing_and_on_saving(
 def test_an_edit_does_not_silently_replace_one_made_meanwhile(developer, api, schema):
     editor = developer.get(url_of(schema))
     api.put("/schemas/contact", json={"system_prompt": "Newer"})
-    assert "Someone saved version 2" in developer.submit(editor, name="Mine")
-    assert api.get("/schemas/contact").json()["system_prompt"] == "Newer"
+    assert "Saved as version 3" in developer.submit(editor, name="Mine")
+    assert "It is now: Newer" in developer.submit(editor, system_prompt="Older")
+    saved = api.get("/schemas/contact").json()
+    assert (saved["name"], saved["system_prompt"]) == ("Mine", "Newer")
 
 
 def test_a_version_shows_what_changed_and_can_be_restored(developer, api, schema):

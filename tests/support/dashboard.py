@@ -77,14 +77,20 @@ class Staff:
         return Page(self.client.get(url, query or None, follow=True))
 
     def post(self, url, /, **fields):
-        return Page(self.client.post(url, fields, follow=True))
+        sent = self.client.post(url, fields)
+        if sent.status_code != 302:
+            return Page(sent)
+        shown = self.client.get(sent.url, follow=True)
+        # A page that answers a form is rendered before the redirect to it.
+        shown.context = shown.context or sent.context
+        return Page(shown)
 
     def submit(self, page, /, **changes):
         """Send a page's last form. None unticks a box."""
         attributes, fields = page.forms[-1]
         fields = {name: value for name, value in (fields | changes).items() if value is not None}
         url = attributes.get("action") or f"{page.path}?{page.query}"
-        return Page(self.client.post(url, fields, follow=True))
+        return self.post(url, **fields)
 
     def fill(self, url, /, **changes):
         return self.submit(self.get(url), **changes)

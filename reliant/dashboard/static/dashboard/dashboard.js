@@ -32,6 +32,19 @@ for (const form of document.querySelectorAll("[data-busy]")) {
   window.addEventListener("pageshow", () => show(false));
 }
 
+// Leaving a page asks first while one of its forms has edits that are not saved.
+for (const form of document.querySelectorAll("form[data-check], form:has([name^=shown-])")) {
+  const content = () => String(new URLSearchParams(new FormData(form)));
+  // A form that came back with errors has not been saved.
+  const saved = document.querySelector("[role=alert]") ? null : content();
+  let sending = false;
+  form.addEventListener("submit", () => (sending = true));
+  form.addEventListener("input", () => (sending = false));
+  window.addEventListener("beforeunload", (event) => {
+    if (!sending && content() !== saved) event.preventDefault();
+  });
+}
+
 for (const button of document.querySelectorAll("[data-copy]")) {
   button.addEventListener("click", async () => {
     const source = document.getElementById(button.dataset.copy);

@@ -81,7 +81,11 @@ let asked = 0;
 
 async function check() {
   const mine = ++asked;
-  const response = await fetch(form.dataset.check, { method: "POST", body: new FormData(form) });
+  // With its token in a header, the server does not take this for a form that was sent.
+  const body = new FormData(form);
+  const headers = { "X-CSRFToken": body.get("csrfmiddlewaretoken") };
+  body.delete("csrfmiddlewaretoken");
+  const response = await fetch(form.dataset.check, { method: "POST", headers, body });
   // After a sign-out or a refusal, saving is what says so.
   if (!response.ok || response.redirected) return;
   const errors = await response.json();
