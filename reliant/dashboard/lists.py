@@ -100,8 +100,9 @@ class ListAdmin(admin.ModelAdmin[M]):
         """Any part of `rows` that holds its first `count`."""
         return rows
 
-    def listed(self, ids: list[Any]) -> list[M]:
-        rows = self.model._default_manager.prefetch_related(*self.list_prefetch)
+    def listed(self, ids: list[Any], *, without: tuple[str, ...] = ()) -> list[M]:
+        related = [name for name in self.list_prefetch if name not in without]
+        rows = self.model._default_manager.prefetch_related(*related)
         found = rows.annotate(**self.list_counts).in_bulk(ids)
         return [found[pk] for pk in ids if pk in found]
 

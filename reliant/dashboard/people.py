@@ -142,7 +142,8 @@ class PersonAdmin(ProjectAdmin[EndUser]):
             found = visible(request, model, picked=True).filter(match).order_by(*subject.ordering)
             ids = list(found.values_list("pk", flat=True)[: LISTED + 1])
             more = len(ids) > LISTED and f"{list_url(model)}?person={row.pk}"
-            sections[name] = {"rows": subject.listed(ids[:LISTED]), "more": more}
+            rows = subject.listed(ids[:LISTED], without=("project", "end_user"))
+            sections[name] = {"rows": rows, "more": more}
         receipts = receipts_about(request, row.identifier, row.project)
         return self.render(
             request,
