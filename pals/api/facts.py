@@ -30,7 +30,10 @@ class FactQuery(LongListQuery):
 class SourceSerializer(serializers.Serializer[Any]):
     conversation_id = serializers.CharField()
     message_id = serializers.CharField(allow_null=True)
-    quote = TextOrNull(help_text="The participant's own words. Null once retention clears them.")
+    quote = TextOrNull(
+        help_text="The participant's own words. Null once retention clears them, or if a "
+        "migration from a legacy tag left out words that were not known to be theirs."
+    )
     said_at = Timestamp()
 
 

@@ -6,13 +6,14 @@ from django.contrib import admin
 from django.db.models import Q, QuerySet, Sum
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
+from django.utils.html import format_html
 
 from pals import conversations
 from pals.learning import queue
 from pals.models import Conversation, Learning, LearningState
 from reliant.dashboard import access, lists
 from reliant.dashboard.base import ProjectAdmin, page_of, row_page
-from reliant.dashboard.templatetags.dashboard import ago, badge, ident
+from reliant.dashboard.templatetags.dashboard import ago, badge, ident, when
 
 MESSAGES_A_PAGE = 100
 OVERDUE_AFTER = timedelta(minutes=15)
@@ -100,7 +101,8 @@ class ConversationAdmin(ProjectAdmin[Conversation]):
         return self.done(request, row, "Ended the conversation.")
 
     def describe(self, row: Conversation) -> str:
-        return f"With {row.pal}, {row.created_at:%Y-%m-%d %H:%M} UTC"
+        person = ident(row.end_user.identifier, 160) if row.end_user else "Nobody named"
+        return format_html("{} with {}, {}", person, row.pal, when(row.created_at))
 
     def deletion_counts(self, rows: QuerySet[Conversation]) -> dict[str, int]:
         return rows.aggregate(Messages=Sum("message_count", default=0))

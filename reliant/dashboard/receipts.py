@@ -82,7 +82,7 @@ class ReceiptAdmin(ProjectAdmin[Receipt]):
 
     @admin.display(description="Person's hash")
     def subject(self, receipt: Receipt) -> str:
-        return ident(receipt.subject_hash, 13)
+        return ident(receipt.subject_hash[:12])
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         return super().changelist_view(request, {"projects": access.project_names(request)})

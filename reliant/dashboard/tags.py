@@ -63,11 +63,11 @@ class TagAdmin(BucketAdmin[MemoryTag]):
     @row_page("migrate", "change")
     def migrate(self, request: HttpRequest, row: MemoryTag) -> HttpResponse:
         access.require(request, *tag_migration.TO_MIGRATE)
-        context = tag_migration.run(request, row)
-        if migrated := context.get("migrated"):
-            self.log_change(request, migrated.store, "Migrated a legacy tag into it.")
-            return self.render(request, "tag_migrated", title="Migrated", **context)
-        return self.render(request, "tag_migration", title="Migrate a tag", row=row, **context)
+        outcome = tag_migration.run(request, row)
+        if isinstance(outcome, HttpResponse):
+            return outcome
+        self.log_change(request, outcome.migrated.store, "Migrated a legacy tag into it.")
+        return self.render(request, "tag_migrated", title="Migrated", **outcome._asdict())
 
     def describe(self, row: MemoryTag) -> str:
         return ident(row.name, 160)

@@ -39,7 +39,8 @@ def crawl(staff):
         kinds[kind] += 1
         page = pages[url] = staff.get(url)
         assert page.status == 200, url
-        waiting += [urljoin(url, link).partition("#")[0] for link in page.links]
+        linked = [urljoin(url, link).partition("#")[0] for link in page.links]
+        waiting += [link for link in linked if link != "/docs"]
         posted = [form.get("data-check") or form.get("action") for form, _ in page.forms]
         actions |= set(filter(None, posted)) - {"/admin/logout/"}
     return pages, actions

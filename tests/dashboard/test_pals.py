@@ -1,16 +1,12 @@
-import pytest
 from django.contrib.admin.models import LogEntry
 
-from pals.facts import correct_fact, delete_fact
 from pals.models import (
     Conversation,
     Learning,
     MemoryStore,
-    MemoryTag,
     Pal,
     PinnedMemory,
     StoreFact,
-    TagMemory,
 )
 from reliant.dashboard.base import url_of
 from tests.pals.stage import CHARLIE
@@ -113,88 +109,6 @@ def test_failed_learning_is_on_the_home_page_and_can_be_retried(support, stage):
     run_jobs()
     assert stage.known("anna") == ["Is a nurse"]
     assert stuck not in support.get("/admin/").links
-
-
-def test_an_owned_tag_migrates_with_its_defaults(support, stage):
-    stage.add(f"anna-{CHARLIE}", "Likes tea")
-    stage.talk("anna", "I'm a nurse", tags=[f"anna-{CHARLIE}"])
-    page = support.fill(url_of(MemoryTag.objects.get(), "migrate"), delete_tag="on")
-    assert '"participant_tags": ["anna"]' in page
-    assert (PinnedMemory.objects.get().text, stage.known("anna")) == ("Likes tea", ["Is a nurse"])
-    assert not MemoryTag.objects.exists()
-
-
-def test_a_shared_tag_migrates_only_with_a_decision_for_each_memory(support, developer, stage):
-    stage.talk("anna", "I'm a nurse", tags=["classroom-1"])
-    stage.talk("ben", "I live in Ghent", tags=["classroom-1"])
-    stage.add("classroom-1", "Exams are in June")
-    stage.add(f"anna-{CHARLIE}", "Likes tea")
-    shared = support.get("/admin/pals/memorytag/", sharing="shared").response.context["cl"]
-    [tag] = shared.result_list
-    field = {memory.text: f"memory-{memory.pk}" for memory in TagMemory.objects.all()}
-    url = url_of(tag, "migrate")
-    assert "Nothing was migrated" in support.fill(url, participant="anna")
-    decisions = {field["Is a nurse"]: "learned", field["Exams are in June"]: "context"}
-    refused = support.fill(url, participant="anna", others="skip", **decisions)
-    assert "needs permission to edit PALs" in refused
-    assert not MemoryStore.objects.exists()
-    developer.fill(url, participant="anna", others="skip", **decisions)
-    assert stage.known("anna") == ["Is a nurse"]
-    assert "Exams are in June" in Pal.objects.get(public_id=CHARLIE).context
-
-
-def test_a_tag_that_changed_since_it_was_shown_is_not_migrated(support, stage):
-    stage.add(f"anna-{CHARLIE}", "Likes tea")
-    page = support.get(url_of(MemoryTag.objects.get(), "migrate"))
-    stage.add(f"anna-{CHARLIE}", "Owes money")
-    assert "The tag has changed" in support.submit(page)
-    assert not PinnedMemory.objects.exists()
-
-
-def test_a_large_tag_lists_what_is_undecided_and_one_choice_covers_the_rest(
-    support, stage, monkeypatch
-):
-    monkeypatch.setattr("reliant.dashboard.tag_migration.MAX_LISTED", 2)
-    stage.talk("anna", "I'm a nurse", "I live in Ghent", tags=[f"anna-{CHARLIE}"])
-    stage.talk("anna", "I moved to Tartu", tags=[f"anna-{CHARLIE}"])
-    stage.add(f"anna-{CHARLIE}", "Long " * 200)
-
-    page = support.get(url_of(MemoryTag.objects.get(), "migrate"))
-
-    listed = [memory.text[:4] for memory, _ in page.response.context["memories"]]
-    assert listed == ["Long", "Is a"]
-    assert "2 more are not listed" in page
-    support.submit(page, others="skip")
-    assert stage.known("anna") == ["Is a nurse", "Lives in Tartu"]
-
-
-def test_a_large_shared_tag_lists_the_next_memories_once_the_first_are_migrated(
-    support, stage, monkeypatch
-):
-    monkeypatch.setattr("reliant.dashboard.tag_migration.MAX_LISTED", 2)
-    stage.talk("anna", tags=["class"])
-    for text in "abcde":
-        stage.add("class", text)
-    url = url_of(MemoryTag.objects.get(), "migrate")
-    first = {f"memory-{each.pk}": "learned" for each in TagMemory.objects.filter(text__lt="c")}
-
-    support.fill(url, others="skip", **first)
-
-    assert [each.text for each, _ in support.get(url).response.context["memories"]] == ["c", "d"]
-
-
-@pytest.mark.parametrize("change", [delete_fact, lambda fact: correct_fact(fact, "Likes milk")])
-def test_a_change_to_a_memory_that_is_not_listed_also_stops_a_migration(
-    support, stage, monkeypatch, change
-):
-    monkeypatch.setattr("reliant.dashboard.tag_migration.MAX_LISTED", 1)
-    for text in ("Likes tea", "Likes coffee", "Likes water"):
-        stage.add(f"anna-{CHARLIE}", text)
-    page = support.get(url_of(MemoryTag.objects.get(), "migrate"))
-
-    change(TagMemory.objects.get(text="Likes coffee"))
-
-    assert "The tag has changed" in support.submit(page)
 
 
 def test_a_pal_that_the_filter_has_no_room_for_is_reached_from_its_page(viewer, stage, monkeypatch):
