@@ -20,7 +20,6 @@ from filelock import FileLock
 from reliant.lib import jsontext
 from reliant.lib.text import encodable
 from reliant.llm import loop
-from reliant.llm.dialects import with_closed_objects
 from reliant.llm.profiles import PROFILES, default_model_of
 from reliant.llm.types import InvalidRequest, Prompt, ProviderError, timed_out
 
@@ -168,8 +167,7 @@ def _generate(folder: Path, prompt: Prompt) -> Generator[dict[str, Any]]:
     runner = _runner(folder)
     from mistralrs import ChatCompletionRequest
 
-    # Left free to add properties, a model this small invents them until its tokens run out.
-    grammar = prompt.native_schema and with_closed_objects(prompt.native_schema)
+    grammar = prompt.native_schema
     system: list[Any] = [{"role": "system", "content": prompt.system}] if prompt.system else []
     turns = [*system, *prompt.messages]
     request = ChatCompletionRequest(

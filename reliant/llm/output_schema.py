@@ -3,6 +3,7 @@ from functools import cached_property
 from typing import Any
 
 from reliant.lib import jsontext
+from reliant.llm.native_schema import native_form
 from reliant.llm.profiles import PROFILES
 from reliant.llm.types import ModelRef
 
@@ -39,6 +40,4 @@ class OutputSchema:
     def _native_form(self, provider: str) -> dict[str, Any] | None:
         if not isinstance(self.definition, dict):
             return None
-        # These name the schema and constrain nothing.
-        root = {k: v for k, v in self.definition.items() if k not in ("$schema", "$id")}
-        return root if root and PROFILES[provider].dialect.accepts(root) else None
+        return native_form(self.definition, PROFILES[provider].dialect)

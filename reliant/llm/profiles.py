@@ -43,8 +43,8 @@ PROFILES = {
         "mistral-small-latest",
         asks_for_stream_usage=False,
     ),
-    "local": Profile(dialects.GRAMMAR, schema_always_in_prompt=True),
-    "embedded": Profile(dialects.GRAMMAR, default_model="HuggingFaceTB/SmolLM2-360M-Instruct"),
+    "local": Profile(dialects.LOCAL, schema_always_in_prompt=True),
+    "embedded": Profile(dialects.EMBEDDED, default_model="HuggingFaceTB/SmolLM2-360M-Instruct"),
 }
 PROVIDERS: tuple[str, ...] = tuple(PROFILES)
 

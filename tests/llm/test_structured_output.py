@@ -2,22 +2,15 @@ import json
 
 import pytest
 
+from pals.learning import extraction
 from reliant.llm import OutputSchema
+from schemas.validation import Validator
 from tests.llm.asking import CONTACT, ask, failure
+from tests.llm.schemas import TEXT, ZOD, Visit, record
 from tests.support.provider import HTTP_PROVIDERS, Reply
 
 ALL = " ".join(HTTP_PROVIDERS)
 STRICT = "openai groq mistral"
-TEXT = {"type": "string"}
-
-
-def record(**properties):
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
 
 
 def nested(levels):
@@ -29,25 +22,19 @@ SCHEMAS = {
     "closed": (CONTACT, ALL),
     "keywords as names": (record(pattern=TEXT, oneOf=TEXT, required=TEXT), ALL),
     "definitions": (record(a={"$ref": "#/$defs/a"}) | {"$defs": {"a": TEXT}}, ALL),
-    "optional field": (CONTACT | {"required": ["name"]}, "anthropic gemini local"),
-    "open": ({"type": "object", "properties": {"a": TEXT}}, "gemini local"),
+    "optional field": (record(a=TEXT, b=TEXT) | {"required": ["a"]}, "anthropic gemini local"),
+    "others allowed": (CONTACT | {"additionalProperties": True}, "local"),
     "free-form": (record(a={"type": "object"}), "local"),
     "map": ({"type": "object", "additionalProperties": TEXT}, "local"),
     "any value": (record(a={}), "local"),
     "array root": ({"type": "array", "items": TEXT}, "local"),
     "union root": ({"anyOf": [CONTACT, TEXT]}, "local"),
-    "bounds": (record(a={"type": "integer", "minimum": 0}), f"{STRICT} gemini local"),
-    "length": (record(a=TEXT | {"maxLength": 3}), "local"),
-    "pattern": (record(a=TEXT | {"pattern": "^a+$"}), f"anthropic {STRICT} local"),
-    "uri": (record(a=TEXT | {"format": "uri"}), "anthropic local"),
     "deep": (nested(12), "anthropic gemini local"),
     "recursive": (record(a={"type": "array", "items": {"$ref": "#"}}), f"{STRICT} gemini local"),
     "many unions": (
         record(**{f"a{n}": {"type": ["string", "null"]} for n in range(17)}),
         f"{STRICT} gemini local",
     ),
-    "lookahead": (record(a=TEXT | {"pattern": "^(?=a)"}), ""),
-    "inner pointer": (record(a=TEXT, b={"$ref": "#/properties/a"}), ""),
     "unlisted field": ({"type": "object", "required": ["a"]}, ""),
     "condition": (CONTACT | {"not": {"required": ["a"]}}, ""),
     "draft 7 tuple": (record(a={"type": "array", "items": [TEXT, TEXT]}), ""),
@@ -72,6 +59,97 @@ def test_a_schema_reaches_every_provider_unchanged(provider, label):
         else:
             assert request.system.startswith("Be brief.\n\n")
             assert json.loads(request.system.splitlines()[-1]) == definition
+
+
+def sent(provider, name, definition):
+    provider.reply("{}")
+    ask(name, definition=definition)
+    return provider.requests[-1].native_schema
+
+
+@pytest.mark.parametrize(
+    ("limit", "enforced_by"),
+    [
+        ({"minimum": 0}, f"{STRICT} gemini local"),
+        ({"maxLength": 3}, "local"),
+        ({"maxLength": 5000}, ""),
+        ({"pattern": "^a+$"}, f"anthropic {STRICT} local"),
+        ({"pattern": "^a.+$"}, f"anthropic {STRICT}"),
+        ({"pattern": "a+"}, f"anthropic {STRICT}"),
+        ({"pattern": "^(?=a)"}, ""),
+        ({"format": "uri"}, "anthropic"),
+    ],
+)
+def test_a_limit_that_a_provider_lacks_moves_into_the_description(provider, limit, enforced_by):
+    field = {"type": "integer" if "minimum" in limit else "string", "description": "Its name."}
+    described = field | {"description": f"Its name. {json.dumps(limit, separators=',:')}"}
+    for name in HTTP_PROVIDERS:
+        expected = field | limit if name in enforced_by else described
+        assert sent(provider, name, record(a=field | limit)) == record(a=expected), name
+
+
+@pytest.mark.parametrize(
+    ("names", "definition", "native"),
+    [
+        (ALL, {"type": "object", "properties": {"a": TEXT}, "required": ["a"]}, record(a=TEXT)),
+        (STRICT, CONTACT | {"required": ["name"]}, CONTACT),
+        ("anthropic gemini local", *[CONTACT | {"required": ["name"]}] * 2),
+        (
+            STRICT,
+            record(a=TEXT | {"default": "x"}) | {"required": []},
+            record(a=TEXT | {"description": '{"default":"x"}'}),
+        ),
+        (
+            ALL,
+            record(a=TEXT, b={"$ref": "#/properties/a"}),
+            record(a=TEXT, b={"$ref": "#/$defs/a"}) | {"$defs": {"a": TEXT}},
+        ),
+        (ALL, {"$ref": "#/definitions/c", "definitions": {"c": CONTACT}}, CONTACT),
+        (ALL, record(a={"oneOf": [TEXT, CONTACT]}), record(a={"anyOf": [TEXT, CONTACT]})),
+        ("gemini", record(a={"const": "x"}), record(a=TEXT | {"enum": ["x"]})),
+        (
+            "anthropic",
+            record(a={"type": ["string", "null"], "enum": ["x", None]}),
+            record(a={"anyOf": [TEXT | {"enum": ["x"]}, {"type": "null"}]}),
+        ),
+        (
+            "local",
+            record(a=TEXT | {"pattern": r"^\d{3}-[\w.]+$"}),
+            record(a=TEXT | {"pattern": "^[0-9]{3}-[0-9A-Za-z_.]+$"}),
+        ),
+    ],
+)
+def test_a_schema_is_sent_in_the_form_that_the_provider_takes(provider, names, definition, native):
+    for name in names.split():
+        assert sent(provider, name, definition) == native, name
+
+
+VISIT = {"name": "Ana", "age": 31, "mood": "calm", "follow_up": {"kind": "letter"}}
+
+
+@pytest.mark.parametrize(
+    ("definition", "answer"),
+    [
+        (Visit.model_json_schema(), VISIT | {"day": None, "tags": []}),
+        (ZOD, {"name": "Ana", "age": 31, "email": "ana@example.com", "size": None}),
+        (extraction.task(small_model=False).schema.definition, {"facts": [], "summary": ""}),
+    ],
+    ids=["pydantic", "zod", "learning"],
+)
+def test_ordinary_schemas_go_natively_everywhere_and_need_no_invented_value(
+    provider, definition, answer
+):
+    assert Validator(definition).errors(answer) == []
+    for name in HTTP_PROVIDERS:
+        native = sent(provider, name, definition)
+        assert native["additionalProperties"] is False, name
+        assert Validator(native).errors(answer) == [], name
+
+
+def test_what_the_provider_was_not_asked_to_enforce_is_still_validated(api, provider):
+    api.create_schema(definition=record(a=TEXT | {"maxLength": 3}))
+    provider.reply({"a": "long"}, {"a": "ok"})
+    assert api.execute().json()["output"] == {"a": "ok"}
 
 
 def test_naming_the_draft_does_not_rule_out_native_output(provider):
