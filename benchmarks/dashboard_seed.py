@@ -56,7 +56,7 @@ def seed(size: int) -> None:
     v2_seed.seed(size)
     calls = Project.objects.create(name="calls")
     seed_project(calls.pk, size, 10 * size, days=30)
-    create_schema(calls.pk, {"name": "Unused", "slug": "unused", "definition": {}})
+    create_schema(calls.pk, {"name": "Unused", "slug": "unused", "definition": True})
     staff = User.objects.create(username=STAFF, is_staff=True, is_superuser=True)
     with transaction.atomic():
         for project in Project.objects.all():

@@ -12,7 +12,7 @@ from reliant import llm
 from reliant.lib import sql
 from schemas import judge, outages
 from schemas.task import Quality, Task
-from schemas.validation import UnreadableReply, parse_reply
+from schemas.validation import Late, UnreadableReply
 
 VALID = "valid"
 OUTAGES = ("unavailable", "timeout", "rate_limited", "bad_reply")
@@ -38,7 +38,7 @@ class Options:
 class Attempt:
     provider: str
     model: str
-    # VALID, one of REPAIRABLE, "refused", "unjudged", or the kind of a provider's error.
+    # VALID, one of REPAIRABLE, "refused", "unchecked", "unjudged", or a provider error's kind.
     outcome: str = VALID
     errors: list[str] = field(default_factory=list)
     reply: str = ""
@@ -167,14 +167,14 @@ def _attempt(task: Task, retry: llm.Retry, rejected: Attempt | None, options: Op
         attempt.provider_error = error
         attempt.fail(error.kind, str(error))
     else:
-        _check(attempt, completion, task)
+        _check(attempt, completion, task, retry.deadline)
     if attempt.outcome == VALID and task.quality:
         _judge(attempt, task.quality, retry, options)
     attempt.latency_ms = round((monotonic() - started) * 1000)
     return attempt
 
 
-def _check(attempt: Attempt, completion: llm.Completion, task: Task) -> None:
+def _check(attempt: Attempt, completion: llm.Completion, task: Task, deadline: float) -> None:
     attempt.spend(completion)
     attempt.reply = completion.text[:MAX_KEPT_REPLY_CHARS]
     if completion.truncated_by_thinking:
@@ -189,11 +189,14 @@ def _check(attempt: Attempt, completion: llm.Completion, task: Task) -> None:
         attempt.fail("refused", "The model refused to answer.")
     else:
         try:
-            attempt.value = parse_reply(completion.text)
+            attempt.value, errors = task.read(completion.text, deadline)
         except UnreadableReply as error:
             attempt.fail("unreadable", str(error))
+        except Late:
+            # Not "timeout", which would count against the model.
+            attempt.fail("unchecked", "The deadline passed before the output could be validated.")
         else:
-            if errors := task.validator.errors(attempt.value):
+            if errors:
                 attempt.fail("invalid", *errors)
 
 

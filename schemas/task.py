@@ -8,7 +8,7 @@ from typing import Any
 from reliant import llm
 from reliant.lib import jsontext
 from schemas.models import SchemaVersion
-from schemas.validation import Validator
+from schemas.validation import Validator, parse_reply
 
 DEFAULT_SYSTEM_PROMPT = (
     "Answer the user's message with one JSON value that satisfies the required schema, and "
@@ -30,9 +30,10 @@ class Task:
         system: str,
         examples: Sequence[Mapping[str, Any]] = (),
         quality: Quality | None = None,
+        project_id: int | None = None,
     ) -> None:
-        self.validator = Validator(definition)
-        self.schema = llm.OutputSchema(definition)
+        self.validator = Validator(definition, project_id)
+        self.schema = llm.OutputSchema(self.validator.definition)
         self.system = system
         self.quality = quality
         self.examples: list[llm.Message] = []
@@ -44,6 +45,11 @@ class Task:
         if self.examples:
             self.examples[-1]["cache"] = True
 
+    def read(self, reply: str, deadline: float) -> tuple[Any, list[str]]:
+        """The reply's value and what is wrong with it. Raises `UnreadableReply` or `Late`."""
+        value = parse_reply(reply, lambda other: not self.validator.reply_errors(other, deadline))
+        return value, self.validator.reply_errors(value, deadline)
+
 
 @lru_cache(maxsize=1024)
 def compiled(version_pk: str) -> tuple[SchemaVersion, Task]:
@@ -54,4 +60,5 @@ def compiled(version_pk: str) -> tuple[SchemaVersion, Task]:
         system=version.system_prompt if version.system_prompt.strip() else DEFAULT_SYSTEM_PROMPT,
         examples=version.examples,
         quality=Quality(criteria, version.quality_threshold) if criteria else None,
+        project_id=version.project_id,
     )

@@ -64,7 +64,7 @@ def create_schema(project_id: int, fields: Mapping[str, Any]) -> SchemaVersion:
 
     With no slug, an identical version is returned if there is one, so that its memory stays in use.
     """
-    draft = checked_draft(fields)
+    draft = checked_draft(fields, project_id=project_id)
     with transaction.atomic():
         _lock(project_id)
         if not fields.get("slug") and (same := identical_version(project_id, fields)):
@@ -123,15 +123,18 @@ def delete_schema(schema: Schema) -> None:
         Schema.objects.filter(pk=schema.pk).update(is_active=False)
 
 
-def checked_draft(fields: Mapping[str, Any], base: SchemaVersion | None = None) -> SchemaVersion:
+def checked_draft(
+    fields: Mapping[str, Any], base: SchemaVersion | None = None, project_id: int | None = None
+) -> SchemaVersion:
     """The version that saving would make, unsaved, or `Invalid`."""
     kept = {name: getattr(base, name) for name in CONTENT} if base else {}
     draft = _draft({**kept, **fields})
+    project_id = base.project_id if base else project_id
     # Checking a large definition takes a second or more.
     if base is None or not _same_content(draft, base, ("definition",)):
-        _check_definition(draft)
+        _check_definition(draft, project_id)
     if base is None or not _same_content(draft, base, ("definition", "examples", "safe_fallback")):
-        _check_outputs(draft)
+        _check_outputs(draft, project_id)
     return draft
 
 
@@ -145,20 +148,20 @@ def _draft(fields: Mapping[str, Any]) -> SchemaVersion:
     return SchemaVersion(**{name: fields[name] for name in CONTENT if fields.get(name) is not None})
 
 
-def _check_definition(draft: SchemaVersion) -> None:
+def _check_definition(draft: SchemaVersion, project_id: int | None) -> None:
     try:
-        check_definition(draft.definition)
+        check_definition(draft.definition, project_id)
     except BadDefinition as fault:
         raise Invalid("definition", str(fault), error="Invalid schema") from None
 
 
-def _check_outputs(draft: SchemaVersion) -> None:
+def _check_outputs(draft: SchemaVersion, project_id: int | None) -> None:
     outputs = {f"examples[{n}].output": each["output"] for n, each in enumerate(draft.examples)}
     if draft.safe_fallback is not None:
         outputs["safe_fallback"] = draft.safe_fallback
     if not outputs:
         return
-    validator = Validator(draft.definition)
+    validator = Validator(draft.definition, project_id)
     for field, output in outputs.items():
         if errors := validator.errors(output):
             problem = f"Does not satisfy the definition: {'; '.join(errors)}"

@@ -33,12 +33,14 @@ _KEYWORD_COSTS = {
 }
 _COMPARED_KEYWORDS = ("enum", "const", "required", "dependentRequired", "dependencies")
 _SLOW_FORMATS = ("regex", "idn-hostname", "idn-email")
-_SLOW_NUMBER = re.compile(r"[0-9](?:[0-9]{18}|e[+-])")
+_SLOW_NUMBER = re.compile(r"[0-9](?:[0-9]{20}|e[+-](?:[2-9][0-9]|[0-9]{3}))")
+_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 
 
 def may_hold_slow_number(json_text: str) -> bool:
-    """A number of many digits, or with an exponent, is compared as a fraction of huge integers."""
-    return _SLOW_NUMBER.search(json_text) is not None
+    """A number of many digits, or a large exponent, is compared as a fraction of huge integers."""
+    # Ids and hashes in strings look the same. Most texts have neither, and are read only once.
+    return bool(_SLOW_NUMBER.search(json_text) and _SLOW_NUMBER.search(_STRING.sub("", json_text)))
 
 
 def _pattern_cost(pattern: str) -> float:

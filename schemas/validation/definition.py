@@ -11,6 +11,8 @@ from schemas.validation import sandbox
 from schemas.validation.drafts import LATEST, Draft, Subschema, children, draft_of
 from schemas.validation.faults import BadDefinition
 from schemas.validation.graph import Node, expanded_sizes, read_graph
+from schemas.validation.keywords import check_constrains, check_keywords
+from schemas.validation.openapi import as_json_schema
 from schemas.validation.validator import SANDBOX_PATTERNS
 
 MAX_DEFINITION_CHARACTERS = 500_000
@@ -65,10 +67,10 @@ def _check_patterns(nodes: list[Node]) -> None:
 
 
 def _check_structure(text: str) -> Iterator[None]:
-    definition = json.loads(text)
-    draft = draft_of(definition)
-    _check_against_metaschema(definition, draft)
-    for node, size in expanded_sizes(read_graph(definition, draft)):
+    written = json.loads(text)
+    draft = draft_of(written)
+    _check_against_metaschema(as_json_schema(written), draft)
+    for node, size in expanded_sizes(read_graph(written, draft)):
         if size > MAX_EXPANDED_SUBSCHEMAS:
             raise BadDefinition(
                 node.path,
@@ -78,11 +80,11 @@ def _check_structure(text: str) -> Iterator[None]:
 
 
 def _check_build(text: str) -> Iterator[None]:
-    definition = json.loads(text)
-    draft = draft_of(definition)
-    _check_patterns(read_graph(definition, draft))
+    written = json.loads(text)
+    draft = draft_of(written)
+    _check_patterns(read_graph(written, draft))
     try:
-        draft.build(definition, SANDBOX_PATTERNS)
+        draft.build(as_json_schema(written), SANDBOX_PATTERNS)
     except jsonschema_rs.ValidationError as error:
         raise BadDefinition(error.instance_path, error.message) from None
     except (ValueError, jsonschema_rs.ReferencingError) as error:
@@ -90,16 +92,29 @@ def _check_build(text: str) -> Iterator[None]:
     yield
 
 
-def check_definition(definition: object) -> None:
-    """Raise `BadDefinition` unless this is a JSON Schema that `Validator` can enforce."""
+def _check_meaning(text: str) -> Iterator[None]:
+    written = json.loads(text)
+    draft = draft_of(written)
+    nodes = read_graph(written, draft)
+    check_keywords(nodes, draft)
+    check_constrains(nodes[0])
+    yield
+
+
+def check_definition(definition: object, project_id: int | None = None) -> None:
+    """Raise `BadDefinition` unless this is a JSON Schema that `Validator` enforces as written."""
     if isinstance(definition, bool):
         return
     if not isinstance(definition, dict):
         raise BadDefinition((), "a schema must be a JSON object, true or false")
     text = _text_within_limits(definition)
     try:
-        sandbox.run(_check_structure, text, cpu_seconds=MAX_CHECK_SECONDS)
-        sandbox.run(_check_build, text, cpu_seconds=MAX_BUILD_SECONDS)
+        for check, seconds in (
+            (_check_structure, MAX_CHECK_SECONDS),
+            (_check_build, MAX_BUILD_SECONDS),
+            (_check_meaning, MAX_CHECK_SECONDS),
+        ):
+            sandbox.run_slow(check, text, cpu_seconds=seconds, project_id=project_id)
     except sandbox.Overrun:
         raise BadDefinition(
             (), "it is too costly to compile; use fewer or simpler patterns and references"

@@ -29,10 +29,12 @@ class Draft:
         )
 
 
+DRAFT_4 = Draft("http://json-schema.org/draft-04/schema#", jsonschema_rs.Draft4Validator)
 DRAFT_7 = Draft("http://json-schema.org/draft-07/schema#", jsonschema_rs.Draft7Validator)
 LATEST = Draft("https://json-schema.org/draft/2020-12/schema", jsonschema_rs.Draft202012Validator)
-_DRAFTS = {
-    "draft-04": Draft("http://json-schema.org/draft-04/schema#", jsonschema_rs.Draft4Validator),
+# Oldest first.
+DRAFTS = {
+    "draft-04": DRAFT_4,
     "draft-06": Draft("http://json-schema.org/draft-06/schema#", jsonschema_rs.Draft6Validator),
     "draft-07": DRAFT_7,
     "draft/2019-09": Draft(
@@ -40,7 +42,7 @@ _DRAFTS = {
     ),
     "draft/2020-12": LATEST,
 }
-_DRAFT_URI = re.compile(rf"https?://json-schema\.org/(?:({'|'.join(_DRAFTS)})/)?schema#?")
+_DRAFT_URI = re.compile(rf"https?://json-schema\.org/(?:({'|'.join(DRAFTS)})/)?schema#?")
 
 # Keywords whose subschemas apply to the same value, to a part of it, or only when referred to.
 IN_PLACE = frozenset(
@@ -81,7 +83,7 @@ def declared_draft(schema: Subschema, path: Path) -> Draft | None:
             f"{schema['$schema']!r} is not a known draft; use draft 4, 6, 7, 2019-09 or 2020-12, "
             f"as in {LATEST.uri}",
         )
-    return _DRAFTS.get(known[1])
+    return DRAFTS.get(known[1])
 
 
 def _uses_draft_7_forms(schema: Subschema) -> bool:

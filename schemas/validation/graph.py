@@ -30,6 +30,14 @@ class Node:
     def applied(self) -> list["Node"]:
         return self.in_place + self.to_parts
 
+    def on_same_value(self) -> list["Node"]:
+        """This node, and all that it applies without going into a property or an item."""
+        found, seen = [self], {self}
+        for node in found:
+            found += (fresh := [each for each in node.in_place if each not in seen])
+            seen.update(fresh)
+        return found
+
     def patterns(self) -> Iterator[tuple[Path, str]]:
         if isinstance(pattern := self.schema.get("pattern"), str):
             yield (*self.path, "pattern"), pattern

@@ -7,7 +7,8 @@ or not, so a part of a broken or cut value is never taken for the answer. Nothin
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from enum import IntEnum
 from itertools import islice
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ from reliant.llm.reasoning import without_reasoning
 from schemas.validation.faults import Path, describe
 
 MAX_CANDIDATES = 1_000
+# Each of these costs a validation.
+MAX_RIVALS = 20
 
 _CUT = "The reply's JSON is incomplete: it ends before a string, object or array is closed."
 _UNOPENED = "The reply is not valid JSON: it closes a bracket that was never opened."
@@ -166,7 +169,22 @@ def _candidates(text: str) -> Iterator[_Candidate]:
             yield candidate
 
 
-def _pick(text: str) -> Any:
+def _has_rival(answer: Any, candidates: list[_Candidate], fits: Callable[[Any], bool]) -> bool:
+    """Layout does not tell a draft from its correction, so only the schema can rule one out."""
+    rivals = {}
+    for candidate in candidates:
+        with suppress(InvalidJSON):
+            value = _decode(candidate.text)
+            rivals[_identity(value)] = value
+    del rivals[_identity(answer)]
+    return len(rivals) > MAX_RIVALS or any(map(fits, rivals.values()))
+
+
+def _identity(value: Any) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+def _pick(text: str, fits: Callable[[Any], bool] | None) -> Any:
     candidates = list(islice(_candidates(text), MAX_CANDIDATES + 1))
     if len(candidates) > MAX_CANDIDATES:
         raise UnreadableReply(_SEVERAL)
@@ -175,7 +193,7 @@ def _pick(text: str) -> Any:
     best = max(standing for standing, _ in candidates)
     # Outside a fence, any broken object or array may be what the best piece fell out of.
     must_be_sound = best if best == _Standing.FENCED else min(best, _Standing.IN_A_SENTENCE)
-    answers = {}
+    answers: dict[str, Any] = {}
     for candidate in candidates:
         if candidate.standing < must_be_sound:
             continue
@@ -186,17 +204,21 @@ def _pick(text: str) -> Any:
         except InvalidJSON as error:
             raise _invalid(candidate.text, error) from None
         if candidate.standing == best:
-            answers[dumps(value)] = value
-    if len(answers) > 1:
+            answers.setdefault(_identity(value), value)
+    answer = answers.popitem()[1]
+    if answers or (fits and _has_rival(answer, candidates, fits)):
         raise UnreadableReply(_SEVERAL)
-    return answers.popitem()[1]
+    return answer
 
 
-def parse_reply(text: str) -> Any:
-    """The JSON value that is the whole reply, is in a fenced block, or has prose around it."""
+def parse_reply(text: str, fits: Callable[[Any], bool] | None = None) -> Any:
+    """The JSON value that is the whole reply, is in a fenced block, or has prose around it.
+
+    The reply is refused if it also holds a different value that `fits`.
+    """
     text = encodable(text)
     try:
         return _decode(text)
     except InvalidJSON:
         text = text.removeprefix("\ufeff")
-    return _pick(without_reasoning(text))
+    return _pick(without_reasoning(text), fits)

@@ -5,7 +5,7 @@ schemas and valid replies. All else, and the search for errors, runs in the sand
 """
 
 import json
-import threading
+import math
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -17,8 +17,10 @@ from reliant.lib.text import REPLACEMENT
 from schemas.validation import sandbox
 from schemas.validation.cost import UNBOUNDED, cost_per_character, may_hold_slow_number
 from schemas.validation.drafts import draft_of
+from schemas.validation.echoes import Echoes
 from schemas.validation.faults import describe
 from schemas.validation.messages import explain
+from schemas.validation.openapi import as_json_schema
 
 MAX_VALIDATION_SECONDS = 2.0
 
@@ -59,22 +61,26 @@ def _ever_better_reports(definition_text: str, value_text: str) -> Iterator[list
 
 
 class Validator:
-    """For a definition that passed `check_definition`. Build it once; threads may share it."""
+    """For a definition that passed `check_definition`. Build it once; threads may share it.
 
-    def __init__(self, definition: Any) -> None:
+    A check that has no verdict by its `deadline`, on the monotonic clock, raises `sandbox.Late`.
+    """
+
+    def __init__(self, definition: Any, project_id: int | None = None) -> None:
+        # What is enforced, and so what a model is to be shown.
+        self.definition = definition = as_json_schema(definition)
         self._definition_text = dumps(definition)
-        # One schema takes one child at a time, so a costly one leaves the rest to the others.
-        self._sandbox_turn = threading.Lock()
+        self._project_id = project_id
         self._in_process: jsonschema_rs.Validator | None = None
-        definition = json.loads(self._definition_text)
         draft = draft_of(definition)
+        self._echoes = Echoes(definition, draft)
         slow = may_hold_slow_number(self._definition_text)
         cost = UNBOUNDED if slow else cost_per_character(definition, draft)
         self._max_in_process_characters = _IN_PROCESS_BUDGET / cost
         if cost <= _MAX_IN_PROCESS_COST:
             self._in_process = draft.build(definition, jsonschema_rs.RegexOptions())
 
-    def errors(self, value: Any) -> list[str]:
+    def errors(self, value: Any, deadline: float = math.inf) -> list[str]:
         """What is wrong with a JSON value, each as `/path: reason`. Empty when it is valid."""
         try:
             value_text = dumps(value)
@@ -88,17 +94,24 @@ class Validator:
             and self._in_process.is_valid(value)
         ):
             return []
-        return self._errors_from_sandbox(value_text)
+        return self._errors_from_sandbox(value_text, deadline)
 
-    def _errors_from_sandbox(self, value_text: str) -> list[str]:
+    def reply_errors(self, value: Any, deadline: float = math.inf) -> list[str]:
+        """As `errors`, for a value from a model, which may be valid and still be no answer."""
+        return self.errors(value, deadline) or self._echoes.errors(value)
+
+    def _errors_from_sandbox(self, value_text: str, deadline: float) -> list[str]:
         try:
-            with self._sandbox_turn:
-                reports = sandbox.run(
-                    _ever_better_reports,
-                    self._definition_text,
-                    value_text,
-                    cpu_seconds=MAX_VALIDATION_SECONDS,
-                )
+            reports = sandbox.run(
+                _ever_better_reports,
+                self._definition_text,
+                value_text,
+                cpu_seconds=MAX_VALIDATION_SECONDS,
+                project_id=self._project_id,
+                deadline=deadline,
+            )
         except sandbox.Overrun as overrun:
+            if isinstance(overrun, sandbox.Late) and not overrun.results:
+                raise
             reports = overrun.results or [[_TOO_COSTLY]]
         return reports[-1]

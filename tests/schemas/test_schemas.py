@@ -95,7 +95,7 @@ def test_an_old_id_is_accepted_once_in_each_project(api, other_api, provider):
     assert other_api.execute(schema_id="cmc123", provider="local").json()["output"] == 7
     for clash in {"id": "cmc123", "slug": "x"}, {"id": "contact", "slug": "x"}, {"slug": "cmc123"}:
         assert (
-            api.post("/schemas", json={"name": "X", "definition": {}, **clash}).status_code == 409
+            api.post("/schemas", json={"name": "X", "definition": True, **clash}).status_code == 409
         )
 
 

@@ -1,7 +1,7 @@
 import threading
 from datetime import date
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from typing import Literal
+from typing import Any, Literal
 from urllib.request import urlopen
 
 import pytest
@@ -22,6 +22,7 @@ class Dog(BaseModel):
 
 
 class Owner(BaseModel):
+    anything: Any = Field(None, json_schema_extra={"unit": "kg", "note": "a", "x-type": "string"})
     pet: Cat | Dog = Field(discriminator="kind")
     position: tuple[float, float] = (0, 0)
     friends: list["Owner"] = []
@@ -45,6 +46,8 @@ SYNTAX_TREE = {
     },
 }
 TEXT = {"type": "string"}
+NULLABLE = {"nullable": True}
+OPENAPI_NOTES = {"example": "a", "xml": {}, "externalDocs": {}, "readOnly": True, "format": "byte"}
 
 
 @pytest.mark.parametrize(
@@ -86,6 +89,27 @@ TEXT = {"type": "string"}
             {"n": 0},
         ),
         ({"allOf": [{"properties": {"a": True}}], "unevaluatedProperties": False}, {}, {"b": 1}),
+        (TEXT | NULLABLE, None, 1),
+        (TEXT | {"nullable": False}, "a", None),
+        (TEXT | {"x-nullable": True, "enum": ["a"]}, None, "b"),
+        ({"$ref": "#/components/t", "components": {"t": TEXT | NULLABLE}}, None, 1),
+        ({"$ref": "#/$defs/t", "$defs": {"t": TEXT}} | NULLABLE, None, 1),
+        ({"oneOf": [TEXT | NULLABLE, {"const": 1}]} | NULLABLE, None, 2),
+        (
+            {
+                "properties": {
+                    "a": {"allOf": [TEXT]} | NULLABLE,
+                    "b": {"$ref": "#/properties/a/allOf/0"},
+                }
+            },
+            {"a": None, "b": "x"},
+            {"b": None},
+        ),
+        ({"properties": {"nullable": TEXT}}, {"nullable": "a"}, {"nullable": None}),
+        ({"const": NULLABLE}, NULLABLE, None),
+        ({"minimum": 0, "exclusiveMinimum": True}, 0.5, 0),
+        ({"maximum": 9, "exclusiveMaximum": False}, 9, 10),
+        (TEXT | OPENAPI_NOTES | {"id": "A", "label": "a", "markdownDescription": "a"}, "a", 1),
         (nested(63, lambda inner: {"items": inner}, TEXT), [], nested(63, lambda v: [v], 1)),
     ],
 )
@@ -126,6 +150,29 @@ def test_true_takes_everything_and_false_nothing():
         (doubling(40, TEXT), "/$defs/d26", "more than 50,000 subschemas"),
         (doubling(40, {"items": {"$ref": "#"}}), "/$defs/d26", "more than 50,000 subschemas"),
         (nested(5_000, lambda inner: {"not": inner}, {}), "", "more than 64 levels"),
+        ({"name": "string"}, "/name", '"properties": {"name": {"type": "string"}}'),
+        ({"age": {"type": "integer"}}, "/age", '"properties": {"age": {"type": "integer"}}'),
+        ({"type": "object", "tags": ["string"]}, "/tags", "list fields as in"),
+        ({"properties": {"home": {"city": "string"}}}, "/properties/home/city", "list fields"),
+        ({"properties": {"a": TEXT}, "b": TEXT}, "/b", "list fields"),
+        (
+            {"name": "contact", "schema": TREE["properties"] | {"properties": {}}},
+            "/schema",
+            "inside",
+        ),
+        ({"name": "Ana", "age": 3}, "", "constrains nothing"),
+        ({"title": "string", "description": "string"}, "", "constrains nothing"),
+        ({"$defs": {"a": TEXT}}, "", "constrains nothing"),
+        ({"$schema": ZOD_STYLE["$schema"]}, "", "constrains nothing"),
+        ({}, "", "or true to take any JSON"),
+        ({"type": "object", "propertys": {}}, "/propertys", 'mean "properties"'),
+        ({"items": TEXT | {"max_length": 3}}, "/items/max_length", 'mean "maxLength"'),
+        ({"items": {"tpye": "string"}}, "/items/tpye", 'mean "type"'),
+        ({"type": "object", "Required": ["a"]}, "/Required", 'mean "required"'),
+        ({"type": "number", "min": 1}, "/min", 'mean "minimum"'),
+        (TEXT | {"nullable": "yes"}, "/nullable", "true or false"),
+        ({"exclusiveMinimum": True}, "/exclusiveMinimum", "number"),
+        (ZOD_STYLE | {"dependentRequired": {}}, "/dependentRequired", "ignores"),
         ({"description": "a" * 500_000}, "", "longer than 500,000"),
         ({"allOf": [{}] * 5_000}, "", "more than 5,000 subschemas"),
         ({"allOf": [{"pattern": rf"\p{{L}}{{99}}{n}"} for n in range(900)]}, "", "too costly"),

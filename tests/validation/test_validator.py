@@ -1,9 +1,11 @@
+import time
+import uuid
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from schemas.validation import Validator, check_definition, sandbox
+from schemas.validation import Late, Validator, check_definition, sandbox
 from tests.validation.examples import RUNAWAY_PATTERN, RUNAWAY_TEXT, TREE, doubling, nested
 
 ORDER = {
@@ -150,3 +152,19 @@ def test_a_child_that_died_while_idle_is_replaced():
     child.kill()
     child.wait()
     assert validator.errors({"name": "a"}) == []
+
+
+def test_ids_and_small_exponents_need_no_child_process(monkeypatch):
+    monkeypatch.delattr(sandbox, "run")
+    ids = [str(uuid.uuid5(uuid.NAMESPACE_DNS, str(number))) for number in range(200)]
+    validator = Validator({"items": {"maximum": 2**63 - 1}, "examples": [ids]})
+    assert validator.errors([*ids, '"1e+300', "9" * 40, 1e-05, 0.0012345678901234567]) == []
+
+
+def test_a_check_that_is_running_or_waiting_ends_at_the_deadline():
+    validator, deadline = Validator({"pattern": RUNAWAY_PATTERN}), time.monotonic() + 0.7
+    with ThreadPoolExecutor(8) as threads:
+        checks = [threads.submit(validator.errors, RUNAWAY_TEXT, deadline) for _ in range(8)]
+    assert [type(check.exception()) for check in checks] == [Late] * 8
+    assert time.monotonic() < deadline + 3
+    assert validator.errors("aa") == []
