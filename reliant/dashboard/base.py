@@ -1,7 +1,6 @@
 """What the pages of every subject share.
 
-Each row is reached through `get_queryset`, which keeps to the user's projects. Django's own saving
-and deleting are never used: a page calls the same function as the API does.
+Django's own saving and deleting are never used: a page calls the same function as the API does.
 """
 
 from collections.abc import Callable
@@ -10,21 +9,19 @@ from typing import Any, TypeVar, cast
 from django.contrib import admin, messages
 from django.contrib.admin.models import DELETION, LogEntry
 from django.contrib.contenttypes.models import ContentType
-from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
-from django.db.models import F, Model, QuerySet
+from django.db.models import Model, QuerySet
 from django.forms import BaseForm
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, path, reverse
 
-from reliant.dashboard.access import may, project_names, staff_member
+from reliant.dashboard.access import staff_member
+from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.edits import Editing
-from reliant.dashboard.lists import ListAdmin, newest
+from reliant.dashboard.scope import ScopedAdmin
 from reliant.dashboard.site import site as site
-from reliant.lib.text import storable
 from reliant.projects.errors import Refusal
-from reliant.projects.people import being_erased
 
 M = TypeVar("M", bound=Model)
 View = TypeVar("View", bound=Callable[..., HttpResponse])
@@ -86,96 +83,14 @@ def visible(request: HttpRequest, model: type[M], *, picked: bool = False) -> Qu
     return rows if subject.has_view_permission(request) else rows.none()
 
 
-class ProjectAdmin(ListAdmin[M]):
+class ProjectAdmin(ScopedAdmin[M]):
     """A read-only list and page. Subclasses say what can be added, edited and deleted."""
 
-    project_path = "project"
-    # Leads to the person whose row this is, so that it is hidden as soon as they are erased.
-    person_path: str | None = None
-    # The list's first ordering, where an index has it right after the project.
-    newest_by: str | None = None
-    # Filters that leave only the rows of one person, thread or the like.
-    picking_filters: tuple[str, ...] = ("person", "thread", "store", "tag", "webhook")
-    # Which of "add", "change" and "delete" there are pages for.
-    verbs: tuple[str, ...] = ()
     delete_label = "Delete"
     delete_warning = "This cannot be undone."
     bulk_limit = 10_000
 
     actions = ["delete_selected"]
-
-    # Reaching rows
-
-    def stored(self) -> QuerySet[M]:
-        return self.model._default_manager.all()
-
-    def _picked(self, request: HttpRequest) -> bool:
-        return any(request.GET.get(name) for name in self.picking_filters)
-
-    def get_queryset(self, request: HttpRequest) -> QuerySet[M]:
-        return self.in_projects(request, picked=self._picked(request))
-
-    def in_projects(self, request: HttpRequest, *, picked: bool = False) -> QuerySet[M]:
-        """`picked` says that another filter finds the few rows wanted, by a better index."""
-        # SQLite cannot tell which index is better. Adding 0 keeps it off the project's.
-        rows: QuerySet[Any] = self.stored()
-        column = self.project_path
-        if picked:
-            rows, column = rows.alias(unindexed=F(column) + 0), "unindexed"
-        rows = rows.filter(**{f"{column}__in": list(project_names(request))})
-        erased = being_erased()
-        return rows.exclude(**{f"{self.person_path}__in": erased}) if self.person_path else rows
-
-    def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> M | None:
-        return super().get_object(request, storable(object_id))
-
-    def row(self, request: HttpRequest, object_id: str, verb: str = "view") -> M:
-        self.require(request, verb)
-        found = self.get_object(request, object_id)
-        if found is None:
-            raise Http404
-        return found
-
-    # Permissions
-
-    def _permission(self, verb: str) -> str:
-        return f"{self.opts.app_label}.{verb}_{self.opts.model_name}"
-
-    def _may(self, request: HttpRequest, verb: str) -> bool:
-        return bool(getattr(self, f"has_{verb}_permission")(request))
-
-    def require(self, request: HttpRequest, verb: str) -> None:
-        if not (self.has_view_permission(request) and self._may(request, verb)):
-            raise PermissionDenied
-
-    def _offers(self, request: HttpRequest, verb: str) -> bool:
-        return verb in self.verbs and may(request, self._permission(verb))
-
-    def has_view_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
-        return may(request, self._permission("view"))
-
-    def has_view_or_change_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
-        return self.has_view_permission(request)
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return self._offers(request, "add")
-
-    def has_change_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
-        return self._offers(request, "change")
-
-    def has_delete_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
-        return self._offers(request, "delete")
-
-    # The list
-
-    def get_list_display(self, request: HttpRequest) -> Any:
-        several = len(project_names(request)) > 1
-        return [column for column in self.list_display if several or column != "project"]
-
-    def narrow(self, request: HttpRequest, rows: QuerySet[M], count: int) -> QuerySet[M]:
-        if self.newest_by and not self._picked(request):
-            return newest(request, rows, self.newest_by, count)
-        return rows
 
     # One row
 
@@ -285,7 +200,9 @@ class ProjectAdmin(ListAdmin[M]):
         self, request: HttpRequest, rows: QuerySet[M], back: str, then: str
     ) -> HttpResponse:
         names = self.opts.verbose_name, self.opts.verbose_name_plural
-        number = rows[: self.bulk_limit + 1].count()
+        ids = list(rows.values_list("pk", flat=True)[: self.bulk_limit + 1])
+        # By their ids from here on, so that no row that comes to match later is taken with them.
+        rows, number = self.stored().filter(pk__in=ids), len(ids)
         if not number:
             raise Http404
         if number > self.bulk_limit:
@@ -295,20 +212,19 @@ class ProjectAdmin(ListAdmin[M]):
                 error="Too many at once",
             )
         what = counted(number, *names)
-        # More rows may match than when the question was asked. Then it is asked again.
-        if not confirmed(request) or request.POST.get("shown", str(number)) != str(number):
-            first = self.listed(list(rows.values_list("pk", flat=True)[:NAMED_ROWS]))
-            return confirmation(
-                request,
-                title=f"{self.delete_label} {what}?",
-                named=[self.describe(row) for row in first],
-                unnamed=number - len(first),
-                counts=self.deletion_counts(rows),
-                warning=self.delete_warning,
-                button=f"{self.delete_label} {what}",
-                shown=number,
-                back=back,
-            )
+        first = self.listed(ids[:NAMED_ROWS])
+        if question := unanswered(
+            request,
+            rows=ids,
+            counts=self.deletion_counts(rows),
+            title=f"{self.delete_label} {what}?",
+            named=[self.describe(row) for row in first],
+            unnamed=number - len(first),
+            warning=self.delete_warning,
+            button=f"{self.delete_label} {what}",
+            back=back,
+        ):
+            return question
         self.delete_queryset(request, rows)
         message = f"{self.delete_label}d {what}."
         LogEntry.objects.create(

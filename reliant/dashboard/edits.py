@@ -97,14 +97,13 @@ class Editing(forms.BaseForm):
         changed = [name for name in self.changed_data if name not in self.untouched]
         return {name: self.cleaned_data[name] for name in changed}
 
+    def change_in_words(self, name: str) -> str:
+        """With the old and new value. Long text is only named, since it can be personal."""
+        each, field = self[name], self.fields[name]
+        if isinstance(field.widget, forms.Textarea | forms.PasswordInput):
+            return f"{each.label} changed."
+        old, new = (_in_words(field, value) for value in (each.initial, self.cleaned_data[name]))
+        return f"{each.label}: {old} → {new}."
+
     def history(self) -> str:
-        """The old and new value of each change. Long text is only named: it can be personal."""
-        lines = []
-        for name, new in self.changes().items():
-            each, field = self[name], self.fields[name]
-            if isinstance(field.widget, forms.Textarea | forms.PasswordInput):
-                lines.append(f"{each.label} changed.")
-            else:
-                old = _in_words(field, each.initial)
-                lines.append(f"{each.label}: {old} → {_in_words(field, new)}.")
-        return " ".join(lines)
+        return " ".join(map(self.change_in_words, self.changes()))

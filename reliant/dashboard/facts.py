@@ -9,7 +9,8 @@ from django.shortcuts import get_object_or_404
 from pals import facts, shelf
 from pals.conversations import stored_conversations
 from pals.models import MemoryStore, MemoryTag
-from reliant.dashboard.base import ProjectAdmin, confirmation, confirmed, page_of, row_page, url_of
+from reliant.dashboard.base import ProjectAdmin, page_of, row_page, url_of
+from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.forms import Form, LongText, posted, refusals_shown, searched_text
 
 B = TypeVar("B", MemoryStore, MemoryTag)
@@ -86,15 +87,16 @@ class BucketAdmin(ProjectAdmin[B]):
     @row_page("facts/<int:pk>/delete", "delete")
     def delete_fact(self, request: HttpRequest, row: B, pk: int) -> HttpResponse:
         fact = get_object_or_404(facts.visible_facts(row), pk=pk)
-        if not confirmed(request):
-            return confirmation(
-                request,
-                title="Delete this memory?",
-                quoted=fact.text,
-                counts={"Quotes behind it": fact.sources.count()},
-                warning="It is not learned again unless it is said again. This cannot be undone.",
-                button="Delete the memory",
-                back=url_of(row),
-            )
+        if question := unanswered(
+            request,
+            title="Delete this memory?",
+            rows=[fact.text],
+            quoted=fact.text,
+            counts={"Quotes behind it": fact.sources.count()},
+            warning="It is not learned again unless it is said again. This cannot be undone.",
+            button="Delete the memory",
+            back=url_of(row),
+        ):
+            return question
         facts.delete_fact(fact)
         return self.done(request, row, "Deleted a memory.")

@@ -86,7 +86,7 @@ class PalAdmin(ProjectAdmin[Pal]):
             with refusals_shown(form):
                 _check(form.cleaned_data)
                 definitions.update_pal(row, form.changes())
-                return self.done(request, row, "Saved. Active conversations use it at once.")
+                return self.saved(request, row, form, "Saved. Active conversations use it at once.")
         return self.form_page(
             request,
             form,

@@ -1,25 +1,23 @@
 """People: everything about one person on one page, with Export and Erase."""
 
 import time
+from collections import Counter
 from contextlib import suppress
 from typing import Any
 
 from django.contrib import admin, messages
-from django.db.models import Count, Model, Q, QuerySet, Sum
+from django.db.models import Model, Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from django.utils.html import format_html
-from django.views.decorators.http import require_POST
 
 from memory.models import ConversationThread
-from pals.models import Conversation, MemoryStore, MemoryTag, Party
+from pals.models import Conversation, MemoryStore, MemoryTag
 from reliant.dashboard import access, lists
 from reliant.dashboard.base import (
     ProjectAdmin,
-    confirmation,
-    confirmed,
     counted,
     list_url,
     row_page,
@@ -27,6 +25,7 @@ from reliant.dashboard.base import (
     url_of,
     visible,
 )
+from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.forms import CallerId, Form
 from reliant.dashboard.receipts import labelled, receipts_about
 from reliant.dashboard.tags import tags_of
@@ -36,8 +35,9 @@ from reliant.privacy import erasure
 from reliant.privacy.downloads import person_download
 from reliant.privacy.export import export_person
 from reliant.privacy.models import Action
-from reliant.privacy.preview import preview_erasure
+from reliant.privacy.preview import count_holdings, preview_erasure
 from reliant.privacy.receipts import Actor
+from reliant.privacy.subjects import find_subject
 from reliant.projects.errors import NotFound
 from reliant.projects.models import EndUser
 from schemas.models import Execution
@@ -63,20 +63,21 @@ def _export(request: HttpRequest, project_id: int, identifier: str) -> HttpRespo
 
 def _erase(request: HttpRequest, project_id: int, identifier: str, back: str) -> HttpResponse:
     access.require(request, access.ERASE_PEOPLE)
-    if not confirmed(request):
-        preview = preview_erasure(project_id, identifier)
-        return confirmation(
-            request,
-            template="erase",
-            title="Erase a person",
-            identifier=identifier,
-            project=access.project_names(request)[project_id],
-            preview=preview,
-            counts=labelled(preview.counts),
-            warning=_WARNING,
-            button="Erase this person",
-            back=back,
-        )
+    preview = preview_erasure(project_id, identifier)
+    if question := unanswered(
+        request,
+        rows=[each["id"] for each in preview.unattributed],
+        template="erase",
+        title="Erase a person",
+        identifier=identifier,
+        project=access.project_names(request)[project_id],
+        preview=preview,
+        counts=labelled(preview.counts),
+        warning=_WARNING,
+        button="Erase this person",
+        back=back,
+    ):
+        return question
     receipt = erasure.erase_person(project_id, identifier, _actor(request))
     unfinished = "They can no longer be reached, and the rest is being deleted in the background."
     messages.success(request, "Erased." if receipt.completed_at else unfinished)
@@ -166,13 +167,15 @@ class PersonAdmin(ProjectAdmin[EndUser]):
         return _erase(request, row.project_id, row.identifier, back=url_of(row))
 
     def get_urls(self) -> list[URLPattern]:
-        view = site.admin_view(require_POST(self.by_id))
+        view = site.admin_view(self.by_id)
         by_id = path("by-id/<int:project_id>/", view, name="projects_enduser_by_id")
         return [by_id, *super().get_urls()]
 
     def by_id(self, request: HttpRequest, project_id: int) -> HttpResponseBase:
         """For someone who has no row, and is known only by the names of their legacy tags."""
         access.require(request, "projects.view_enduser")
+        if request.method != "POST" and project_id in access.project_names(request):
+            return redirect("admin:find")
         form = NamedPerson(request.POST)
         if project_id not in access.project_names(request) or not form.is_valid():
             raise Http404
@@ -185,17 +188,12 @@ class PersonAdmin(ProjectAdmin[EndUser]):
         return format_html("{} in {}", ident(row.identifier, 160), row.project)
 
     def deletion_counts(self, rows: QuerySet[EndUser]) -> dict[str, int]:
-        ids = list(rows.values_list("pk", flat=True))
-        threads = ConversationThread.objects.filter(end_user__in=ids)
-        return labelled(
-            {
-                **threads.aggregate(threads=Count("*"), turns=Sum("turn_count")),
-                "executions": Execution.objects.filter(end_user__in=ids).count(),
-                "conversations": Party.objects.filter(end_user__in=ids).count(),
-                "stores": MemoryStore.objects.filter(end_user__in=ids).count(),
-                "tags": MemoryTag.objects.filter(owner__in=ids).count(),
-            }
-        )
+        counts: Counter[str] = Counter()
+        for project_id, identifier in rows.values_list("project_id", "identifier"):
+            # Someone else has erased them in the meantime.
+            with suppress(NotFound):
+                counts.update(count_holdings(find_subject(project_id, identifier)))
+        return labelled(counts)
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[EndUser]) -> None:
         """All become unreachable first. What is not deleted in time is left to the background."""

@@ -19,6 +19,8 @@ _MEMORY = {"": None, "on": True, "off": False}
 
 
 class PlaygroundForm(Form):
+    edits = False
+
     prompt = LongText(rows=3, required=True)
     end_user_id = CallerId(
         required=False,

@@ -1,21 +1,28 @@
 """Projects: their name, members and retention."""
 
+from datetime import timedelta
 from typing import Any
 
 from django import forms
 from django.contrib import admin
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
 
 from reliant.dashboard.access import ERASE_PEOPLE, may, staff_member
-from reliant.dashboard.base import ProjectAdmin, counted
+from reliant.dashboard.base import ProjectAdmin, counted, url_of
+from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.forms import Form, ModelForm, posted, refusals_shown
 from reliant.dashboard.keys import show_new_key
 from reliant.dashboard.templatetags.dashboard import ago
+from reliant.privacy import retention
 from reliant.projects import keys
 from reliant.projects.models import Project
 
-RETENTION = ("memory_retention_days", "execution_retention_days")
+RETENTION = {
+    "memory_retention_days": retention.count_older_memory,
+    "execution_retention_days": retention.count_older_executions,
+}
 
 
 class NewProjectForm(Form):
@@ -35,6 +42,33 @@ class ProjectForm(ModelForm[Project]):
             "memory_retention_days": "Empty keeps them. Learned facts, pins and legacy tags' "
             "memories stay, however old, until they are deleted or their person is erased."
         }
+
+
+def _ask_before_shortening(request: HttpRequest, form: ProjectForm) -> HttpResponse | None:
+    shortened = {
+        name: days
+        for name, days in form.changes().items()
+        if name in RETENTION
+        and days is not None
+        and (form.initial[name] is None or days < form.initial[name])
+    }
+    if not shortened:
+        return None
+    # Counted up to a full hour, or rows that age past the limit would keep changing the counts.
+    next_hour = timezone.now().replace(minute=0, second=0, microsecond=0) + timedelta(hours=1)
+    counts: dict[str, int] = {}
+    for name, days in shortened.items():
+        counts |= RETENTION[name](form.instance, next_hour - timedelta(days=days))
+    return unanswered(
+        request,
+        rows=[(name, form.initial[name], days) for name, days in shortened.items()],
+        counts=counts,
+        title=f"Shorten the retention of {form.initial['name']}?",
+        named=[form.change_in_words(name) for name in shortened],
+        warning="These are cleared within the hour, most of them at once. This cannot be undone.",
+        button="Shorten and clear",
+        back=url_of(form.instance),
+    )
 
 
 @admin.register(Project)
@@ -84,6 +118,8 @@ class ProjectsAdmin(ProjectAdmin[Project]):
             erases = name in RETENTION and not may(request, ERASE_PEOPLE)
             field.disabled = erases or not can_change
         if form.is_valid():
+            if question := _ask_before_shortening(request, form):
+                return question
             with refusals_shown(form):
                 keys.update_project(row, form.changes())
                 return self.saved(request, row, form, "Saved the project.")

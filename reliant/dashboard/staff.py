@@ -8,14 +8,18 @@ from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.forms import AdminPasswordChangeForm, UserChangeForm
 from django.contrib.auth.models import Group, Permission, User
+from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import Http404, HttpRequest
 
 from reliant.dashboard.access import GROUPS, permissions_named, staff_member
+from reliant.dashboard.base import url_of
+from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.edits import Editing
 from reliant.dashboard.forms import ModelForm
 from reliant.dashboard.lists import ListAdmin
 from reliant.dashboard.templatetags.dashboard import ago, badge
+from reliant.lib.text import storable
 from reliant.projects.models import Project
 
 admin.site.unregister([User, Group])
@@ -142,3 +146,20 @@ class GroupAdmin(SuperusersOnly):
     intro = "Sets of permissions. Editing or deleting a thing also needs permission to view it."
     actions = None
     ordering = ("pk",)
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
+        if not self.has_delete_permission(request):
+            raise PermissionDenied
+        if (group := self.get_object(request, storable(object_id))) is None:
+            raise Http404
+        members = list(group.user_set.values_list("pk", flat=True))
+        return unanswered(
+            request,
+            rows=members,
+            counts={"Members": len(members)},
+            title=f"Delete the group {group}?",
+            warning="Its members lose the permissions that it gave them. A ready-made group comes "
+            "back, with no members, at the server's next start.",
+            button="Delete the group",
+            back=url_of(group),
+        ) or super().delete_view(request, object_id, extra_context)

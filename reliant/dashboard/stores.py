@@ -11,7 +11,8 @@ from django.utils.html import format_html
 from pals import shelf, stores
 from pals.models import MAX_PIN_CHARS, MAX_PINS, MemoryStore, PinnedMemory, StoreFact
 from reliant.dashboard import lists
-from reliant.dashboard.base import confirmation, confirmed, row_page, url_of
+from reliant.dashboard.base import row_page, url_of
+from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.facts import BucketAdmin, TextForm
 from reliant.dashboard.forms import posted, refusals_shown
 from reliant.dashboard.templatetags.dashboard import ago, ident
@@ -85,15 +86,16 @@ class StoreAdmin(BucketAdmin[MemoryStore]):
     @row_page("pins/<slug:pk>/delete", "change")
     def remove_pin(self, request: HttpRequest, row: MemoryStore, pk: str) -> HttpResponse:
         pin = get_object_or_404(row.pins, pk=pk)
-        if not confirmed(request):
-            return confirmation(
-                request,
-                title="Remove this pin?",
-                quoted=pin.text,
-                warning="The PAL is no longer told this.",
-                button="Remove the pin",
-                back=url_of(row),
-            )
+        if question := unanswered(
+            request,
+            title="Remove this pin?",
+            rows=[pin.text],
+            quoted=pin.text,
+            warning="The PAL is no longer told this.",
+            button="Remove the pin",
+            back=url_of(row),
+        ):
+            return question
         stores.delete_pin(pin)
         return self.done(request, row, "Removed a pin.")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
@@ -13,7 +13,8 @@ from django.utils.html import format_html
 
 from pals.models import Conversation
 from reliant.dashboard import access, lists
-from reliant.dashboard.base import ProjectAdmin, confirmation, confirmed, row_page, url_of, visible
+from reliant.dashboard.base import ProjectAdmin, row_page, url_of, visible
+from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.forms import Form, Switch, posted, refusals_shown
 from reliant.dashboard.templatetags.dashboard import ago, badge, ident
 from reliant.projects.models import new_secret
@@ -128,14 +129,14 @@ class WebhookAdmin(ProjectAdmin[Webhook]):
 
     @row_page("secret", "change")
     def replace_secret(self, request: HttpRequest, row: Webhook) -> HttpResponse:
-        if not confirmed(request):
-            return confirmation(
-                request,
-                title="Replace the signing secret?",
-                warning="From now on, deliveries are signed with the new secret alone.",
-                button="Replace the secret",
-                back=url_of(row),
-            )
+        if question := unanswered(
+            request,
+            title="Replace the signing secret?",
+            warning="From now on, deliveries are signed with the new secret alone.",
+            button="Replace the secret",
+            back=url_of(row),
+        ):
+            return question
         self.log_change(request, row, "Replaced the secret.")
         return self._show_secret(
             request, subscriptions.update_webhook(row, {"secret": new_secret()})
@@ -143,6 +144,9 @@ class WebhookAdmin(ProjectAdmin[Webhook]):
 
     def describe(self, row: Webhook) -> str:
         return format_html("{} in {}: {}", row, row.project, ident(row.url, 160))
+
+    def deletion_counts(self, rows: QuerySet[Webhook]) -> dict[str, int]:
+        return {"Deliveries": Delivery.objects.filter(webhook__in=rows).count()}
 
     def delete_model(self, request: HttpRequest, obj: Webhook) -> None:
         subscriptions.delete_webhook(obj)

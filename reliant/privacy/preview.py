@@ -70,14 +70,15 @@ def _by_pal(subject: Subject) -> list[dict[str, Any]]:
     ]
 
 
+def count_holdings(subject: Subject) -> Counter[str]:
+    return sum((holding.count(subject) for holding in HOLDINGS), Counter())
+
+
 def preview_erasure(project_id: int, identifier: str) -> Preview:
     """What erasing a person would delete, and what it would leave. Raises NotFound."""
     subject = find_subject(project_id, identifier)
-    counts: Counter[str] = Counter()
-    for holding in HOLDINGS:
-        counts.update(holding.count(subject))
     return Preview(
-        counts=all_counts(counts),
+        counts=all_counts(count_holdings(subject)),
         schemas=_by_schema(subject),
         pals=_by_pal(subject),
         unattributed=named(project_id, find_leftovers(subject, identifier)),

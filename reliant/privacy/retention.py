@@ -87,6 +87,22 @@ def _clear_conversations(conversation_ids: list[str], cutoff: datetime) -> bool:
     return ROWS in (*cleared, len(oldest))
 
 
+def count_older_memory(project: Project, cutoff: datetime) -> dict[str, int]:
+    """What a memory retention that ends at `cutoff` clears."""
+    turns = Turn.objects.filter(thread__project=project, created_at__lt=cutoff)
+    *quotes, messages = _old_in(Q(conversation__project=project), cutoff)
+    return {
+        "Turns": turns.count(),
+        "Messages": messages.count(),
+        "Quotes": sum(rows.count() for rows in quotes),
+    }
+
+
+def count_older_executions(project: Project, cutoff: datetime) -> dict[str, int]:
+    old = Execution.objects.filter(project=project, created_at__lt=cutoff, content__isnull=False)
+    return {"Executions' prompts and outputs": old.count()}
+
+
 class _Stage(NamedTuple):
     rows: Callable[[Project, datetime], QuerySet[Any]]
     # Rows are visited in the order of an index on this. It never falls, so none is missed.

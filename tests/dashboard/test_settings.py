@@ -74,7 +74,7 @@ def test_only_a_superuser_changes_members_and_only_an_eraser_retention(api, root
     project = Project.objects.get()
     assert (project.name, project.memory_retention_days) == ("store", None)
     assert set(project.members.all()) == {viewer.user, editor.user}
-    root.fill(url_of(project), memory_retention_days=90, members=[viewer.user.pk])
+    root.submit(root.fill(url_of(project), memory_retention_days=90, members=[viewer.user.pk]))
     assert Project.objects.get().memory_retention_days == 90
     assert editor.get(url_of(project)).status == 404
 
