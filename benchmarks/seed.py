@@ -95,7 +95,7 @@ def _copy_statement(
 
 
 SLUGS = ("contact", "ticket", "invoice", "review", "itinerary")
-MODELS = {"openai": "gpt-4o-mini", "anthropic": "claude-sonnet-4-5", "gemini": "gemini-2.5-flash"}
+MODELS = {"openai": "gpt-6-luna", "anthropic": "claude-sonnet-4-5", "gemini": "gemini-2.5-flash"}
 QUESTION = "Where is my order? I placed it last week and have heard nothing since."
 ANSWER = {"summary": "The order has shipped, and should arrive on Thursday."}
 # The outcomes of the attempts of a call that made one, two or three.

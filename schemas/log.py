@@ -19,6 +19,9 @@ class AttemptCounts(TypedDict):
     outcome: str
     input_tokens: int
     output_tokens: int
+    # Missing from attempts that were logged before these were counted.
+    cache_read_tokens: int
+    cache_write_tokens: int
     latency_ms: int
     quality_score: float | None
 
@@ -48,6 +51,8 @@ def attempt_counts(attempt: Attempt) -> AttemptCounts:
         "outcome": attempt.outcome,
         "input_tokens": attempt.input_tokens,
         "output_tokens": attempt.output_tokens,
+        "cache_read_tokens": attempt.cache_read_tokens,
+        "cache_write_tokens": attempt.cache_write_tokens,
         "latency_ms": attempt.latency_ms,
         "quality_score": attempt.quality_score,
     }
@@ -68,6 +73,8 @@ def attempts_of(execution: Execution) -> list[dict[str, Any]]:
     kept: Content | None = execution.content
     return [
         {
+            "cache_read_tokens": 0,
+            "cache_write_tokens": 0,
             **counts,
             "attempt": index + 1,
             "tokens_used": counts["input_tokens"] + counts["output_tokens"],

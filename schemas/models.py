@@ -97,6 +97,9 @@ class Execution(models.Model):
     latency_ms = models.PositiveIntegerField()
     input_tokens = models.BigIntegerField()
     output_tokens = models.BigIntegerField()
+    # Of the input tokens, those read from the provider's cache and those written to it.
+    cache_read_tokens = models.BigIntegerField(db_default=0)
+    cache_write_tokens = models.BigIntegerField(db_default=0)
     quality_score = models.FloatField(null=True)
     # The shapes of these three are in schemas.log.
     attempt_log = JSONTextField()

@@ -169,6 +169,8 @@ class AttemptSerializer(QuickSerializer):
     reply = serializers.CharField(allow_null=True)
     input_tokens = serializers.IntegerField()
     output_tokens = serializers.IntegerField()
+    cache_read_tokens = serializers.IntegerField(help_text="Part of the input tokens.")
+    cache_write_tokens = serializers.IntegerField(help_text="Part of the input tokens.")
     tokens_used = serializers.IntegerField()
     latency_ms = serializers.IntegerField()
     quality_score = serializers.FloatField(allow_null=True)

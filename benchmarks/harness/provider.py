@@ -17,7 +17,7 @@ from aiohttp import ClientSession, web
 from benchmarks.harness.client import request
 from benchmarks.harness.processes import HOST, answers, clean_environment, free_port, serving
 
-MODEL = "gpt-4o-mini"
+MODEL = "gpt-6-luna"
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 model_list:
-  - model_name: gpt-4o-mini
+  - model_name: gpt-6-luna
     litellm_params:
-      model: openai/gpt-4o-mini
+      model: openai/gpt-6-luna
       api_base: os.environ/OPENAI_BASE_URL
       api_key: os.environ/OPENAI_API_KEY
 

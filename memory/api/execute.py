@@ -38,6 +38,13 @@ class CallOptions(Shape):
     )
     temperature = Number(min_value=0, max_value=2, required=False, allow_null=True)
     max_tokens = Integer(min_value=1, max_value=1_000_000, required=False, allow_null=True)
+    reasoning_effort = serializers.ChoiceField(
+        llm.REASONING_EFFORTS,
+        required=False,
+        allow_null=True,
+        error_messages={"invalid_choice": f"Must be one of {', '.join(llm.REASONING_EFFORTS)}."},
+        help_text="How much the model thinks, which counts towards max_tokens.",
+    )
 
     def to_internal_value(self, data: Any) -> Any:
         # PHP writes an empty array of options as a list.
@@ -84,6 +91,7 @@ def build_call(project_id: int, fields: dict[str, Any], prompt: str) -> Call:
             options.get("max_retries") or DEFAULT_ATTEMPTS,
             options.get("temperature"),
             options.get("max_tokens"),
+            options.get("reasoning_effort"),
         ),
     )
 

@@ -83,7 +83,7 @@ class Request:
         if not isinstance(error, InvalidRequest):
             return False
         blamed = [name for name in self._options if _BLAMED_BY[name].search(error.message)]
-        if blamed and not (self._native and ABOUT_SCHEMA.search(error.message)):
+        if blamed and not ABOUT_SCHEMA.search(error.message):
             self._last_dropped = blamed[0]
             del self._options[blamed[0]]
         elif self._native:

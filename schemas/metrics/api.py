@@ -33,6 +33,8 @@ class Figures(serializers.Serializer[Any]):
     avg_latency_ms = serializers.IntegerField(source="totals.avg_latency_ms")
     avg_attempts = serializers.FloatField(source="totals.avg_attempts")
     total_tokens = serializers.IntegerField(source="totals.tokens")
+    cache_read_tokens = serializers.IntegerField(source="totals.cache_read_tokens")
+    cache_write_tokens = serializers.IntegerField(source="totals.cache_write_tokens")
     estimated_cost_usd = _cost()
     priced_cost_usd = serializers.FloatField(
         source="totals.priced_cost_usd", help_text="The cost of all but the unpriced tokens."

@@ -22,6 +22,8 @@ class DailyRollup(models.Model):
     latency_ms = models.BigIntegerField()
     input_tokens = models.BigIntegerField()
     output_tokens = models.BigIntegerField()
+    cache_read_tokens = models.BigIntegerField(db_default=0)
+    cache_write_tokens = models.BigIntegerField(db_default=0)
     unpriced_tokens = models.BigIntegerField()
     priced_usd = models.FloatField()
 

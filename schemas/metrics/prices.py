@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime, time
 from functools import lru_cache
+from typing import NamedTuple
 
 import genai_prices
 
@@ -18,14 +19,21 @@ PRICED_AS = {
 }
 
 
-def of_request(
-    provider: str, model: str, day: date, input_tokens: int, output_tokens: int
-) -> float | None:
+class Tokens(NamedTuple):
+    """The input tokens include those read from the provider's cache and those written to it."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+def of_request(provider: str, model: str, day: date, tokens: Tokens) -> float | None:
     if provider not in PRICED_AS:
         return None
     try:
         price = genai_prices.calc_price(
-            genai_prices.Usage(input_tokens=input_tokens, output_tokens=output_tokens),
+            genai_prices.Usage(**tokens._asdict()),
             model,
             provider_id=PRICED_AS[provider],
             genai_request_timestamp=datetime.combine(day, time(12), UTC),
@@ -36,15 +44,16 @@ def of_request(
 
 
 @lru_cache(maxsize=4096)
-def _flat_rates(provider: str, model: str, day: date) -> tuple[float | None, float | None]:
-    return of_request(provider, model, day, 1, 0), of_request(provider, model, day, 0, 1)
+def _flat_rates(provider: str, model: str, day: date) -> list[float]:
+    """For a token of plain input, of output, read from the cache and written to it, if listed."""
+    ones = Tokens(1), Tokens(0, 1), Tokens(1, 0, 1), Tokens(1, 0, 0, 1)
+    rates = (of_request(provider, model, day, one) for one in ones)
+    return [rate for rate in rates if rate is not None]
 
 
-def at_flat_rate(
-    provider: str, model: str, day: date, input_tokens: int, output_tokens: int
-) -> float | None:
+def at_flat_rate(provider: str, model: str, day: date, tokens: Tokens) -> float | None:
     """The price of many requests' tokens, where none had more than FLAT_RATE_TOKENS of input."""
-    per_input, per_output = _flat_rates(provider, model, day)
-    if per_input is None or per_output is None:
+    if not (rates := _flat_rates(provider, model, day)):
         return None
-    return per_input * input_tokens + per_output * output_tokens
+    plain = tokens.input_tokens - tokens.cache_read_tokens - tokens.cache_write_tokens
+    return sum(rate * count for rate, count in zip(rates, (plain, *tokens[1:]), strict=True))

@@ -43,7 +43,8 @@ class Totals(Sums):
 
     @property
     def priced_cost_usd(self) -> float:
-        return round(max(0.0, self.priced_usd), 4)
+        # Twice, so that the order in which floats were added cannot decide a tie.
+        return round(round(max(0.0, self.priced_usd), 10), 4)
 
     @property
     def cost_usd(self) -> float | None:

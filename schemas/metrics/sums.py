@@ -8,6 +8,7 @@ from typing import NamedTuple
 from django.db.models import Count, DateField, Func, Q, QuerySet, Sum
 
 from schemas.metrics import prices
+from schemas.metrics.prices import Tokens
 from schemas.models import Execution, SchemaVersion
 
 # Both databases have this function; Django's TruncDate calls into Python for each row on SQLite.
@@ -30,6 +31,8 @@ class Sums:
     latency_ms: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
     unpriced_tokens: int = 0
     priced_usd: float = 0
 
@@ -37,11 +40,13 @@ class Sums:
         for name in MEASURES:
             setattr(self, name, getattr(self, name) + times * getattr(other, name))
 
-    def spend(self, input_tokens: int, output_tokens: int, usd: float | None) -> None:
-        self.input_tokens += input_tokens
-        self.output_tokens += output_tokens
+    def spend(self, tokens: Tokens, usd: float | None) -> None:
+        self.input_tokens += tokens.input_tokens
+        self.output_tokens += tokens.output_tokens
+        self.cache_read_tokens += tokens.cache_read_tokens
+        self.cache_write_tokens += tokens.cache_write_tokens
         if usd is None:
-            self.unpriced_tokens += input_tokens + output_tokens
+            self.unpriced_tokens += tokens.input_tokens + tokens.output_tokens
         else:
             self.priced_usd += usd
 
@@ -69,16 +74,16 @@ def add_up(executions: QuerySet[Execution]) -> dict[Kind, Sums]:
         Sum("attempts"),
         Sum("latency_ms"),
         calls=Count("*"),
-        flat_input=Sum("input_tokens", filter=~mixed, default=0),
-        flat_output=Sum("output_tokens", filter=~mixed, default=0),
         mixed_calls=Count("status", filter=mixed),
+        **{f"flat_{name}": Sum(name, filter=~mixed, default=0) for name in Tokens._fields},
     )
     sums: defaultdict[Kind, Sums] = defaultdict(Sums)
-    any_mixed = False
-    for *key, attempts, latency_ms, calls, flat_input, flat_output, mixed_calls in groups:
-        kind, tokens = Kind(*key), (flat_input, flat_output)
+    any_mixed, width = False, len(Kind._fields)
+    for row in groups:
+        attempts, latency_ms, calls, mixed_calls, *flat = row[width:]
+        kind, tokens = Kind(*row[:width]), Tokens(*flat)
         sums[kind] = Sums(calls, attempts, latency_ms)
-        sums[kind].spend(*tokens, prices.at_flat_rate(kind.provider, kind.model, kind.day, *tokens))
+        sums[kind].spend(tokens, prices.at_flat_rate(kind.provider, kind.model, kind.day, tokens))
         any_mixed = any_mixed or mixed_calls > 0
     if not any_mixed:
         return sums
@@ -88,9 +93,10 @@ def add_up(executions: QuerySet[Execution]) -> dict[Kind, Sums]:
     for project_id, day, version_id, status, attempt_log in logs.iterator():
         for attempt in attempt_log:
             kind = Kind(project_id, day, version_id, attempt["provider"], attempt["model"], status)
-            tokens = attempt["input_tokens"], attempt["output_tokens"]
+            # An attempt that was logged before cached tokens were counted has none.
+            tokens = Tokens(*(attempt.get(name, 0) for name in Tokens._fields))
             if any(tokens):
-                is_long = tokens[0] > prices.FLAT_RATE_TOKENS
+                is_long = tokens.input_tokens > prices.FLAT_RATE_TOKENS
                 price = prices.of_request if is_long else prices.at_flat_rate
-                sums[kind].spend(*tokens, price(kind.provider, kind.model, day, *tokens))
+                sums[kind].spend(tokens, price(kind.provider, kind.model, day, tokens))
     return sums

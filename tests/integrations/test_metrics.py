@@ -72,6 +72,8 @@ def test_the_summary_counts_every_outcome_on_its_day(api, traffic):
         "avg_latency_ms": 125,
         "avg_attempts": 1.25,
         "total_tokens": 75,
+        "cache_read_tokens": 0,
+        "cache_write_tokens": 0,
         "estimated_cost_usd": None,
         "priced_cost_usd": 0,
         "unpriced_tokens": 75,

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 
 import pytest
 from django.test import override_settings
@@ -76,6 +77,27 @@ def test_a_prompt_beyond_its_context_says_so():
 def test_the_deadline_stops_it_and_the_next_call_is_served():
     endless = {"type": "string", "minLength": 20_000}
     assert failure("embedded", definition=endless, seconds=1).kind == "timeout"
+    assert ask("embedded", max_tokens=1).output_tokens == 1
+
+
+def stream(**options):
+    messages = [{"role": "user", "content": "Count to ten."}]
+    deadline = time.monotonic() + 300
+    return llm.stream(
+        model=llm.default_model(), system="", messages=messages, deadline=deadline, **options
+    )
+
+
+def test_it_streams_its_answer():
+    *pieces, completion = filter(None, stream(max_tokens=5))
+    assert len(pieces) > 1
+    assert ("".join(pieces), completion.output_tokens) == (completion.text, 5)
+
+
+def test_closing_its_stream_frees_it_for_the_next_call():
+    pieces = stream(schema=llm.OutputSchema({"type": "string", "minLength": 20_000}))
+    next(filter(None, pieces))
+    pieces.close()
     assert ask("embedded", max_tokens=1).output_tokens == 1
 
 

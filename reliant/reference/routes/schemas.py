@@ -36,7 +36,7 @@ SCHEMAS = Subject(
                 "With fallbacks": {
                     **_CONTACT,
                     "system_prompt": "Extract the user's contact details.",
-                    "fallback_providers": ["openai:gpt-4o-mini"],
+                    "fallback_providers": ["openai:gpt-6-luna"],
                     "safe_fallback": {"name": "Unknown", "email": None, "phone": None},
                 },
             },
