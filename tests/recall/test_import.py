@@ -168,7 +168,7 @@ def test_requests_sent_together_add_a_history_once(api):
 def test_a_file_may_mix_people_and_both_shapes(run, small_steps):
     records = [
         {**ANA, **turn("a1")},
-        {"end_user_id": 7, "turns": undated(["b1", "b1", "b2"]), "comment": "ignored"},
+        {"end_user_id": 7, "turns": undated(["b1", "b1", "b2"])},
         {**ANA, "external_id": None, **turn("a2")},
     ]
     assert run(records, "--schema=notes", "--dry-run").startswith("Checked 5 turns")
