@@ -1,16 +1,23 @@
-"""Two people's jobs, done in Chromium against a real server."""
+"""People's jobs, done in Chromium against a real server."""
 
 import json
 import shutil
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from django.contrib import admin
 from django.db import connection
+from django.utils import timezone
 from playwright.sync_api import expect, sync_playwright
 
 from memory.models import Turn
-from reliant.dashboard.base import url_of
-from tests.dashboard.world import MARKUP
+from pals.models import MemoryTag, Pal, StoreFact
+from reliant.dashboard.base import list_url, url_of
+from reliant.projects.models import ApiKey, Project
+from reliant.webhooks.models import Webhook
+from schemas.models import Execution, Schema, SchemaVersion
+from tests.dashboard.world import MARKUP, furnish
 from tests.support.api import CONTACT, JOAO
 from tests.support.dashboard import PASSWORD
 
@@ -175,3 +182,52 @@ def test_pages_follow_the_theme_and_fit_a_phone(signed_in, viewer, say):
     for url in ("/admin/", "/admin/schemas/execution/", *map(url_of, rows)):
         page.goto(url)
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, url
+
+
+def overflow(page, selector):
+    return page.locator(selector).evaluate_all(
+        "(all) => Math.max(...all.map((each) => each.scrollWidth - each.clientWidth))"
+    )
+
+
+def test_long_names_leave_every_column_in_view(signed_in, root, api, other_api, provider, receiver):
+    add_person = furnish(api, provider, "w" * 60, receiver.url)
+    add_person("W" * 100)
+    api.put(f"/schemas/{'w' * 60}", json={"system_prompt": "Be brief."})
+    for model in (ApiKey, Pal, SchemaVersion, Webhook):
+        model.objects.update(name="W" * 100)
+    Project.objects.filter(pk=api.project.pk).update(name="W" * 100)
+    Execution.objects.update(created_at=timezone.now() - timedelta(minutes=50), latency_ms=888)
+    schema = Schema.objects.get()
+    lists = [list_url(model) for model in admin.site._registry]
+    rows = [model.objects.first() for model in admin.site._registry]
+    urls = ["/admin/", *lists, *map(url_of, rows), url_of(schema, "version_list")]
+    urls += [url_of(model.objects.first(), "delete") for model in (ApiKey, Turn, Webhook)]
+    urls += [url_of(schema, "one_version", 1), url_of(MemoryTag.objects.first(), "migrate")]
+    page, too_wide = signed_in(root), {}
+    for url in urls:
+        page.goto(url)
+        # On a phone a table scrolls by itself, and the page around it does not.
+        for width, selector in ((1280, "html, .results"), (375, "html")):
+            page.set_viewport_size({"width": width, "height": 800})
+            if extra := overflow(page, selector):
+                too_wide[url, width] = extra
+    assert too_wide == {}
+
+
+def test_support_migrates_one_persons_part_of_a_shared_tag(signed_in, support, stage):
+    stage.talk("anna ", "I live in Ghent", tags=["class"])
+    stage.talk("anna", "I'm a nurse", tags=["class"])
+    stage.add("class", "Exams are in June")
+    page = signed_in(support)
+    page.goto(url_of(MemoryTag.objects.get(), "migrate"))
+    page.get_by_label("Participant", exact=True).fill("anna")
+    page.get_by_label("Memories that you leave undecided").select_option("learned")
+    press(page, "Continue")
+    expect(page.get_by_role("status")).to_contain_text("now for anna")
+    expect(page.locator(".decision", has_text="Ghent")).to_contain_text("Said by anna␣")
+    press(page, "Continue")
+    expect(page.get_by_role("heading", name="Migrate class to anna?")).to_be_visible()
+    press(page, "Migrate")
+    expect(page.get_by_role("heading", name="Migrated")).to_be_visible()
+    assert {fact.text for fact in StoreFact.objects.all()} == {"Is a nurse", "Exams are in June"}

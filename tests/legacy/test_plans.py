@@ -169,3 +169,17 @@ def test_deleting_spares_tags_with_a_memory_that_is_new_or_undecided_and_can_be_
         assert f"ben-{CHARLIE} is not deleted" in world.apply(None, "--delete-tags")
     assert {tag.name for tag in MemoryTag.objects.all()} == {f"ben-{CHARLIE}", "classroom-1"}
     assert world.contents() == {**ANNA_MIGRATED, ("ben", CHARLIE): (["Likes go"], [])}
+
+
+def test_a_plan_as_earlier_releases_wrote_it_applies(world):
+    memory = world.add(ANNAS, "Likes chess")
+    memory.bucket.facts.update(public_id="m1")
+    world.path = world.folder / "earlier.csv"
+    world.path.write_text(
+        '"tag","memory","kind","date","action","pal","participant","reassign","note","ref"\r\n'
+        f'"{ANNAS}","Likes chess","added","2025-04-01","pinned","{CHARLIE}","anna","","",'
+        f'"{memory.bucket_id}_{memory.pk}_ebaea2cco"\r\n',
+        encoding="utf-8-sig",
+    )
+    assert "Tags deleted: 1" in world.apply(None, "--delete-tags")
+    assert world.contents() == {("anna", CHARLIE): (["Likes chess"], [])}
