@@ -29,8 +29,15 @@ class Client:
         self, path: str, body: bytes, headers: Mapping[str, str] | None, max_bytes: int
     ) -> AsyncGenerator[Head | bytes]:
         """The reply's head, whatever its status, and then its body as it arrives."""
-        # Without a key, an SDK draws one for retries that it is told not to make. It is not sent.
-        options: Any = {"idempotency_key": "unused"} | ({"headers": headers} if headers else {})
+        # An SDK deep-copies its default for each option that is left out. Without a key, it draws
+        # one for retries that it is told not to make. The key is not sent.
+        options: Any = {
+            "headers": headers or {},
+            "params": {},
+            "max_retries": 0,
+            "timeout": None,
+            "idempotency_key": "unused",
+        }
         try:
             try:
                 response = await self.sdk.post(

@@ -118,6 +118,7 @@ def test_an_idle_or_overlong_conversation_ends_by_itself_and_is_learned(stage):
         ([Reply(status=429, headers={"Retry-After": "60"})], 429),
         ([Reply(" ")], 502),
         ([Reply(finish="refused")], 502),
+        ([Reply("Here is how to", finish="refused")], 502),
         ([Reply("Late", delay=30)], 504),
     ],
 )
