@@ -8,10 +8,11 @@ from memory import index_cache
 from pals import locks
 from pals.facts import check_text, delete_all
 from pals.legacy import ownership
-from pals.models import MemoryTag, Origin, TagMemory
+from pals.models import MemoryTag, MigratedMemory, Origin, TagMemory
 from pals.wording import fingerprint
 from reliant.lib import sql
 from reliant.lib.ids import digest
+from reliant.projects.models import DeletedTag
 from reliant.projects.people import being_erased
 
 
@@ -79,12 +80,27 @@ def add_memory(project_id: int, name: str, text: str) -> TagMemory:
         )
 
 
+def _people_of(tags: QuerySet[MemoryTag]) -> set[tuple[str, int]]:
+    """Each tag's id with its owner, and with those who were given a memory that has no speaker."""
+    copies = MigratedMemory.objects.filter(memory__bucket__in=tags, memory__speaker=None)
+    return {
+        *tags.exclude(owner=None).values_list("pk", "owner"),
+        *copies.exclude(store=None).values_list("memory__bucket", "store__end_user").distinct(),
+    }
+
+
 def delete_tags(tags: Collection[MemoryTag]) -> None:
     """Their memories go too. Their conversations stay, and those still active go on without."""
     doomed = MemoryTag.objects.filter(pk__in=[tag.pk for tag in tags])
     with sql.atomic():
-        locks.lock_people(tag.owner_id for tag in tags)
-        delete_all(TagMemory.objects.filter(bucket__in=locks.locked_tags(doomed)))
+        locks.lock_people(person for _, person in _people_of(doomed))
+        held = locks.locked_tags(doomed)
+        owners = {(tag.pk, tag.owner_id) for tag in held}
+        DeletedTag.objects.bulk_create(
+            DeletedTag(tag_id=tag, end_user_id=person, was_theirs=(tag, person) in owners)
+            for tag, person in _people_of(doomed)
+        )
+        delete_all(TagMemory.objects.filter(bucket__in=held))
         doomed.delete()
     for tag in tags:
         index_cache.forget(("bucket", tag.pk))

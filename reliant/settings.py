@@ -1,5 +1,6 @@
 """Every setting comes from the environment; docs/configuration.md describes each."""
 
+from contextlib import suppress
 from datetime import timedelta
 from ipaddress import ip_network
 from pathlib import Path
@@ -11,6 +12,7 @@ from platformdirs import user_data_dir
 
 from reliant.lib import secret_file
 from reliant.lib.postgresql import pooling
+from reliant.lib.sqlite import wal
 
 django_stubs_ext.monkeypatch()
 
@@ -18,7 +20,9 @@ env = environ.Env()
 env.read_env(env.str("RELIANT_ENV_FILE", ".env"))
 
 DATA_DIR = Path(env.str("RELIANT_DATA_DIR", "") or user_data_dir("reliant")).expanduser().resolve()
-DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
+# Whatever needs the folder says so itself, and PostgreSQL with a SECRET_KEY needs none.
+with suppress(OSError):
+    DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 # Models
 
@@ -70,7 +74,10 @@ if _database.get("ENGINE") == "django.db.backends.sqlite3":
         "transaction_mode": "IMMEDIATE",
         # Writers must outwait the VACUUM that follows an erasure, of however large a file.
         "timeout": 600,
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
+        "init_command": (
+            "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; "
+            + wal.PRAGMAS
+        ),
     }
 elif _database.get("ENGINE") == "django.db.backends.postgresql":
     _database["ENGINE"] = "reliant.lib.postgresql"
@@ -99,7 +106,12 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 # Security
 
 DEBUG = env.bool("RELIANT_DEBUG", False)
-SECRET_KEY = env.str("SECRET_KEY", "") or secret_file.read_or_create(DATA_DIR / "secret_key")
+SECRET_KEY, SECRET_KEY_PROBLEM = env.str("SECRET_KEY", ""), ""
+try:
+    SECRET_KEY = SECRET_KEY or secret_file.read_or_create(DATA_DIR / "secret_key")
+except ImproperlyConfigured as error:
+    # Raised on migrating and on serving. A backup needs no key.
+    SECRET_KEY_PROBLEM = str(error)
 ALLOWED_HOSTS = env.list("ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
 CSRF_TRUSTED_ORIGINS = env.list("CSRF_TRUSTED_ORIGINS", default=[])
 PROMETHEUS_TOKEN = env.str("RELIANT_PROMETHEUS_TOKEN", "")

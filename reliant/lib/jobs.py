@@ -11,11 +11,10 @@ from collections.abc import Callable, Hashable
 from functools import partial, wraps
 from itertools import islice
 
-from django.conf import settings
 from django.db import close_old_connections, transaction
 from huey import Huey, PostgresHuey, SqliteHuey
 
-from reliant.lib import sql
+from reliant.lib import sql, storage
 
 SWEEP_SECONDS = 10
 JOBS_PER_PROJECT = 4
@@ -30,8 +29,15 @@ def _queue(name: str) -> Huey:
         return PostgresHuey(
             name, connection=sql.connect, blocking=False, create_tables=False, results=False
         )
-    filename = str(settings.DATA_DIR / "jobs.sqlite3")
-    return SqliteHuey(name, filename=filename, fsync=False, create_tables=False, results=False)
+    # No WAL, whose automatic checkpoints are unsafe: see reliant.lib.sqlite.wal.
+    return SqliteHuey(
+        name,
+        filename=str(storage.jobs_file()),
+        journal_mode="truncate",
+        fsync=False,
+        create_tables=False,
+        results=False,
+    )
 
 
 # Separate queues, so that slow learning holds up nothing else.

@@ -1,24 +1,27 @@
 """Reading and changing many rows without holding up anyone else."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Value
+from django.db.models.functions import Coalesce, Length
 
 from reliant.lib import sql
 from reliant.privacy import sqlite_files
 
 ROWS = 500
-# Rows read at once, where each can be as large as a request.
+# What is read at once. One row can be as large as a request.
 PAGE = 100
+PAGE_CHARS = 2_000_000
 
 # A writer in another process polls SQLite's lock at most 25 ms apart during its first 100 ms.
 _HOLD_SECONDS = 0.05
 _PAUSE_SECONDS = 0.025
 
 Cursor = tuple[datetime, Any]
+_Item = TypeVar("_Item")
 
 
 def let_others_write() -> None:
@@ -57,18 +60,56 @@ def page_after(rows: QuerySet[Any, Any], date: str, cursor: Cursor | None, size:
     return page
 
 
-def pages(rows: QuerySet[Any], date: str = "created_at", size: int = PAGE) -> Iterator[list[Any]]:
-    """Every row, oldest first. No snapshot or connection is held while the caller uses a page."""
+def with_lengths(rows: QuerySet[Any]) -> QuerySet[Any]:
+    """Each row gets `chars`, the length of all its columns that have no limit."""
+    columns = [
+        Coalesce(Length(field.name), 0)
+        for field in rows.model._meta.concrete_fields
+        if field.get_internal_type() == "TextField"
+    ]
+    measured: QuerySet[Any] = rows.annotate(chars=sum(columns, Value(0)))
+    return measured
+
+
+def fitting(sized: Iterable[tuple[_Item, int]], limit: int) -> Iterator[list[_Item]]:
+    """Neighbours whose sizes add up to no more than the limit. One that is larger goes alone."""
+    group: list[_Item] = []
+    total = 0
+    for item, size in sized:
+        if group and total + size > limit:
+            yield group
+            group, total = [], 0
+        group.append(item)
+        total += size
+    if group:
+        yield group
+
+
+def pages(
+    rows: QuerySet[Any], date: str = "created_at", size: int = PAGE, related: Iterable[Any] = ()
+) -> Iterator[list[Any]]:
+    """Every row, oldest first, in pages of at most `size` rows and about PAGE_CHARS of text.
+
+    `related` is prefetched. No snapshot or connection is held while the caller uses a page.
+    """
+    whole = rows.model._default_manager.prefetch_related(*related).order_by(date, "pk")
+    for keys in _keys(with_lengths(rows).values_list("pk", "chars", date), date, size):
+        for ids in fitting(((pk, chars) for pk, chars, _ in keys), PAGE_CHARS):
+            page = list(whole.filter(pk__in=ids))
+            sql.release_connection()
+            yield page
+    sql.release_connection()
+
+
+def _keys(keys: QuerySet[Any, Any], date: str, size: int) -> Iterator[list[Any]]:
     # The row after a page tells whether there is another, and whether their dates can be equal.
-    found = page_after(rows, date, None, size + 1)
+    found = page_after(keys, date, None, size + 1)
     while found:
-        sql.release_connection()
         yield found[:size]
         if len(found) <= size:
             return
-        last, moment = found[size - 1], getattr(found[size - 1], date)
-        if getattr(found[size], date) == moment:
-            found = page_after(rows, date, (moment, last.pk), size + 1)
+        pk, _, moment = found[size - 1]
+        if found[size][-1] == moment:
+            found = page_after(keys, date, (moment, pk), size + 1)
         else:
-            found = page_after(rows.filter(**{f"{date}__gt": moment}), date, None, size + 1)
-    sql.release_connection()
+            found = page_after(keys.filter(**{f"{date}__gt": moment}), date, None, size + 1)

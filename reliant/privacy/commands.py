@@ -5,9 +5,14 @@ from argparse import ArgumentParser
 from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from django.core.management import CommandError
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
 
+from reliant.lib import sql, storage
+from reliant.lib.sqlite import reading
 from reliant.privacy.api import PersonRequest
 from reliant.privacy.models import Action
 from reliant.privacy.near_matches import near_matches
@@ -44,10 +49,40 @@ class PersonCommand(ProjectCommand):
         return project
 
 
-def add_output_argument(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "-o", "--output", metavar="FILE", type=Path, help="standard output if left out"
-    )
+class ExportCommand(ProjectCommand):
+    """Also works on a database that cannot be written to, such as a snapshot or a replica."""
+
+    # Why it cannot be, if so.
+    unwritable: str | None = None
+
+    def add_output_argument(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "-o", "--output", metavar="FILE", type=Path, help="standard output if left out"
+        )
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        self.unwritable = storage.why_unwritable()
+        if sql.POSTGRESQL or not self.unwritable:
+            return super().execute(*args, **options)
+        usual = dict(connection.settings_dict)
+        try:
+            with reading.read_only(storage.database_file()) as opening:
+                connection.settings_dict.update(
+                    NAME=opening.uri, OPTIONS={"init_command": opening.pragma}
+                )
+                return super().execute(*args, **options)
+        except reading.Changed as error:
+            raise CommandError(error) from error
+        finally:
+            connection.settings_dict.update(usual)
+
+    def prepare(self) -> None:
+        if not self.unwritable:
+            super().prepare()
+            return
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            raise CommandError(f"The database must first be migrated. {self.unwritable}")
 
 
 def write_output(chunks: Iterable[bytes], path: Path | None) -> None:
@@ -66,9 +101,15 @@ def write_output(chunks: Iterable[bytes], path: Path | None) -> None:
                 file.writelines(chunks)
             draft.replace(path)
     except OSError as error:
-        raise CommandError(f"Cannot write {path}: {error.strerror}.") from error
+        raise CommandError(
+            f"Cannot write {path}: {error.strerror}. Name another with -o."
+        ) from error
 
 
-def describe_leftover(leftover: NamedLeftover) -> str:
+def describe_leftovers(heading: str, leftovers: list[NamedLeftover]) -> str:
+    return "\n".join([heading, *map(_describe, leftovers)])
+
+
+def _describe(leftover: NamedLeftover) -> str:
     name = f" {leftover['name']!r}" if leftover["name"] else ""
     return f"  {leftover['id']}{name}, memories: {leftover['memories']:,}. {leftover['advice']}"

@@ -6,7 +6,7 @@ erasure. If the person is erased meanwhile, it breaks off and its receipt stays 
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -15,26 +15,28 @@ from django.utils import timezone
 
 from memory.api.threads import ThreadSerializer, TurnSerializer
 from memory.models import Turn
-from pals.models import MemoryTag, Message, MigratedMemory, StoreSource, TagSource
+from pals.models import MemoryTag, Message, MigratedMemory, Pal, StoreSource, TagSource
 from reliant.lib import sql
 from reliant.privacy import export_shapes as shapes
 from reliant.privacy import json_stream
-from reliant.privacy.batches import PAGE, pages
+from reliant.privacy.batches import PAGE, PAGE_CHARS, fitting, pages, with_lengths
 from reliant.privacy.deleted_text import deleted_memories
 from reliant.privacy.holdings import all_counts, rows_of
 from reliant.privacy.models import Action, Receipt
 from reliant.privacy.receipts import Actor, open_receipt, receipts_for
 from reliant.privacy.serializers import ReceiptSummary
 from reliant.privacy.subjects import Subject, find_subject
+from reliant.privacy.unattributed import find_leftovers, named
 from reliant.projects.errors import Conflict
 from reliant.projects.fields import present
-from reliant.projects.models import EndUser
+from reliant.projects.models import DeletedTag, EndUser
 from schemas.models import SchemaVersion
 from schemas.serializers import ExecutionSerializer
 
 _CHUNK_CHARS = 256 * 1024
 # A turn is cut to 4,000 characters, so many more fit in a page.
 _TURNS_A_PAGE = 1000
+_VERSIONS_KEPT = 16
 
 
 class Export(NamedTuple):
@@ -47,10 +49,19 @@ class Export(NamedTuple):
         return f"reliant-export-{self.receipt.pk}.json"
 
 
-def export_person(project_id: int, identifier: str, actor: Actor) -> Export:
-    """Raises NotFound at once, before any of the document is written."""
+def export_person(
+    project_id: int, identifier: str, actor: Actor, *, read_only: bool = False
+) -> Export:
+    """Raises NotFound at once, before any of the document is written.
+
+    With `read_only` the receipt is not stored, and has no id.
+    """
     subject = find_subject(project_id, identifier)
-    receipt = open_receipt(project_id, identifier, Action.EXPORT, actor, counts=all_counts({}))
+    fields = {"counts": all_counts({}), "unattributed": find_leftovers(subject, identifier)}
+    if read_only:
+        receipt = Receipt(id="", project_id=project_id, **fields)
+    else:
+        receipt = open_receipt(project_id, identifier, Action.EXPORT, actor, **fields)
     return Export(receipt, _Document(subject, identifier, receipt).chunks())
 
 
@@ -71,8 +82,9 @@ class _Document:
             size += len(piece)
         self._check_not_erased()
         self.receipt.counts, self.receipt.completed_at = all_counts(self.counts), timezone.now()
-        with sql.atomic():
-            self.receipt.save(update_fields=["counts", "completed_at"])
+        if self.receipt.pk:
+            with sql.atomic():
+                self.receipt.save(update_fields=["counts", "completed_at"])
         sql.release_connection()
         yield "".join([*pieces, "\n"]).encode()
 
@@ -86,16 +98,19 @@ class _Document:
         if not still_there:
             raise Conflict("The person was erased during the export, so it is incomplete.")
 
-    def _read(
-        self, name: str, rows: QuerySet[Any], date: str = "created_at", size: int = PAGE
-    ) -> Iterator[Any]:
-        for page in pages(rows, date, size):
+    def _read(self, name: str, rows: QuerySet[Any], **paging: Any) -> Iterator[Any]:
+        for page in pages(rows, **paging):
             self.counts[name] += len(page)
             yield from page
 
-    def _held(self, name: str, *related: Any) -> Iterator[Any]:
+    def _held_pages(self, name: str, *related: Any) -> Iterator[list[Any]]:
         for rows in rows_of(name, self.subject):
-            yield from self._read(name, rows.prefetch_related(*related))
+            for page in pages(rows, related=related):
+                self.counts[name] += len(page)
+                yield page
+
+    def _held(self, name: str, *related: Any) -> Iterator[Any]:
+        return chain.from_iterable(self._held_pages(name, *related))
 
     def _with_lines(
         self,
@@ -106,11 +121,13 @@ class _Document:
         size: int,
     ) -> Iterator[tuple[Any, Iterable[Any]]]:
         """Each thread or conversation with its turns or messages. Short ones share a query."""
-        for group in _fitting(chats, size):
-            if len(group) == 1:
-                yield group[0], self._read(name, lines.filter(**{link: group[0].pk}), size=size)
-                continue
+        for group in fitting(chats, size):
             of_group = lines.filter(**{f"{link}__in": [chat.pk for chat in group]})
+            lengths = with_lengths(of_group).order_by().values_list("chars", flat=True)
+            if len(group) == 1 or sum(lengths) > PAGE_CHARS:
+                for chat in group:
+                    yield chat, self._read(name, lines.filter(**{link: chat.pk}), size=size)
+                continue
             found = defaultdict(list)
             for line in of_group.order_by(link, "created_at", "pk"):
                 found[getattr(line, link)].append(line)
@@ -123,8 +140,8 @@ class _Document:
         return Prefetch("sources", theirs.order_by("said_at", "pk"), to_attr="their_sources")
 
     def _about_tag_memories(self) -> list[Any]:
-        copies = Prefetch("migrations", MigratedMemory.objects.select_related("pal"), "copies")
-        return [copies, self._their_sources(TagSource)]
+        copies = MigratedMemory.objects.prefetch_related(_pals_name())
+        return [Prefetch("migrations", copies, "copies"), self._their_sources(TagSource)]
 
     def _sections(self) -> dict[str, Any]:
         subject = self.subject
@@ -133,9 +150,12 @@ class _Document:
             "end_user_id": self.identifier,
             "first_seen_at": person and person.created_at,
             "receipt": self.receipt,
+            "receipt_id": self.receipt.pk or None,
+            "unattributed": named(subject.project_id, self.receipt.unattributed),
         }
         shared = self._held("shared_tag_memories", "bucket", *self._about_tag_memories())
         receipts = receipts_for(subject.project_id, self.identifier).exclude(pk=self.receipt.pk)
+        deleted_tags = pages(DeletedTag.objects.filter(end_user=subject.person_id), "deleted_at")
         return {
             **present(shapes.Heading, heading),
             "threads": self._threads(),
@@ -143,6 +163,7 @@ class _Document:
             "conversations": self._conversations(),
             "stores": self._stores(),
             "tags": self._tags(),
+            "deleted_tags": _each(shapes.DeletedTag, chain.from_iterable(deleted_tags)),
             "shared_tag_memories": _each(shapes.SharedMemory, shared),
             "deleted_memories": _each(shapes.DeletedMemory, deleted_memories(subject)),
             "callbacks": _each(shapes.Callback, self._held("callbacks")),
@@ -151,15 +172,15 @@ class _Document:
         }
 
     def _threads(self) -> Iterator[dict[str, Any]]:
-        threads = self._held("threads", "end_user", "schema__latest")
-        sized = ((thread, thread.turn_count) for thread in threads)
-        for thread, turns in self._with_lines(
-            sized, "turns", Turn.objects.all(), "thread_id", _TURNS_A_PAGE
-        ):
-            yield {**present(ThreadSerializer, thread), "turns": _each(TurnSerializer, turns)}
+        for page in self._held_pages("threads", "end_user", "schema__latest"):
+            sized = ((thread, thread.turn_count) for thread in page)
+            for thread, turns in self._with_lines(
+                sized, "turns", Turn.objects.all(), "thread_id", _TURNS_A_PAGE
+            ):
+                yield {**present(ThreadSerializer, thread), "turns": _each(TurnSerializer, turns)}
 
     def _executions(self) -> Iterator[Any]:
-        @cache
+        @lru_cache(_VERSIONS_KEPT)
         def version(pk: str) -> SchemaVersion:
             return SchemaVersion.objects.select_related("schema").get(pk=pk)
 
@@ -168,42 +189,36 @@ class _Document:
             yield execution
 
     def _conversations(self) -> Iterator[dict[str, Any]]:
-        conversations = self._held("conversations", "pal", "tags", "learnings")
-        sized = ((conversation, conversation.message_count) for conversation in conversations)
-        for conversation, lines in self._with_lines(
-            sized, "messages", Message.objects.all(), "conversation_id", PAGE
-        ):
-            messages = _each(shapes.Message, lines)
-            yield {**present(shapes.Conversation, conversation), "messages": messages}
+        for page in self._held_pages("conversations", _pals_name(), "tags", "learnings"):
+            sized = ((conversation, conversation.message_count) for conversation in page)
+            for conversation, lines in self._with_lines(
+                sized, "messages", Message.objects.all(), "conversation_id", PAGE
+            ):
+                messages = _each(shapes.Message, lines)
+                yield {**present(shapes.Conversation, conversation), "messages": messages}
+                # What was prefetched points back to the row, which so waits for the collector.
+                conversation.context = ""
 
     def _stores(self) -> Iterator[dict[str, Any]]:
-        for store in self._held("stores", "pal"):
-            facts = store.facts.prefetch_related(self._their_sources(StoreSource))
+        for store in self._held("stores", _pals_name()):
+            sources = [self._their_sources(StoreSource)]
+            facts = self._read("facts", store.facts.all(), date="said_at", related=sources)
             yield {
                 **present(shapes.Store, store),
                 "pins": _each(shapes.Pin, self._read("pins", store.pins.all())),
-                "facts": _each(shapes.Fact, self._read("facts", facts, "said_at")),
+                "facts": _each(shapes.Fact, facts),
             }
 
     def _tags(self) -> Iterator[dict[str, Any]]:
         for tag in self._held("tags"):
-            rows = tag.facts.prefetch_related(*self._about_tag_memories())
-            memories = _each(shapes.TagMemory, self._read("tag_memories", rows, "said_at"))
-            yield {**present(shapes.Tag, tag), "memories": memories}
+            related = self._about_tag_memories()
+            rows = self._read("tag_memories", tag.facts.all(), date="said_at", related=related)
+            yield {**present(shapes.Tag, tag), "memories": _each(shapes.TagMemory, rows)}
 
 
-def _fitting(sized: Iterable[tuple[Any, int]], limit: int) -> Iterator[list[Any]]:
-    """Neighbours whose sizes add up to no more than the limit. One that is larger goes alone."""
-    group: list[Any] = []
-    total = 0
-    for item, size in sized:
-        if group and (total + size > limit or len(group) == PAGE):
-            yield group
-            group, total = [], 0
-        group.append(item)
-        total += size
-    if group:
-        yield group
+def _pals_name() -> Any:
+    """A PAL's prompt and context can be large, and are not the person's."""
+    return Prefetch("pal", Pal.objects.only("public_id", "name"))
 
 
 def _each(serializer: Any, rows: Iterable[Any]) -> Iterator[dict[str, Any]]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from rest_framework import serializers
 
+from reliant.privacy.serializers import NamedLeftoverSerializer
 from reliant.projects.fields import AnyJSON, Timestamp
 from reliant.projects.quick import QuickSerializer
 
@@ -13,7 +14,10 @@ class Heading(serializers.Serializer[Any]):
     project = serializers.CharField(source="receipt.project.name")
     first_seen_at = Timestamp(allow_null=True, help_text="Null if only a tag's name knows them.")
     exported_at = Timestamp(source="receipt.created_at")
-    receipt_id = serializers.CharField(source="receipt.id")
+    receipt_id = serializers.CharField(
+        allow_null=True, help_text="Null if nothing could be written."
+    )
+    unattributed = NamedLeftoverSerializer(many=True, help_text="Left out, and may be about them.")
 
 
 class Conversation(serializers.Serializer[Any]):
@@ -91,6 +95,14 @@ class Store(serializers.Serializer[Any]):
 class Tag(serializers.Serializer[Any]):
     tag = serializers.CharField(source="name")
     created_at = Timestamp()
+
+
+class DeletedTag(serializers.Serializer[Any]):
+    """Only the id is kept, so that the tag can be found again in a restored backup."""
+
+    tag_id = serializers.CharField()
+    was_theirs = serializers.BooleanField(help_text="False if only a part was migrated to them.")
+    deleted_at = Timestamp()
 
 
 class DeletedMemory(serializers.Serializer[Any]):

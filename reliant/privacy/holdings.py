@@ -29,6 +29,7 @@ from reliant.idempotency.models import IdempotencyKey
 from reliant.privacy import deleted_text
 from reliant.privacy.batches import ROWS
 from reliant.privacy.subjects import Subject
+from reliant.projects.models import DeletedTag
 from reliant.webhooks.models import Delivery
 from schemas.metrics import rollups
 from schemas.models import Execution
@@ -157,7 +158,9 @@ def _learned_only_from_them(subject: Subject) -> QuerySet[TagMemory]:
 def _of_person_or_conversation(model: Any) -> tuple[Callable[[Subject], Rows], ...]:
     """Two queries, because no index serves the two conditions joined by OR."""
     return (
-        lambda subject: model.objects.filter(end_user=subject.person_id),
+        lambda subject: model.objects.filter(end_user=subject.person_id).exclude(
+            conversation_id__in=subject.disputed
+        ),
         lambda subject: model.objects.filter(
             conversation_id__in=subject.conversation_ids()
         ).exclude(end_user=subject.person_id),
@@ -216,6 +219,7 @@ HOLDINGS = (
         (_bucket_facts("tag_memories", TagMemory, TagSource),),
         _delete_buckets,
     ),
+    Holding(None, lambda subject: DeletedTag.objects.filter(end_user=subject.person_id)),
     Holding(
         "conversations",
         lambda subject: Conversation.objects.filter(pk__in=subject.conversation_ids()),

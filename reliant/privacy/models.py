@@ -40,11 +40,13 @@ class Receipt(models.Model):
     counts = JSONTextField(default=dict)
     # Items of `unattributed.Leftover`.
     unattributed = JSONTextField(default=list)
+    # The fields of `ties.Ties`. None on an export's, and on an erasure's from an earlier release.
+    ties = JSONTextField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
     completed_at = models.DateTimeField(null=True)
     # The marked row, until it is deleted.
     erasing = models.OneToOneField(EndUser, models.SET_NULL, null=True, related_name="+")
-    # SQLite's file has not been rebuilt since this erasure.
+    # The rows are deleted, and only the rebuilding of SQLite's file is left.
     vacuum_owed = models.BooleanField(default=False)
 
     class Meta:

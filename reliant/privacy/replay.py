@@ -1,11 +1,12 @@
 """Receipts as a file, and applying that file again after a backup has been restored."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
+from itertools import chain
 from typing import Any, BinaryIO
 
 from django.db.models import QuerySet
@@ -17,11 +18,13 @@ from pals.legacy.ownership import splits
 from pals.models import MemoryTag, Pal
 from reliant.lib import jsonlines, jsontext, sql
 from reliant.privacy.batches import ROWS, pages
-from reliant.privacy.erasure import erase_person, finish_erasure
+from reliant.privacy.erasure import begin_erasure, begin_erasure_of_ties, finish_erasures
 from reliant.privacy.models import Action, ActorKind, Receipt
 from reliant.privacy.receipts import Actor, key_id, subject_hash
 from reliant.privacy.serializers import Counts, LeftoverSerializer
 from reliant.privacy.subjects import find_subject
+from reliant.privacy.ties import Ties, merged, still_here
+from reliant.privacy.unattributed import Leftover, in_shared_tags
 from reliant.projects.errors import Invalid, NotFound, Refusal
 from reliant.projects.fields import Text, Timestamp, present, validated
 from reliant.projects.models import EndUser, Project
@@ -45,6 +48,16 @@ class Hex(serializers.RegexField):
         return super().to_internal_value(data).lower()
 
 
+class RowIds(serializers.ListField):
+    child = serializers.RegexField(r"^[\w-]{1,64}$")
+
+
+class TiesSerializer(serializers.Serializer[Any]):
+    tags = RowIds()
+    conversations = RowIds()
+    shared_tags = RowIds()
+
+
 class ReceiptLine(QuickSerializer):
     """A line of the file. It holds no id of a person and no name of a tag."""
 
@@ -57,6 +70,7 @@ class ReceiptLine(QuickSerializer):
     actor = Text(max_length=150)
     counts = Counts()
     unattributed = LeftoverSerializer(many=True)
+    ties = TiesSerializer(allow_null=True, default=None)
     created_at = Moment()
     completed_at = Moment(allow_null=True)
 
@@ -84,6 +98,10 @@ class Replayed:
     people: int = 0
     # People with a matching id who first appeared after the receipt, and so are left alone.
     came_back: int = 0
+    # The project and what to check there, by the id of a new or a restored receipt.
+    leftovers: dict[str, tuple[int, list[Leftover]]] = field(default_factory=dict)
+    # Receipts of an earlier release, which say that tags were erased and not which.
+    without_ties: list[Receipt] = field(default_factory=list)
     # How many receipts name each project that this database does not have.
     unknown_projects: Counter[str] = field(default_factory=Counter)
 
@@ -95,21 +113,42 @@ def replay_receipts(file: BinaryIO, actor: Actor, *, dry_run: bool = False) -> R
     so that a replay can be repeated, also after it was cut off.
     """
     result = Replayed()
-    for project, missing in _missing_receipts(file, result).items():
-        for identifier in _brought_back(project, missing, result):
+    missing = _missing_receipts(file, result)
+    for project, receipts in missing.items():
+        for identifier, its_hash, ties in _brought_back(project, receipts, result):
             result.people += 1
             if not dry_run:
-                receipt = erase_person(project.pk, identifier, actor, patience=math.inf)
-                result.erasures.append(receipt)
-        result.restored += len(missing)
-        for batch in batches([] if dry_run else missing):
+                result.erasures.append(
+                    begin_erasure(project.pk, identifier, actor, ties)
+                    if identifier
+                    else begin_erasure_of_ties(project.pk, its_hash, actor, ties)
+                )
+        result.restored += len(receipts)
+        for batch in batches([] if dry_run else receipts):
             with sql.atomic():
                 Receipt.objects.bulk_create(batch, ignore_conflicts=True)
     if not dry_run:
         # The backup may also have been taken in the middle of an erasure.
-        for receipt in Receipt.objects.filter(action=Action.ERASE, completed_at=None):
-            finish_erasure(receipt, patience=math.inf)
+        unfinished = Receipt.objects.filter(action=Action.ERASE, completed_at=None)
+        finish_erasures(list(unfinished), patience=math.inf)
+    _note_what_to_check(list(chain.from_iterable(missing.values())), result)
     return result
+
+
+def _note_what_to_check(restored: list[Receipt], result: Replayed) -> None:
+    """A backup may not show that someone had to do with a shared tag. Their receipt does."""
+    listed: dict[str, set[str]] = defaultdict(set)
+    for receipt in result.erasures:
+        result.leftovers[receipt.pk] = (receipt.project_id, receipt.unattributed)
+        listed[receipt.subject_hash] |= {each["id"] for each in receipt.unattributed}
+    for receipt in restored:
+        if receipt.action != Action.ERASE:
+            continue
+        if receipt.ties is None and receipt.counts.get("tags"):
+            result.without_ties.append(receipt)
+        tags = {*Ties(**receipt.ties or {}).shared_tags, *(e["id"] for e in receipt.unattributed)}
+        found = in_shared_tags(receipt.project_id, tags - listed[receipt.subject_hash])
+        result.leftovers[receipt.pk] = (receipt.project_id, list(found))
 
 
 def _lines(file: BinaryIO) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -173,25 +212,36 @@ def _known_ids(project: Project) -> Iterable[tuple[str, datetime]]:
                 yield participant, created_at
 
 
-def _brought_back(project: Project, receipts: list[Receipt], result: Replayed) -> Iterator[str]:
-    erased_at = {
-        receipt.subject_hash: receipt.created_at
-        for receipt in sorted(receipts, key=lambda receipt: receipt.created_at)
-        if receipt.action == Action.ERASE
-    }
-    if not erased_at:
+def _brought_back(
+    project: Project, receipts: list[Receipt], result: Replayed
+) -> Iterator[tuple[str | None, str, Ties]]:
+    """The id, hash and ties of each person to erase. With no id, only their ties are here."""
+    erasures = defaultdict(list)
+    for receipt in receipts:
+        if receipt.action == Action.ERASE:
+            erasures[receipt.subject_hash].append(receipt)
+    if not erasures:
         return
-    existed: dict[str, bool] = {}
+    known: dict[str, tuple[str, datetime]] = {}
     for identifier, since in _known_ids(project):
-        if moment := erased_at.get(subject_hash(project, identifier)):
+        if (its_hash := subject_hash(project, identifier)) in erasures:
             # A row decides before a tag's name does.
-            existed.setdefault(identifier, since <= moment)
-    for identifier, before in existed.items():
-        try:
-            find_subject(project.pk, identifier)
-        except NotFound:
-            continue  # The tag that has their name is a shared one.
-        if before:
-            yield identifier
-        else:
+            known.setdefault(its_hash, (identifier, since))
+    for its_hash, theirs in erasures.items():
+        ties = merged(Ties(**receipt.ties or {}) for receipt in theirs)
+        if its_hash in known and _stands_for_someone(project, known[its_hash][0]):
+            identifier, since = known[its_hash]
+            if since <= max(receipt.created_at for receipt in theirs):
+                yield identifier, its_hash, ties
+                continue
             result.came_back += 1
+        if any(still_here(project.pk, ties)):
+            yield None, its_hash, ties
+
+
+def _stands_for_someone(project: Project, identifier: str) -> bool:
+    try:
+        find_subject(project.pk, identifier)
+    except NotFound:
+        return False  # The tag that has their name is a shared one.
+    return True

@@ -10,26 +10,28 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from pathlib import Path
 
-from django.conf import settings
-from django.db import connection
+from django.db import OperationalError, connection
 from django.db.models import QuerySet
 from django.utils import timezone
 from filelock import FileLock, Timeout
 
+from pals.batching import batches
 from reliant.lib import sql
+from reliant.lib.sqlite import wal
+from reliant.lib.storage import database_file
 from reliant.privacy.models import Receipt
 
 logger = logging.getLogger(__name__)
 
-# Writers wait while a checkpoint waits for readers, so each try is short.
-_TRY_MILLISECONDS = 100
+# Writers wait about half a second for the rebuilding of so much.
+QUICK_VACUUM_BYTES = 64_000_000
+_BYTES_A_SECOND_OF_DELAY = 1_000_000
+_TURN_SECONDS = 5
 _LONGEST_PAUSE_SECONDS = 2
 _PATIENCE_SECONDS = 2
-# Giving up then would mean rebuilding the whole file again.
+# Giving up then would mean rebuilding a large file again.
 _PATIENCE_AFTER_VACUUM_SECONDS = 600
-_MIN_VACUUM_DELAY_SECONDS = 10
 _CACHE_KIB = 32 * 1024
 
 
@@ -57,74 +59,92 @@ def scattered_writes() -> Iterator[None]:
     if sql.POSTGRESQL:
         yield
         return
-    with _pragmas(cache_size=-_CACHE_KIB, synchronous="NORMAL", wal_autocheckpoint=0):
+    with _pragmas(cache_size=-_CACHE_KIB, synchronous="NORMAL"):
         yield
 
 
 def catch_up() -> None:
     """Copy what can be copied of the WAL into the database. Other writers carry on meanwhile."""
-    with connection.cursor() as cursor:
-        cursor.execute("PRAGMA wal_checkpoint(PASSIVE)")
+    wal.checkpoint(database_file(), "PASSIVE")
 
 
 def checkpoint(patience: float = _PATIENCE_SECONDS) -> bool:
     """Move the WAL into the database and empty it. False if a reader or writer prevented that."""
     if sql.POSTGRESQL:
         return True
-    deadline, pause = time.monotonic() + patience, _TRY_MILLISECONDS / 1000
-    with _pragmas(busy_timeout=_TRY_MILLISECONDS), connection.cursor() as cursor:
-        while True:
-            with sql.sqlite_writer:
-                # It reports a failure in its result, and raises nothing.
-                busy, _, _ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-            if not busy or time.monotonic() >= deadline:
-                return not busy
-            time.sleep(pause)
-            pause = min(1.5 * pause, _LONGEST_PAUSE_SECONDS)
-
-
-def _database_file() -> Path:
-    return Path(str(settings.DATABASES["default"]["NAME"]))
+    deadline, pause = time.monotonic() + patience, wal.TRY_SECONDS
+    while not wal.checkpoint(database_file(), "TRUNCATE"):
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(pause)
+        pause = min(1.5 * pause, _LONGEST_PAUSE_SECONDS)
+    return True
 
 
 def _owing() -> QuerySet[Receipt]:
     return Receipt.objects.filter(vacuum_owed=True)
 
 
+def _size() -> int:
+    """By its pages and not by its file, since many of them may still be in the WAL."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+        return int(cursor.fetchone()[0])
+
+
+def vacuum_is_quick() -> bool:
+    return _size() <= QUICK_VACUUM_BYTES
+
+
 def vacuum_is_due() -> bool:
     """Writers wait for a VACUUM, so the larger the file, the longer erasures gather for one."""
-    if sql.POSTGRESQL:
+    if sql.POSTGRESQL or not _owing().exists():
         return False
-    delay = max(_MIN_VACUUM_DELAY_SECONDS, _database_file().stat().st_size / 1e6)
-    return _owing().filter(created_at__lte=timezone.now() - timedelta(seconds=delay)).exists()
+    delay = timedelta(seconds=_size() / _BYTES_A_SECOND_OF_DELAY)
+    return vacuum_is_quick() or _owing().filter(created_at__lte=timezone.now() - delay).exists()
+
+
+def clear_what_is_quick() -> None:
+    """Rebuild a small file. From a large one, get all but the fragments out."""
+    if sql.POSTGRESQL:
+        return
+    try:
+        vacuum() if vacuum_is_quick() else checkpoint()
+    except OperationalError:
+        # The receipts stay in progress, which is what their callers are told.
+        logger.exception("VACUUM left to the sweep")
 
 
 def _has_room() -> bool:
     """Without it, every sweep would stop the writers, fill the disk and fail."""
-    file = _database_file()
-    needed, free = 2 * file.stat().st_size, shutil.disk_usage(file.parent).free
+    needed, free = 2 * _size(), shutil.disk_usage(database_file().parent).free
     if free < needed:
         logger.warning("no room for VACUUM", extra={"fields": {"needed": needed, "free": free}})
     return free >= needed
 
 
 def vacuum() -> bool:
-    """Rebuild the file for every erasure that is owed it. False if it could not be done now."""
+    """Rebuild the file, which completes the erasures that owe it. False if it cannot be now."""
+    if sql.POSTGRESQL:
+        return True
     try:
-        with FileLock(f"{_database_file()}.vacuum.lock", blocking=False):
+        # One that is under way may have begun too early for our erasure, so wait and look again.
+        with FileLock(f"{database_file()}.vacuum.lock", timeout=_TURN_SECONDS):
             owed = list(_owing().values_list("pk", flat=True))
             if not owed:
                 return True
             # Asked first too, or a long reader would cost a whole VACUUM at every sweep.
             if not (_has_room() and checkpoint()):
                 return False
+            patience = _PATIENCE_SECONDS if vacuum_is_quick() else _PATIENCE_AFTER_VACUUM_SECONDS
             with sql.sqlite_writer, connection.cursor() as cursor:
                 cursor.execute("VACUUM")
-            if not checkpoint(_PATIENCE_AFTER_VACUUM_SECONDS):
+            if not checkpoint(patience):
                 return False
+            now = timezone.now()
             with sql.atomic():
-                for receipt_id in owed:
-                    Receipt.objects.filter(pk=receipt_id).update(vacuum_owed=False)
+                for batch in batches(owed):
+                    Receipt.objects.filter(pk__in=batch).update(vacuum_owed=False, completed_at=now)
             return True
     except Timeout:
         return False

@@ -1,9 +1,11 @@
 """Who an id stands for: a person's row, legacy tags that are theirs by name alone, or both."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import BigIntegerField, Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import Coalesce
 
 from pals.batching import batches
 from pals.legacy.ownership import SEPARATORS, participant_by_name
@@ -15,6 +17,8 @@ from reliant.projects.people import find_person
 # Stands for the row of someone who has none: no row points to it.
 NOBODY = 0
 
+_LINKS = Conversation.tags.through.objects
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -22,23 +26,51 @@ class Subject:
     person_id: int
     # Tags that are theirs by name, though no owner is recorded.
     named_tags: tuple[str, ...] = ()
+    # Ids of conversations that may as well be someone else's, and so are not counted as theirs.
+    disputed: Iterable[str] = ()
 
     def tag_ids(self) -> list[str]:
         owned = MemoryTag.objects.filter(owner=self.person_id).values_list("pk", flat=True)
         return [*owned, *self.named_tags]
 
-    def conversation_ids(self) -> QuerySet[Conversation, dict[str, str]]:
-        theirs = Party.objects.filter(end_user=self.person_id).values("conversation_id")
+    def conversation_ids(self) -> QuerySet[Any, dict[str, str]]:
+        undisputed = ~Q(conversation__in=self.disputed)
+        theirs = Party.objects.filter(undisputed, end_user=self.person_id).values("conversation_id")
         if not self.named_tags:
             return theirs  # type: ignore[return-value]
-        in_tags = Conversation.tags.through.objects.filter(memorytag__in=self.named_tags)
+        in_tags = _LINKS.filter(undisputed, memorytag__in=self.named_tags)
         return theirs.union(in_tags.values("conversation_id"))  # type: ignore[return-value]
 
     def took_part(self) -> Q:
         """For rows with a `conversation`. Unlike the ids, it is quick for a few rows among many."""
         here = {"conversation": OuterRef("conversation")}
-        in_tags = Conversation.tags.through.objects.filter(memorytag__in=self.named_tags, **here)
-        return Q(Exists(Party.objects.filter(end_user=self.person_id, **here))) | Q(Exists(in_tags))
+        in_tags = Exists(_LINKS.filter(memorytag__in=self.named_tags, **here))
+        is_party = Exists(Party.objects.filter(end_user=self.person_id, **here))
+        return (Q(is_party) | Q(in_tags)) & ~Q(conversation__in=self.disputed)
+
+
+def _disputed(subject: Subject) -> Iterable[str]:
+    """Conversations that name nobody, and used a tag of theirs and another person's own tag."""
+    person = subject.person_id
+    on_own_tags = _LINKS.filter(memorytag__in=subject.tag_ids()).values("conversation_id")
+    met = Party.objects.filter(end_user=person).values("conversation_id").union(on_own_tags)
+    used = MemoryTag.objects.filter(pk__in=_LINKS.filter(conversation__in=met).values("memorytag"))
+    unowned = [tag for tag in used.exclude(pk__in=subject.named_tags) if not tag.owner_id]
+    rivals = [tag.pk for tag in unowned if participant_by_name(tag)]
+    parties = Party.objects.filter(conversation=OuterRef("pk"))
+    links = _LINKS.filter(conversation=OuterRef("pk"))
+    found = Conversation.objects.filter(
+        Exists(parties.exclude(end_user=person))
+        | Exists(links.filter(memorytag__in=rivals))
+        # The other person's erasure has left it to nobody.
+        | (Exists(links.filter(memorytag__owner=person)) & ~Exists(parties)),
+        pk__in=met,
+    )
+    # Not `end_user=None`, for which SQLite would read everyone's unnamed conversations.
+    unnamed = found.alias(named=Coalesce("end_user", NOBODY, output_field=BigIntegerField()))
+    ids = unnamed.filter(named=NOBODY).values_list("pk", flat=True)
+    # There are seldom any, and an empty tuple adds nothing to a query.
+    return ids if ids.exists() else ()
 
 
 def _theirs_by_name(project_id: int, identifier: str) -> Iterable[str]:
@@ -55,4 +87,5 @@ def find_subject(project_id: int, identifier: str) -> Subject:
     named_tags = tuple(_theirs_by_name(project_id, identifier))
     if person is None and not named_tags:
         raise NotFound("Person")
-    return Subject(project_id, person_id, named_tags)
+    subject = Subject(project_id, person_id, named_tags)
+    return replace(subject, disputed=_disputed(subject))

@@ -1,8 +1,5 @@
-import time
-
 from reliant.lib import jobs
-from reliant.privacy import retention, sqlite_files
-from reliant.privacy.erasure import finish_erasure
+from reliant.privacy import erasure, retention, sqlite_files
 from reliant.privacy.models import Action, Receipt
 
 # Shorter than the time between sweeps, so that work never piles up on the housekeeping threads.
@@ -12,12 +9,9 @@ SLICE_SECONDS = jobs.SWEEP_SECONDS / 2
 @jobs.sweep
 def finish_erasures() -> None:
     """Those that outlasted their request, or whose process was killed."""
-    unfinished = Receipt.objects.filter(action=Action.ERASE, completed_at=None)
-    deadline = time.monotonic() + SLICE_SECONDS
+    unfinished = Receipt.objects.filter(action=Action.ERASE, completed_at=None, vacuum_owed=False)
     # In any order, so that one that keeps failing cannot hold up the others for good.
-    for receipt in unfinished.order_by("?")[:100]:
-        if (patience := deadline - time.monotonic()) > 0:
-            finish_erasure(receipt, patience=patience)
+    erasure.finish_erasures(list(unfinished.order_by("?")[:100]), patience=SLICE_SECONDS)
 
 
 @jobs.sweep

@@ -6,7 +6,8 @@ from typing import TypedDict
 
 from django.db.models import Count
 
-from pals.models import Conversation, MemoryTag, MigratedMemory, Pal, TagMemory
+from pals.batching import batches
+from pals.models import Conversation, MemoryTag, MigratedMemory, Pal, TagMemory, TagSource
 from reliant.privacy.holdings import rows_of
 from reliant.privacy.subjects import Subject
 
@@ -16,6 +17,9 @@ MAX_NAMESAKES = 100
 ADVICE = {
     "shared_tag": "A shared tag that they used. These memories in it name no speaker.",
     "tag_name": "A shared tag with their id in its name. It stays until you delete it.",
+    "conversation": (
+        "It names nobody, and used both their tag and someone else's. It stays until you delete it."
+    ),
     "pal_context": "Memories of theirs were migrated into this PAL's context.",
     "store": "Memories of theirs were migrated into this store, which is someone else's.",
 }
@@ -50,12 +54,13 @@ def _namesakes(subject: Subject, identifier: str) -> list[str]:
 
 def _in_tags(subject: Subject, identifier: str) -> Iterable[Leftover]:
     namesakes = _namesakes(subject, identifier)
-    used = Conversation.tags.through.objects.filter(conversation__in=subject.conversation_ids())
+    links = Conversation.tags.through.objects.values_list("memorytag", flat=True).distinct()
     spoken_in = TagMemory.objects.filter(speaker=subject.person_id)
     migrated = MigratedMemory.objects.filter(store__end_user=subject.person_id)
     tags = {
         *namesakes,
-        *used.values_list("memorytag", flat=True).distinct(),
+        *links.filter(conversation__in=subject.conversation_ids()),
+        *links.filter(conversation__in=subject.disputed, memorytag__owner=None),
         *spoken_in.values_list("bucket", flat=True).distinct(),
         *migrated.values_list("memory__bucket", flat=True).distinct(),
     } - set(subject.tag_ids())
@@ -66,6 +71,15 @@ def _in_tags(subject: Subject, identifier: str) -> Iterable[Leftover]:
     for tag in sorted({*namesakes, *counts}):
         kind = "tag_name" if tag in namesakes else "shared_tag"
         yield {"kind": kind, "id": tag, "memories": counts.get(tag, 0)}
+
+
+def _disputed(subject: Subject) -> Iterable[Leftover]:
+    """Each with the number of memories that it left outside their own tags."""
+    sources = TagSource.objects.filter(conversation__in=subject.disputed)
+    elsewhere = sources.exclude(fact__bucket__in=subject.tag_ids()).values_list("conversation")
+    counts = dict(elsewhere.annotate(Count("fact", distinct=True)))
+    for conversation in sorted(subject.disputed):
+        yield {"kind": "conversation", "id": conversation, "memories": counts.get(conversation, 0)}
 
 
 def _migrated_elsewhere(subject: Subject) -> Iterable[Leftover]:
@@ -84,7 +98,16 @@ def _migrated_elsewhere(subject: Subject) -> Iterable[Leftover]:
 
 
 def find_leftovers(subject: Subject, identifier: str) -> list[Leftover]:
-    return [*_in_tags(subject, identifier), *_migrated_elsewhere(subject)]
+    return [*_in_tags(subject, identifier), *_disputed(subject), *_migrated_elsewhere(subject)]
+
+
+def in_shared_tags(project_id: int, tag_ids: Iterable[str]) -> Iterable[Leftover]:
+    """Those of these tags that are here, and hold memories with no speaker."""
+    for batch in batches(sorted(tag_ids)):
+        staying = TagMemory.objects.filter(bucket__in=batch, bucket__project=project_id)
+        counts = staying.filter(speaker=None).values_list("bucket").annotate(Count("pk"))
+        for tag, count in counts:
+            yield {"kind": "shared_tag", "id": tag, "memories": count}
 
 
 def named(project_id: int, leftovers: list[Leftover]) -> list[NamedLeftover]:

@@ -17,11 +17,14 @@ class ServiceCommand(BaseCommand):
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         self.quiet = not options["verbosity"]
-        call_command("migrate", verbosity=0, skip_checks=True)
+        self.prepare()
         try:
             return super().execute(*args, **options)
         except Refusal as refusal:
             raise CommandError(refusal.message) from refusal
+
+    def prepare(self) -> None:
+        call_command("migrate", verbosity=0, skip_checks=True)
 
     def progress(self, label: str, unit: str, total: int | None = None) -> "tqdm[NoReturn]":
         """A bar on stderr. Into a log, it is drawn only now and then."""

@@ -103,3 +103,18 @@ class EndUser(models.Model):
 
     def __str__(self) -> str:
         return f"Person {self.pk}"
+
+
+class DeletedTag(models.Model):
+    """A legacy tag that was a person's, or was migrated to them in part, when it was deleted.
+
+    A backup can bring it back from before that was known, so their erasure's receipt names it.
+    """
+
+    end_user = models.ForeignKey(EndUser, models.PROTECT, related_name="deleted_tags")
+    tag_id = TokenField()
+    was_theirs = models.BooleanField()
+    deleted_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.tag_id

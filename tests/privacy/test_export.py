@@ -1,16 +1,18 @@
 import json
+import tracemalloc
 from datetime import UTC, datetime
 
 import pytest
 
 from pals.facts import delete_fact
 from pals.legacy.ownership import give_whole_tags
-from pals.models import MemoryStore, MemoryTag, TagMemory, TagSource
-from reliant.privacy import export
+from pals.models import Conversation, MemoryStore, MemoryTag, Message, TagMemory, TagSource
+from reliant.privacy import batches, export
 from reliant.privacy.models import Receipt
 from reliant.privacy.receipts import Actor
 from reliant.projects.errors import Conflict
 from reliant.projects.people import ensure_person
+from schemas.models import Execution
 from tests.privacy.scene import PLACES, files_holding, tables_holding
 
 SAM = Actor.staff("sam")
@@ -139,3 +141,31 @@ def test_a_stalled_download_holds_up_no_erasure_and_then_breaks_off(scene, word,
     with pytest.raises(Conflict):
         next(download.chunks)
     assert Receipt.objects.get(pk=download.receipt.pk).status == "incomplete"
+
+
+@pytest.mark.parametrize("kind", ["executions", "contexts", "messages"])
+def test_memory_does_not_grow_with_the_number_of_large_rows(scene, monkeypatch, kind):
+    text, rows = "x" * 100_000, 60
+    for module in (batches, export):
+        monkeypatch.setattr(module, "PAGE_CHARS", 2 * len(text))
+    for _ in range(rows):
+        if kind == "executions":
+            scene.call("anna", options={"memory": False})
+        else:
+            scene.converse(end_user_id="anna", custom_greeting="Hello", end=False)
+    scene.export("anna")
+    if kind == "executions":
+        Execution.objects.update(content=Execution.objects.first().content | {"prompt": text})
+    elif kind == "contexts":
+        Conversation.objects.update(context=text)
+    else:
+        Message.objects.update(content=text)
+
+    tracemalloc.start()
+    try:
+        size = sum(map(len, export.export_person(scene.project.pk, "anna", SAM).chunks))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+    assert size > rows * len(text) > 2 * peak

@@ -51,10 +51,6 @@ def test_a_planted_word_is_in_no_table_file_log_or_later_prompt(
     sessions = [each.get_decoded() for each in Session.objects.all()]
     assert sessions and desk.flashed
     assert word not in str([sessions, desk.flashed, desk.addresses])
-    if not sql.POSTGRESQL:
-        # As if the time in which erasures gather for one VACUUM had passed.
-        Receipt.objects.update(created_at="2020-01-01T00:00Z")
-        wait_for(lambda: not Receipt.objects.filter(vacuum_owed=True).exists())
     assert files_holding(word) == []
 
     provider.requests.clear()

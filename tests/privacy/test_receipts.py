@@ -3,17 +3,19 @@ import io
 import json
 
 import pytest
+from django.core.management import call_command
 from django.db import connection, transaction
 
 from memory.models import Turn
-from pals.models import MemoryTag
+from pals.models import MemoryTag, TagMemory
+from pals.tags import delete_tag
 from reliant.lib.ids import digest
 from reliant.privacy import erasure
 from reliant.privacy.receipts import Actor
 from reliant.privacy.replay import replay_receipts
 from reliant.projects.errors import Refusal
 from reliant.projects.models import EndUser, Project
-from tests.privacy.scene import PAL, Scene, database_rows, ok, tables_holding
+from tests.privacy.scene import PAL, Scene, database_rows, files_holding, ok, tables_holding
 
 COMMAND = Actor.command("replay_receipts")
 
@@ -174,3 +176,93 @@ def test_a_file_saved_on_windows_replays_into_a_renamed_project(lost_receipt):
     result = replay(file)
 
     assert (result.people, result.unknown_projects) == (1, {"newer": 1})
+
+
+def migrate_to(person, tag, *options):
+    ids = TagMemory.objects.filter(bucket__name=tag, text__contains=person)
+    pins = [part for each in ids for part in ("--pin", each.public_id)]
+    target = ["--pal", PAL, "--participant", person, "--no-input"]
+    call_command("migrate_legacy_tag", tag, *target, *pins, *options, stdout=io.StringIO())
+
+
+def restore_and_replay(scene, backup, folder, before_replay=lambda: None):
+    (file := folder / "receipts.jsonl").write_bytes(receipts_file(scene))
+    restore(backup)
+    before_replay()
+    call_command("replay_receipts", file, stdout=(said := io.StringIO()))
+    return said.getvalue()
+
+
+@pytest.mark.parametrize("known_before", [True, False])
+@pytest.mark.parametrize("tag_deleted", [True, False])
+def test_a_tag_that_was_migrated_after_the_backup_is_erased_again(
+    scene, word, tmp_path, known_before, tag_deleted
+):
+    scene.converse(f"I am anna {word}", memory_stores=["session-7"])
+    scene.post("/v2/memories/session-7", memory=f"anna has badge {word}")
+    scene.converse("I stay", memory_stores=["session-8"])
+    if known_before:
+        scene.call("anna")
+    backup = database_rows()
+    migrate_to("anna", "session-7")
+    if tag_deleted:
+        delete_tag(MemoryTag.objects.get(name="session-7"))
+    scene.erase("anna")
+
+    said = restore_and_replay(scene, backup, tmp_path)
+
+    assert "People erased again: 1" in said
+    assert tables_holding(word) == set() and files_holding(word) == []
+    assert scene.memories("session-8") == {"I stay"}
+    assert [each["status"] for each in look_up(scene.api, "anna")] == ["complete"] * 2
+    assert not EndUser.objects.exists()
+
+
+def test_so_is_one_whose_pal_came_later_though_its_person_is_back(scene, word, tmp_path):
+    scene.post("/v2/memories/anna-gloria", memory=word)
+    backup = database_rows()
+    scene.create_pal("gloria")
+    scene.erase("anna")
+
+    restore_and_replay(scene, backup, tmp_path, lambda: scene.call("anna", "I am back"))
+
+    assert tables_holding(word) == set()
+    assert Turn.objects.get().input == "I am back"
+
+
+def test_and_a_conversation_that_stayed_theirs_when_its_tag_was_shared_again(scene, word, tmp_path):
+    scene.converse(f"I am anna {word}", memory_stores=["notes"])
+    backup = database_rows()
+    migrate_to("anna", "notes")
+    scene.converse("I ski", memory_stores=["notes"], end_user_id="bo")
+    scene.erase("anna")
+
+    restore_and_replay(scene, backup, tmp_path)
+
+    assert tables_holding(word) == set()
+    assert scene.memories("notes") == set()
+
+
+@pytest.mark.parametrize("tag_deleted", [True, False])
+def test_a_replay_lists_a_shared_tag_that_was_migrated_in_part(scene, tmp_path, tag_deleted):
+    for memory in ("anna has the key", "We meet on Fridays"):
+        scene.post("/v2/memories/club", memory=memory)
+    backup = database_rows()
+    migrate_to("anna", "club", "--skip-rest")
+    if tag_deleted:
+        delete_tag(MemoryTag.objects.get())
+    scene.erase("anna")
+
+    assert "'club', memories: 2" in restore_and_replay(scene, backup, tmp_path)
+    assert len(scene.memories("club")) == 2
+
+
+def test_a_receipt_of_an_earlier_release_replays_and_says_what_it_cannot(lost_receipt, tmp_path):
+    del lost_receipt["ties"]
+    lost_receipt["counts"]["tags"] = 1
+    (file := tmp_path / "old.jsonl").write_text(json.dumps(lost_receipt))
+
+    call_command("replay_receipts", file, stdout=(said := io.StringIO()))
+
+    assert not Turn.objects.exists()
+    assert "does not say which legacy tags" in said.getvalue()

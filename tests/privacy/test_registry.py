@@ -5,15 +5,17 @@ import re
 from django.apps import apps
 
 from pals.models import MemoryStore, MigratedMemory, TagMemory
+from pals.tags import delete_tag, find_tag
 from reliant.idempotency.models import IdempotencyKey
 from reliant.privacy.models import Receipt
 from reliant.projects.models import EndUser
-from tests.privacy.scene import PLACES, all_rows, tables_holding
+from tests.privacy.scene import PAL, PLACES, all_rows, tables_holding
 from tests.support.statements import statements
 
 # Emptied by erasing the only person, and read by their export.
 PERSONAL = {
     "projects_enduser",
+    "projects_deletedtag",
     "memory_conversationthread",
     "memory_turn",
     "schemas_execution",
@@ -77,6 +79,8 @@ def plant_everywhere(scene, word, receiver):
     store = MemoryStore.objects.get()
     memory = TagMemory.objects.filter(bucket__owner__isnull=False).first()
     MigratedMemory.objects.create(memory=memory, pal=store.pal, store=store)
+    scene.post(f"/v2/memories/{person}_{PAL}", memory="Soon deleted")
+    delete_tag(find_tag(scene.project.pk, f"{person}_{PAL}"))
     return person
 
 

@@ -7,12 +7,13 @@ from types import SimpleNamespace
 
 import pytest
 from django.conf import settings
-from django.core.management import call_command
+from django.contrib.auth.models import Group
+from django.core.management import CommandError, call_command
 from django.db import connection
 from django.db.models import F
 
 from reliant.privacy import sqlite_files
-from reliant.privacy.erasure import erase_person
+from reliant.privacy.erasure import begin_erasure, erase_person, finish_erasures
 from reliant.privacy.models import Receipt
 from reliant.privacy.receipts import Actor
 from tests.privacy.scene import files_holding, tables_holding
@@ -25,6 +26,20 @@ pytestmark = pytest.mark.usefixtures("sqlite_only")
 @pytest.fixture(autouse=True)
 def _impatient(monkeypatch):
     monkeypatch.setattr(sqlite_files.checkpoint, "__defaults__", (0,))
+
+
+@pytest.fixture
+def large(monkeypatch):
+    """A file that takes too long to rebuild during a request, and waits minutes for that."""
+    monkeypatch.setattr(sqlite_files, "QUICK_VACUUM_BYTES", 0)
+    monkeypatch.setattr(sqlite_files, "_BYTES_A_SECOND_OF_DELAY", 1000)
+
+
+def leave_a_fragment(word):
+    """A copy outside any row, such as moving rows between pages leaves now and then."""
+    with sqlite_files._pragmas(secure_delete="OFF"):
+        Group.objects.bulk_create(Group(name=f"{word} {n}") for n in range(300))
+        Group.objects.filter(name__startswith=word).delete()
 
 
 @contextmanager
@@ -61,8 +76,69 @@ def test_an_erasure_is_not_complete_while_a_reader_keeps_the_old_pages(scene, wo
     assert files_holding(word) == []
 
 
-def test_nearby_erasures_share_one_vacuum(scene, monkeypatch):
-    monkeypatch.setattr(sqlite_files, "_MIN_VACUUM_DELAY_SECONDS", 600)
+def test_complete_means_that_not_even_a_fragment_is_left(scene, word):
+    scene.call("anna", word)
+    leave_a_fragment(word)
+
+    response = scene.api.post("/privacy/erase", json={"end_user_id": "anna"})
+
+    assert (response.status_code, response.json()["status"]) == (200, "complete")
+    assert files_holding(word) == []
+
+
+def test_in_a_large_file_an_erasure_is_in_progress_until_the_vacuum(scene, word, large):
+    scene.call("anna", word)
+    leave_a_fragment(word)
+
+    response = scene.api.post("/privacy/erase", json={"end_user_id": "anna"})
+    receipt = f"/privacy/receipts/{response.json()['receipt_id']}"
+    run_sweeps()
+
+    assert (response.status_code, scene.api.get(receipt).json()["status"]) == (202, "in_progress")
+    assert files_holding(word)
+    let_time_pass()
+    run_sweeps()
+    assert scene.api.get(receipt).json()["status"] == "complete"
+    assert files_holding(word) == []
+
+
+def test_the_command_says_erased_only_of_a_rebuilt_file(scene, word, large, capsys):
+    scene.call("anna", word), scene.call("bo")
+    leave_a_fragment(word)
+
+    call_command("erase_user", "anna", "--no-input")
+    said = capsys.readouterr().out
+    assert "In progress" in said and "Erased" not in said
+
+    call_command("erase_user", "bo", "--no-input", "--vacuum")
+    assert "Erased" in capsys.readouterr().out
+    assert [each.status for each in Receipt.objects.all()] == ["complete"] * 2
+    assert files_holding(word) == []
+
+
+def test_erasures_that_are_finished_together_share_one_vacuum(scene):
+    people = ("anna", "bo", "cy")
+    for person in people:
+        scene.call(person)
+    begun = [begin_erasure(scene.project.pk, person, Actor.staff("sam")) for person in people]
+
+    with statements() as seen:
+        finished = finish_erasures(begun, patience=60)
+
+    assert (seen.count("VACUUM"), {each.status for each in finished}) == (1, {"complete"})
+
+
+def test_what_an_earlier_release_called_complete_too_soon_is_reopened(scene, large):
+    scene.call("anna"), scene.erase("anna")
+    Receipt.objects.update(completed_at=F("created_at"))
+
+    call_command("migrate", "privacy", "0001", verbosity=0)
+    call_command("migrate", verbosity=0)
+
+    assert Receipt.objects.get().status == "in_progress"
+
+
+def test_nearby_erasures_share_one_vacuum(scene, large):
     for person in ("anna", "bo", "cy"):
         scene.call(person)
         assert scene.erase(person)["vacuum_owed"] is True
@@ -74,7 +150,7 @@ def test_nearby_erasures_share_one_vacuum(scene, monkeypatch):
     assert vacuums_in_a_sweep() == 0
 
 
-def test_a_vacuum_stays_owed_until_it_could_be_done(scene):
+def test_a_vacuum_stays_owed_until_it_could_be_done(scene, large):
     scene.call("anna"), scene.erase("anna")
 
     with long_reader():
@@ -84,7 +160,7 @@ def test_a_vacuum_stays_owed_until_it_could_be_done(scene):
     assert vacuums_in_a_sweep() == 1
 
 
-def test_a_reader_that_begins_during_a_vacuum_does_not_make_it_run_again(scene):
+def test_a_reader_that_begins_during_a_vacuum_does_not_make_it_run_again(scene, large):
     scene.call("anna"), scene.erase("anna")
     reading = threading.Event()
 
@@ -107,7 +183,7 @@ def test_a_reader_that_begins_during_a_vacuum_does_not_make_it_run_again(scene):
     assert not Receipt.objects.get().vacuum_owed
 
 
-def test_a_vacuum_is_not_tried_on_a_disk_that_it_would_fill(scene, monkeypatch, caplog):
+def test_a_vacuum_is_not_tried_on_a_disk_that_it_would_fill(scene, large, monkeypatch, caplog):
     scene.call("anna"), scene.erase("anna")
     let_time_pass()
 
@@ -145,7 +221,8 @@ def test_the_command_says_when_it_could_not_vacuum(scene, monkeypatch, capsys):
     scene.call("anna")
     monkeypatch.setattr(sqlite_files.shutil, "disk_usage", lambda path: SimpleNamespace(free=0))
 
-    call_command("erase_user", "anna", "--vacuum", "--no-input")
+    with pytest.raises(CommandError, match=r"not complete.*was not rebuilt"):
+        call_command("erase_user", "anna", "--vacuum", "--no-input")
 
-    assert "was not rebuilt" in capsys.readouterr().out
+    assert "Erased" not in capsys.readouterr().out
     assert Receipt.objects.get().vacuum_owed

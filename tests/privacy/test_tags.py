@@ -1,6 +1,7 @@
 """Owned tags go whole, shared ones lose the person's part, and the rest is listed."""
 
 import pytest
+from django.core.management import call_command
 
 from pals.legacy.ownership import give_whole_tags
 from pals.models import Conversation, MemoryStore, MemoryTag, MigratedMemory, Pal, TagMemory
@@ -8,6 +9,7 @@ from reliant.lib.ids import digest
 from reliant.privacy.models import Receipt
 from reliant.projects.models import EndUser
 from tests.privacy.scene import PAL, counted, tables_holding
+from tests.support.jobs import run_jobs
 
 
 def leftovers(reply):
@@ -131,3 +133,55 @@ def test_copies_that_a_migration_put_elsewhere_are_listed(scene):
         ("store", None, 1),
     ]
     assert receipt["unattributed"][-1]["id"] == his.pk
+
+
+@pytest.mark.parametrize("order", [("anna", "bo"), ("bo", "anna")])
+def test_a_conversation_on_two_peoples_own_tags_is_neithers(scene, word, receiver, order):
+    tags = [f"anna-{PAL}", f"bo-{PAL}", "class"]
+    start = {"memory_stores": tags, "callback_url": receiver.url, "conversation_name": word}
+    conversation = scene.converse("I ski", end=False, **start)
+    scene.post(f"/v2/conversations/{conversation}/respond", key="once", text="I row")
+    scene.post(f"/v2/conversations/{conversation}/end")
+    run_jobs()
+    alone = scene.converse("I am alone", memory_stores=[f"{order[0]}-{PAL}"])
+
+    for person, its_own in zip(order, ([alone], []), strict=True):
+        assert scene.memories(f"{person}-{PAL}") >= {"I ski", "I row"}
+        document, preview = scene.export(person), scene.erase(person, dry_run=True)
+        receipt = scene.erase(person)
+
+        assert [each["conversation_id"] for each in document["conversations"]] == its_own
+        assert document["callbacks"] == document["stored_replies"] == []
+        assert document["shared_tag_memories"] == []
+        assert conversation not in str(document["tags"])
+        assert document["unattributed"] == preview["unattributed"] == receipt["unattributed"]
+        assert preview["counts"] == receipt["counts"]
+        assert [(each["kind"], each["name"] or each["id"]) for each in receipt["unattributed"]] == [
+            ("shared_tag", "class"),
+            ("conversation", conversation),
+        ]
+        assert scene.memories("class") == {"I ski", "I row"}
+        assert scene.api.get(f"/v2/conversations/{conversation}").status_code == 200
+    assert not EndUser.objects.exists()
+
+
+def test_so_is_one_whose_second_tag_has_no_owner_on_record(scene):
+    conversation = scene.converse("I ski", memory_stores=[f"anna-{PAL}"])
+    Conversation.objects.get().tags.add(tag_without_owner(scene, f"bo-{PAL}"))
+
+    for person in ("anna", "bo"):
+        document = scene.export(person)
+        assert document["conversations"] == []
+        assert [each["id"] for each in document["unattributed"]] == [conversation]
+
+
+def test_an_export_lists_a_tag_that_is_named_exactly_as_the_person(scene, capsys):
+    scene.call("anna")
+    scene.post("/v2/memories/anna", memory="Likes tea")
+
+    document = scene.export("anna")
+    call_command("export_user", "anna")
+
+    receipt = scene.api.get(f"/privacy/receipts/{document['receipt_id']}").json()
+    assert leftovers(document) == leftovers(receipt) == [("tag_name", "anna", 1)]
+    assert "'anna', memories: 1" in capsys.readouterr().err

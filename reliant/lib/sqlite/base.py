@@ -3,10 +3,15 @@ from weakref import WeakSet
 
 from django.db.backends.sqlite3 import base
 
+from reliant.lib.sqlite import wal
 from reliant.lib.sqlite.pooling import pool
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    def get_connection_params(self) -> dict[str, Any]:
+        wal.keep_short(self.settings_dict["NAME"])
+        return super().get_connection_params()
+
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         self._cursors: WeakSet[Any] = WeakSet()
         return pool.borrow(self)

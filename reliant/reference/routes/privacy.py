@@ -35,6 +35,7 @@ class Export(shapes.Heading):
     conversations = ExportedConversation(many=True)
     stores = ExportedStore(many=True)
     tags = ExportedTag(many=True)
+    deleted_tags = shapes.DeletedTag(many=True)
     shared_tag_memories = shapes.SharedMemory(many=True)
     deleted_memories = shapes.DeletedMemory(many=True)
     callbacks = shapes.Callback(many=True)
@@ -62,7 +63,7 @@ PRIVACY = Subject(
             "erase_person",
             {
                 200: Reply("The receipt or, in a dry run, the counts.", _ERASED),
-                202: Reply("The rest is being erased in the background.", ReceiptSerializer),
+                202: Reply("The background is finishing it. Poll the receipt.", ReceiptSerializer),
                 **_NOBODY,
             },
             body=api.EraseRequest,

@@ -5,7 +5,7 @@ from typing import Any
 from django.core.management import CommandError
 
 from reliant.privacy import sqlite_files
-from reliant.privacy.commands import PersonCommand, describe_leftover
+from reliant.privacy.commands import PersonCommand, describe_leftovers
 from reliant.privacy.erasure import erase_person
 from reliant.privacy.holdings import LABELS
 from reliant.privacy.preview import Preview, preview_erasure
@@ -25,7 +25,7 @@ class Command(PersonCommand):
         parser.add_argument(
             "--vacuum",
             action="store_true",
-            help="on SQLite, rebuild the file now instead of leaving that to the server",
+            help="on SQLite, rebuild even a large file now, instead of leaving that to the server",
         )
 
     def handle(self, *, end_user_id: str, project: str | None, **options: Any) -> None:
@@ -39,19 +39,19 @@ class Command(PersonCommand):
         actor = Actor.command("erase_user")
         receipt = erase_person(project_id, end_user_id, actor, patience=math.inf)
         self.show("Deleted:", receipt.counts, named(project_id, receipt.unattributed))
-        if not receipt.completed_at:
+        if receipt.completed_at or (options["vacuum"] and sqlite_files.vacuum()):
+            self.stdout.write(f"Erased. Receipt: {receipt}")
+        elif options["vacuum"] or sqlite_files.vacuum_is_quick():
             raise CommandError(
-                f"Receipt {receipt} is not complete: another program is reading the SQLite file, "
-                "so its WAL still holds the text. A running server or worker finishes after that."
+                f"Receipt {receipt} is not complete. The SQLite file was not rebuilt, so it may "
+                "still hold their text: it is in use, or its disk lacks twice its size in free "
+                "space. A running server or worker keeps trying."
             )
-        if receipt.vacuum_owed and not options["vacuum"]:
-            self.stdout.write("A running server or worker will rebuild the SQLite file shortly.")
-        elif receipt.vacuum_owed and not sqlite_files.vacuum():
+        else:
             self.stdout.write(
-                "The SQLite file was not rebuilt: it is in use, or its disk lacks twice its size "
-                "in free space. A running server or worker keeps trying."
+                "Their rows are deleted. The SQLite file may hold pieces of their text until a "
+                f"running server or worker has rebuilt it. In progress. Receipt: {receipt}"
             )
-        self.stdout.write(f"Erased. Receipt: {receipt}")
 
     def confirm(self) -> None:
         try:
@@ -81,5 +81,5 @@ class Command(PersonCommand):
             if counts[name]:
                 self.stdout.write(f"{counts[name]:>9,}  {label}")
         if leftovers:
-            self.stdout.write("These cannot be attributed to them and stay. Check them yourself:")
-            self.stdout.write("\n".join(map(describe_leftover, leftovers)))
+            heading = "These cannot be attributed to them and stay. Check them yourself:"
+            self.stdout.write(describe_leftovers(heading, leftovers))

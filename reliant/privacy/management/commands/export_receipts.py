@@ -2,20 +2,19 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from reliant.privacy.commands import add_output_argument, checked_id, write_output
+from reliant.privacy.commands import ExportCommand, checked_id, write_output
 from reliant.privacy.models import Receipt
 from reliant.privacy.receipts import receipts_for, receipts_of
 from reliant.privacy.replay import export_receipts
-from reliant.projects.commands import ProjectCommand
 
 
-class Command(ProjectCommand):
+class Command(ExportCommand):
     help = "Write the privacy receipts as JSON Lines, to keep apart from the database's backups."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--project", metavar="NAME", help="every project if left out")
         parser.add_argument("--end-user-id", metavar="ID", help="only those about this person")
-        add_output_argument(parser)
+        self.add_output_argument(parser)
 
     def handle(
         self, *, project: str | None, end_user_id: str | None, output: Path | None, **options: Any

@@ -6,7 +6,7 @@ from typing import Any
 from django.core.management import CommandError
 
 from reliant.privacy import sqlite_files
-from reliant.privacy.commands import describe_leftover
+from reliant.privacy.commands import describe_leftovers
 from reliant.privacy.receipts import Actor
 from reliant.privacy.replay import Replayed, replay_receipts
 from reliant.privacy.unattributed import named
@@ -28,7 +28,7 @@ class Command(ServiceCommand):
         with opened as lines:
             result = replay_receipts(lines, Actor.command("replay_receipts"), dry_run=dry_run)
         self.report(result, "to be " if dry_run else "")
-        if any(receipt.vacuum_owed for receipt in result.erasures) and not sqlite_files.vacuum():
+        if not dry_run and not sqlite_files.vacuum():
             raise CommandError(
                 "The SQLite file may still hold their text: it is in use, or the disk lacks room "
                 "to rebuild it. A running server or worker finishes the job when it can."
@@ -41,8 +41,12 @@ class Command(ServiceCommand):
         self.stdout.write(f"Receipts already here: {result.already_here:,}")
         for name, count in result.unknown_projects.items():
             self.stdout.write(f"Receipts skipped, as there is no project {name!r} here: {count:,}")
-        for receipt in result.erasures:
-            if receipt.unattributed:
-                self.stdout.write(f"Receipt {receipt} left these for you to check:")
-                leftovers = named(receipt.project_id, receipt.unattributed)
-                self.stdout.write("\n".join(map(describe_leftover, leftovers)))
+        for receipt_id, (project_id, leftovers) in result.leftovers.items():
+            if leftovers:
+                heading = f"Receipt {receipt_id} left these for you to check:"
+                self.stdout.write(describe_leftovers(heading, named(project_id, leftovers)))
+        for receipt in result.without_ties:
+            self.stdout.write(
+                f"Receipt {receipt} is from an earlier release, and does not say which legacy tags "
+                "it erased. Delete any that was migrated to that person after the backup."
+            )
