@@ -3,6 +3,8 @@ import os
 from typing import Any
 
 import django
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import got_request_exception
 from django.dispatch import receiver
 from django.urls import get_resolver
@@ -11,6 +13,8 @@ from reliant import llm
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "reliant.settings")
 django.setup(set_prefix=False)
+if settings.SECRET_KEY_PROBLEM:
+    raise ImproperlyConfigured(settings.SECRET_KEY_PROBLEM)
 
 from reliant.operations import gateway, handlers  # noqa: E402 (they read the settings)
 

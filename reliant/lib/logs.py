@@ -8,7 +8,7 @@ import traceback
 from contextlib import suppress
 from contextvars import ContextVar
 
-from reliant.lib import jsontext
+from reliant.lib import jsontext, storage
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
@@ -29,6 +29,8 @@ class JsonFormatter(logging.Formatter):
         if record.exc_info and (error := record.exc_info[1]):
             # An exception's text can quote the row or the reply that caused it, so it is left out.
             line["exception"] = f"{type(error).__module__}.{type(error).__qualname__}"
+            if cause := storage.explain(error):
+                line["cause"] = cause
             line["stack"] = [
                 f"{frame.filename}:{frame.lineno} in {frame.name}"
                 for frame in traceback.extract_tb(error.__traceback__)

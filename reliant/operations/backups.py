@@ -6,10 +6,10 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from django.conf import settings
 from django.core.management import CommandError
 
-from reliant.lib import sql
+from reliant.lib import sql, storage
+from reliant.lib.sqlite import reading
 
 
 def back_up(target: Path) -> None:
@@ -40,23 +40,41 @@ def restore(backup: Path) -> Path:
 def _database_file(postgres_program: str) -> Path:
     if sql.POSTGRESQL:
         raise CommandError(f"This command is for SQLite. On PostgreSQL, use {postgres_program}.")
-    return Path(str(settings.DATABASES["default"]["NAME"]))
+    return storage.database_file()
 
 
 def _copy(source: Path, target: Path) -> None:
     try:
         # A temporary file is readable by its owner alone.
         with tempfile.NamedTemporaryFile(dir=target.parent, prefix=f".{target.name}.") as partial:
-            with closing(sqlite3.connect(f"{source.resolve().as_uri()}?mode=ro", uri=True)) as db:
+            with (
+                reading.read_only(source) as opening,
+                closing(sqlite3.connect(opening.uri, uri=True)) as db,
+            ):
+                db.execute(opening.pragma)
                 _check(db, source)
                 # Reads one snapshot while writers carry on, and leaves deleted text behind.
                 db.execute("VACUUM INTO ?", [partial.name])
             os.fsync(partial.fileno())
             # Unlike a rename, this fails if the name has been taken meanwhile.
             os.link(partial.name, target)
+    except reading.Changed as error:
+        raise CommandError(error) from error
     except (OSError, sqlite3.Error) as error:
         cause = error.strerror if isinstance(error, OSError) else error
-        raise CommandError(f"Cannot copy {source} to {target}: {cause}.") from error
+        cure = (
+            _cure_for_damage(source)
+            if storage.is_damage(error)
+            else f"This user must be able to read the first, and {target.parent} must take writes "
+            "and have room."
+        )
+        raise CommandError(f"Cannot copy {source} to {target}: {cause}. {cure}") from error
+
+
+def _cure_for_damage(file: Path) -> str:
+    if file == storage.database_file():
+        return storage.damaged(file)
+    return f"{file} is damaged. Use another backup."
 
 
 def _check(database: sqlite3.Connection, name: Path) -> None:
@@ -65,4 +83,4 @@ def _check(database: sqlite3.Connection, name: Path) -> None:
     ).fetchall():
         raise CommandError(f"{name} is not a Reliant database.")
     if database.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
-        raise CommandError(f"{name} is damaged: it fails SQLite's quick_check.")
+        raise CommandError(f"SQLite's quick_check failed. {_cure_for_damage(name)}")
