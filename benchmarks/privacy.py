@@ -72,7 +72,9 @@ def export(server: Reliant, turns: int, pause: float = 0) -> None:
 def erase(server: Reliant, turns: int) -> None:
     receipt = server.request("POST", "/privacy/erase", PERSON)
     counts = receipt["counts"]
-    if (receipt["status"], counts["turns"], counts["executions"]) != ("complete", turns, turns):
+    # A large SQLite file is rebuilt later, which is timed by itself.
+    deleted = receipt["status"] == "complete" or receipt["vacuum_owed"]
+    if (deleted, counts["turns"], counts["executions"]) != (True, turns, turns):
         raise BenchmarkError(f"The erasure is not whole: {receipt}")
 
 

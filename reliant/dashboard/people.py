@@ -203,12 +203,9 @@ class PersonAdmin(ProjectAdmin[EndUser]):
             # Someone else has erased them in the meantime.
             with suppress(NotFound):
                 receipts.append(erasure.begin_erasure(project_id, identifier, _actor(request)))
-        unfinished = 0
-        for receipt in receipts:
-            patience = deadline - time.monotonic()
-            if patience <= 0 or not erasure.finish_erasure(receipt, patience=patience).completed_at:
-                unfinished += 1
-        if unfinished:
+        if (patience := deadline - time.monotonic()) > 0:
+            receipts = erasure.finish_erasures(receipts, patience=patience)
+        if unfinished := sum(not receipt.completed_at for receipt in receipts):
             messages.warning(request, f"{unfinished:,} of these erasures go on in the background.")
         if unclear := sum(bool(receipt.unattributed) for receipt in receipts):
             messages.warning(

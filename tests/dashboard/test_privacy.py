@@ -1,13 +1,15 @@
 import json
 from types import SimpleNamespace
 
+import pytest
 from django.contrib.admin.models import LogEntry
 from django.contrib.sessions.models import Session
 
 from memory.models import Turn
-from pals.models import MemoryTag
+from pals.models import Conversation, MemoryTag
 from reliant.dashboard.base import url_of
-from reliant.privacy import erasure
+from reliant.lib import sql
+from reliant.privacy import erasure, sqlite_files
 from reliant.privacy.models import Receipt
 from reliant.privacy.receipts import Actor
 from reliant.projects.models import EndUser
@@ -163,3 +165,26 @@ def test_a_person_is_on_no_page_once_their_erasure_has_begun(root, api, stage, s
     assert {root.get(url_of(row)).status for row in theirs} == {200}
     erasure.begin_erasure(api.project.pk, "ana", Actor.staff("root"))
     assert {root.get(url_of(row)).status for row in theirs} == {404}
+
+
+@pytest.mark.skipif(sql.POSTGRESQL, reason="about SQLite's files")
+def test_an_erasure_is_not_called_done_before_a_large_file_is_rebuilt(support, say, monkeypatch):
+    monkeypatch.setattr(sqlite_files, "QUICK_VACUUM_BYTES", 0)
+    say("Hello", "ana")
+
+    receipt = support.submit(support.get(url_of(person("ana"), "delete")))
+
+    assert "in the background" in receipt and "Completed Not yet" in receipt
+    assert "Erased." not in receipt
+
+
+def test_an_exports_receipt_shows_what_was_left_out(root, stage):
+    stage.add("anna", "Likes tea")
+    conversation = stage.talk(None, "I ski", tags=[f"anna-{CHARLIE}", f"bo-{CHARLIE}"])
+
+    document = json.loads(root.post(url_of(person("anna"), "export")).response.getvalue())
+
+    assert [each["kind"] for each in document["unattributed"]] == ["tag_name", "conversation"]
+    links = root.get(url_of(Receipt.objects.get())).links
+    assert url_of(Conversation.objects.get(pk=conversation)) in links
+    assert url_of(MemoryTag.objects.get(name="anna")) in links

@@ -8,8 +8,10 @@ from jsonschema import Draft202012Validator
 
 from pals.facts import correct_fact
 from pals.models import StoreFact
+from pals.tags import add_memory, delete_tag
 from reliant.projects.keys import create_key
 from reliant.reference.document import build
+from tests.pals.stage import CHARLIE
 from tests.reference.loopback import aimed_at
 from tests.reference.world import PERSON, ROUTES, World, closed
 
@@ -109,6 +111,8 @@ def test_an_export_with_something_in_every_part_is_as_described(document, provid
     api = World(provider, receiver).api
     # An open conversation keeps the earlier wording.
     correct_fact(StoreFact.objects.get(), "Lives in Gent")
+    add_memory(api.project.pk, PERSON, "May be about them")
+    delete_tag(add_memory(api.project.pk, f"{PERSON}_{CHARLIE}", "Soon deleted").bucket)
 
     response = api.post(route.path, json={"end_user_id": PERSON})
 
