@@ -5,6 +5,8 @@ from typing import Any
 JOAO = {"name": "João Silva", "email": "joao@empresa.com", "phone": None}
 PROMPT = "My name is João Silva, email joao@empresa.com"
 END_USER = "cliente-123"
+# Not the demo's slug: sending the examples would replace, and then delete, the demo's schema.
+SLUG = "example-contact"
 PAL = "p5317866"
 THREAD = "c6f1d2a9b84e07c35d1a9e42"
 CONTACT = {
@@ -19,7 +21,7 @@ CONTACT = {
 }
 
 BY_NAME: dict[str, Any] = {
-    **dict.fromkeys(("schema_id", "schema_slug", "slug"), "contact"),
+    **dict.fromkeys(("schema_id", "schema_slug", "slug"), SLUG),
     **dict.fromkeys(("end_user_id", "participant_tag", "owner", "speaker"), END_USER),
     **dict.fromkeys(("pal_id", "persona_id"), PAL),
     **dict.fromkeys(("pal_name", "persona_name"), "Charlie"),

@@ -9,6 +9,7 @@ from jsonschema import Draft202012Validator
 from pals.facts import correct_fact
 from pals.models import StoreFact
 from pals.tags import add_memory, delete_tag
+from reliant.operations import demo
 from reliant.projects.keys import create_key
 from reliant.reference.document import build
 from tests.pals.stage import CHARLIE
@@ -145,3 +146,7 @@ def test_the_page_relaxes_the_dashboards_policy_only_for_inline_images(api):
         return {(each.split()[0], source) for each in directives for source in each.split()[1:]}
 
     assert policy("/docs") ^ policy("/admin/login/") == {("img-src", "data:")}
+
+
+def test_no_example_names_the_demos_schema(api):
+    assert f'"{demo.SLUG}"' not in api.get("/openapi.json").text

@@ -40,7 +40,7 @@ def test_a_newcomer_makes_a_call_from_the_page_and_nothing_leaves_the_origin(
         form.get_by_role("button", name="Apply credentials").click()
         form.get_by_role("button", name="Close").click()
 
-        assert send_example(page, "Schemas", "create_schema")["slug"] == "contact"
+        assert send_example(page, "Schemas", "create_schema")["slug"] == "example-contact"
         assert send_example(page, "Execute", "execute")["output"] == JOAO
         page.screenshot(path=tmp_path / "call.png")
         assert page.evaluate("localStorage.length + sessionStorage.length") == 0

@@ -16,7 +16,7 @@ from tests.support.server import ROOT
 
 HERE = Path(__file__).parent
 IN_EXAMPLES = {
-    "schema_id": "contact",
+    "schema_id": "example-contact",
     "provider": "openai",
     **dict.fromkeys(("pal_id", "persona_id"), CHARLIE),
     "end_user_id": PERSON,

@@ -5,6 +5,7 @@ from copy import deepcopy
 
 from pals.models import Learning, LearningState
 from reliant.reference.routes import SUBJECTS
+from reliant.reference.samples import SLUG
 from tests.pals.stage import CHARLIE, GLORIA, Stage, is_extraction, ok
 from tests.support.api import JOAO, Api
 
@@ -28,9 +29,9 @@ class World:
         stage.extracts("I live in Ghent", "Lives in Ghent")
         provider.respond_with(lambda asked: stage.model(asked) if is_extraction(asked) else JOAO)
 
-        api.create_schema(memory_enabled=True, memory_recall=True)
+        api.create_schema(SLUG, memory_enabled=True, memory_recall=True)
         once = {"Idempotency-Key": "first"}
-        call = {"schema_id": "contact", "provider": "openai", "model": "test-model"}
+        call = {"schema_id": SLUG, "provider": "openai", "model": "test-model"}
         call |= {"prompt": "My email is joao@empresa.com", "end_user_id": PERSON}
         executed = ok(api.post("/execute", json=call, headers=once))
         thread = executed["conversation_id"]
@@ -43,7 +44,7 @@ class World:
         ok(api.post("/privacy/export", json={"end_user_id": PERSON}))
 
         self._ids = {
-            "schema_id": "contact",
+            "schema_id": SLUG,
             "execution_id": executed["metadata"]["execution_id"],
             "turn_id": api.turns(thread)[0]["turn_id"],
             "pal_id": CHARLIE,

@@ -4,10 +4,10 @@ from memory.api.threads import ThreadList, ThreadQuery, ThreadSerializer, TurnLi
 from memory.serializers import ImportRequest
 from reliant.projects.paging import PageQuery
 from reliant.reference.route import DELETED, Route, Subject
-from reliant.reference.samples import END_USER, JOAO, PROMPT
+from reliant.reference.samples import END_USER, JOAO, PROMPT, SLUG
 
 _ONE = "/memory/threads/{conversation_id}"
-_WHOSE = {"schema_id": "contact", "end_user_id": END_USER}
+_WHOSE = {"schema_id": SLUG, "end_user_id": END_USER}
 _TURN = {"input": PROMPT, "output": JOAO, "created_at": "2026-03-02T14:05:00Z"}
 _NO_SCHEMA = {404: "There is no such schema."}
 

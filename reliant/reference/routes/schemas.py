@@ -3,7 +3,7 @@ from typing import Any
 from rest_framework import serializers
 
 from reliant.reference.route import Route, Subject
-from reliant.reference.samples import CONTACT
+from reliant.reference.samples import CONTACT, SLUG
 from schemas.serializers import (
     NewSchema,
     SchemaChanges,
@@ -18,7 +18,7 @@ class Deactivated(serializers.Serializer[Any]):
     message = serializers.CharField()
 
 
-_CONTACT = {"name": "Contact", "slug": "contact", "memory_enabled": True, "definition": CONTACT}
+_CONTACT = {"name": "Contact", "slug": SLUG, "memory_enabled": True, "definition": CONTACT}
 _ONE = "/schemas/{schema_id}"
 
 SCHEMAS = Subject(
