@@ -2,13 +2,13 @@
 
 from typing import Any, TypeVar
 
-from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
 from pals import facts, shelf
 from pals.conversations import stored_conversations
-from pals.models import MemoryStore, MemoryTag
+from pals.models import MemoryStore, MemoryTag, Message, Party
 from reliant.dashboard.base import ProjectAdmin, page_of, row_page, url_of
 from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.forms import Form, LongText, posted, refusals_shown, searched_text
@@ -28,6 +28,15 @@ def _detailed(bucket: MemoryStore | MemoryTag, rows: QuerySet[Any]) -> QuerySet[
     sources = facts.all_sources(bucket).filter(fact=OuterRef("pk")).exclude(quote="")
     rows = rows.annotate(quote=Subquery(sources.order_by("-said_at").values("quote")[:1]))
     return rows.select_related("speaker") if isinstance(bucket, MemoryTag) else rows
+
+
+def _withheld(store: MemoryStore) -> Q:
+    """Whether a missing quote was left out by a migration, and not cleared by retention."""
+    its = {"conversation": OuterRef("conversation")}
+    is_theirs = Exists(Party.objects.filter(**its, end_user=store.end_user_id))
+    # It may have become theirs since. Retention would have taken the message with the quote.
+    still_said = Exists(Message.objects.filter(**its, created_at__lte=OuterRef("said_at")))
+    return ~is_theirs | still_said
 
 
 class BucketAdmin(ProjectAdmin[B]):
@@ -72,6 +81,8 @@ class BucketAdmin(ProjectAdmin[B]):
         sources = fact.sources.filter(
             Exists(stored_conversations().filter(pk=OuterRef("conversation")))
         )
+        if isinstance(row, MemoryStore):
+            sources = sources.annotate(withheld=_withheld(row))
         return self.form_page(
             request,
             form,

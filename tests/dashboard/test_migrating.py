@@ -1,7 +1,16 @@
 import pytest
 
 from pals.facts import correct_fact, delete_fact
-from pals.models import MemoryStore, MemoryTag, Pal, PinnedMemory, StoreFact, TagMemory
+from pals.models import (
+    MemoryStore,
+    MemoryTag,
+    Message,
+    Pal,
+    PinnedMemory,
+    StoreFact,
+    StoreSource,
+    TagMemory,
+)
 from reliant.dashboard.base import url_of
 from tests.pals.stage import CHARLIE
 
@@ -192,3 +201,20 @@ def test_a_correction_reaches_the_store_before_the_tag_is_deleted(support, stage
 
     assert PinnedMemory.objects.get().text == "Allergic to peanuts"
     assert not MemoryTag.objects.exists()
+
+
+def test_a_migrated_fact_gives_the_true_reason_for_its_missing_quote(support, classroom):
+    def page_of(text):
+        fact = StoreFact.objects.get(text=text)
+        return support.get(url_of(fact.bucket, "fact", fact.pk))
+
+    picked = pick("Lives in Ghent", "learned")
+    migrate(support, page_for(support, "anna"), others="learned", **picked)
+    his = page_of("Lives in Ghent")
+    assert "not known to be this person's" in his and "retention" not in his
+
+    # What retention does to a transcript and its quotes.
+    Message.objects.all().delete()
+    StoreSource.objects.update(quote="")
+    assert "retention has cleared this quote" in page_of("Is a nurse")
+    assert "retention" not in page_of("Lives in Ghent")
