@@ -8,8 +8,8 @@ from django.http import HttpRequest, HttpResponse
 
 from memory.models import ConversationThread, Turn
 from reliant.dashboard import lists
-from reliant.dashboard.access import READ_THREADS, may
-from reliant.dashboard.base import ProjectAdmin
+from reliant.dashboard.access import READ_THREADS, may, require
+from reliant.dashboard.base import ProjectAdmin, confirmation, confirmed, row_page, url_of
 from reliant.dashboard.templatetags.dashboard import ago, duration, excerpt, ident, outcome
 from schemas import log
 from schemas.models import Execution, Schema, Status
@@ -98,3 +98,21 @@ class ExecutionAdmin(ProjectAdmin[Execution]):
             thread = ConversationThread.objects.filter(pk=row.conversation_id).first()
             context |= {"thread": thread, "shown": turns_shown(row)}
         return self.render(request, "execution", title="Execution", row=row, **context)
+
+    @row_page("delete-content")
+    def delete_content(self, request: HttpRequest, row: Execution) -> HttpResponse:
+        # Whoever may delete a turn can already do this to its execution.
+        require(request, "memory.delete_turn")
+        if confirmed(request):
+            log.delete_content(row)
+            return self.done(request, row, "Deleted the content.")
+        warning = "Its prompt, output and errors go, and its counts stay. This cannot be undone."
+        if Turn.objects.filter(thread=row.conversation_id, execution_id=row.pk).exists():
+            warning += " Its turn stays in memory, with the same text: delete that in the thread."
+        return confirmation(
+            request,
+            title="Delete this execution's content?",
+            warning=warning,
+            button="Delete the content",
+            back=url_of(row),
+        )

@@ -57,6 +57,15 @@ def depth(value: Any) -> int:
     return levels
 
 
+def has_more_containers(text: str, limit: int) -> bool:
+    """Whether it has more objects and arrays, told without building any."""
+    if text.count("{") + text.count("[") <= limit:
+        return False
+    unescaped = text.replace("\\\\", "").replace('\\"', "")
+    outside_strings = "".join(unescaped.split('"')[::2])
+    return outside_strings.count("{") + outside_strings.count("[") > limit
+
+
 def loads(text: str) -> Any:
     """Parse JSON from outside, refusing NaN, infinity, repeated keys and deep nesting."""
     too_deep = f"it is nested more than {MAX_DEPTH} levels deep"

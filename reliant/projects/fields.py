@@ -122,7 +122,8 @@ class List(serializers.ListField):
 
 
 def _is_empty(value: Any) -> bool:
-    return not any(value.values()) if isinstance(value, dict) else not value
+    members = value.values() if isinstance(value, dict) else [value]
+    return all(each is None or each is False or each in ("", [], {}) for each in members)
 
 
 class Shape(serializers.Serializer[Any]):

@@ -11,6 +11,7 @@ _SYNONYMS = (
     ("created_at", "created", "timestamp", "date", "time", "datetime", "said_at"),
     ("end_user_id", "participant_tag", "participant_tags", "user_id", "speaker"),
     ("external_id", "thread_id", "session_id"),
+    ("model", "model_name"),
 )
 
 

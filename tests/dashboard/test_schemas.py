@@ -29,6 +29,13 @@ def test_a_new_schema_never_replaces_one_with_its_slug(developer, schema):
     assert schema.versions.count() == 1
 
 
+def test_a_new_schema_never_changes_the_settings_of_an_identical_one(developer, api):
+    api.create_schema(memory_enabled=True)
+    page = developer.fill(ADD, name="Contact", definition=json.dumps(CONTACT))
+    assert "has an identical schema" in page
+    assert Schema.objects.get().memory_enabled
+
+
 def test_changing_only_memory_makes_no_version(developer, api, schema):
     developer.fill(url_of(schema), memory_enabled="on", memory_window=3, memory_recall="on")
     saved = api.get("/schemas/contact").json()

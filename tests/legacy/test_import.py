@@ -87,6 +87,10 @@ def test_a_dry_run_adds_nothing(bring):
         ({"tag": "a", "memory": "Hi", "created_at": "2999-01-01"}, "future"),
         ({"tag": "a", "memory": "Hi", "origin": "pinned"}, "origin"),
         ({"tag": "a", "memory": "Hi", "memory_id": "m0"}, "Another memory"),
+        ({"tag": "a", "memory": "Hi", "user_id": "ana"}, "user_id: .* nearest is end_user_id"),
+        ({"tag": "a", "memories": [{"memory": "Hi", "userId": 7}]}, "nearest is end_user_id"),
+        ({"tag": "a", "memories": ["Hi"], "endUserId": "ana"}, "Name this field end_user_id"),
+        ({"tag": "a", "memories": ["Hi"], "created_at": "2025-01-01"}, "on each of the memories"),
         (["a"], "Not an object"),
     ],
 )
