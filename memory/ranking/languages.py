@@ -3,36 +3,19 @@
 import unicodedata
 from collections.abc import Iterable
 
-from bm25s import stopwords
-
+from memory.ranking import stop_words
 from memory.ranking.words import fold, normalize
 
 ENGLISH = "english"
 
 
-def _folded(words: Iterable[str]) -> frozenset[str]:
-    return frozenset(fold(normalize(word)) for word in words)
+def _folded(words: str) -> frozenset[str]:
+    return frozenset(fold(normalize(word)) for word in words.split())
 
 
 # These share one alphabet, and one's stop word is another's noun ("war", "son", "die").
-# The keys are the names of Snowball stemmers.
-STOP_WORDS = {
-    # The list holds the halves of "won't" and "don't", which are never split here.
-    ENGLISH: _folded(stopwords.STOPWORDS_EN_PLUS) - {"won", "don", "haven"},
-    "portuguese": _folded(stopwords.STOPWORDS_PORTUGUESE),
-    "spanish": _folded(stopwords.STOPWORDS_SPANISH),
-    "french": _folded(stopwords.STOPWORDS_FRENCH),
-    "german": _folded(stopwords.STOPWORDS_GERMAN),
-    "italian": _folded(stopwords.STOPWORDS_ITALIAN),
-    "dutch": _folded(stopwords.STOPWORDS_DUTCH),
-    "swedish": _folded(stopwords.STOPWORDS_SWEDISH),
-    "turkish": _folded(stopwords.STOPWORDS_TURKISH),
-}
-STOP_WORDS_OF_OTHER_SCRIPTS = _folded(
-    word
-    for word in (*stopwords.STOPWORDS_RUSSIAN, *stopwords.STOPWORDS_CHINESE)
-    if not word.isascii()
-)
+STOP_WORDS = {language: _folded(words) for language, words in stop_words.IN_LATIN_SCRIPT.items()}
+STOP_WORDS_OF_OTHER_SCRIPTS = _folded(stop_words.IN_OTHER_SCRIPTS)
 _ANY_STOP_WORD = frozenset[str]().union(*STOP_WORDS.values())
 _STEMMER_OF_SCRIPT = {
     "CYRILLIC": "russian",
