@@ -25,7 +25,10 @@ from reliant.llm.types import InvalidRequest, Prompt, ProviderError, timed_out
 
 logger = logging.getLogger(__name__)
 
-NOT_INSTALLED = "The embedded model needs Reliant to be installed with its `embedded` extra."
+NOT_INSTALLED = (
+    "The embedded model needs Reliant to be installed with its `embedded` extra, and does not run "
+    "on Intel Macs."
+)
 
 # One call at a time: it already uses every core.
 _worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="embedded")
