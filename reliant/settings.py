@@ -136,6 +136,7 @@ CONTENT_SECURITY_POLICY = {
 
 # How many proxies in front of the server each add an address to X-Forwarded-For.
 PROXY_COUNT = env.int("RELIANT_PROXY_COUNT", int(env.bool("RELIANT_BEHIND_TLS_PROXY", False)))
+LOGOUT_REDIRECT_URL = "admin:login"
 AUTHENTICATION_BACKENDS = [
     "axes.backends.AxesStandaloneBackend",
     "django.contrib.auth.backends.ModelBackend",
@@ -178,6 +179,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
+    "reliant.dashboard.repeats.ActOnce",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

@@ -58,24 +58,6 @@ def page_of(request: HttpRequest, rows: QuerySet[Any], size: int, default: int =
     return paginator.get_page(request.GET.get("page", default))
 
 
-def confirmed(request: HttpRequest) -> bool:
-    return request.POST.get("post") == "yes"
-
-
-def confirmation(
-    request: HttpRequest, *, template: str = "confirm", **context: Any
-) -> HttpResponse:
-    """Ask first. Saying yes posts the same request again, with `post=yes`."""
-    dropped = ("csrfmiddlewaretoken", "index", "post", "shown")
-    repeated = [
-        (name, value)
-        for name, values in request.POST.lists()
-        for value in values
-        if name not in dropped
-    ]
-    return site.render(request, template, repeated=repeated, **context)
-
-
 def visible(request: HttpRequest, model: type[M], *, picked: bool = False) -> QuerySet[M]:
     """The rows that the user may see on the model's own pages: none without the permission."""
     subject = cast("ProjectAdmin[M]", site.get_model_admin(model))

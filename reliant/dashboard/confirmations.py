@@ -6,6 +6,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
+from reliant.dashboard.repeats import forget_pages
 from reliant.dashboard.site import site
 from reliant.lib.ids import digest
 
@@ -36,6 +37,7 @@ def unanswered(
         checked = ("rows",) if "any_counts" in request.POST else ("rows", "counts")
         differing = (n for n in checked if request.POST.get(f"asked_{n}", asked[n]) != asked[n])
         if not (changed := next(differing, None)):
+            forget_pages()
             return None
     repeated = [
         (name, value)

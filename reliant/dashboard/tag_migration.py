@@ -11,7 +11,8 @@ from pals.legacy.proposals import Action, Proposal, ProposedMemory
 from pals.legacy.single import Migrated, migrate_tag, propose_tag, request_change
 from pals.models import MemoryTag, Pal
 from reliant.dashboard.access import may
-from reliant.dashboard.base import confirmation, confirmed, counted, site
+from reliant.dashboard.base import counted, site
+from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.forms import CallerId, Form, Switch, posted, refusals_shown
 from reliant.lib.ids import digest
 from reliant.projects.errors import Refusal
@@ -94,16 +95,14 @@ def _migrate(
         keep_shared=given["keep_shared"],
     )
     report, copies = migrate(dry_run=True).report, proposal.copies_by_person(decisions)
-    shown = digest(f"{sorted(copies.items())} {report.summary()}")
-    if confirmed(request) and request.POST.get("shown") == shown:
-        return Done(migrate(), *request_change(tag.name, pal, participant))
     warning = "Whatever is copied to a store is shown to the model in that person's conversations."
     if report.tags_deleted:
         warning += (
             " The tag is then deleted, with the memories that you skip. This cannot be undone."
         )
-    return confirmation(
+    return unanswered(
         request,
+        rows=[*copies.items(), *report.summary()],
         template="tag_migration_confirm",
         title="Migrate this tag?",
         proposal=proposal,
@@ -111,9 +110,8 @@ def _migrate(
         report=report,
         warning=warning,
         button="Migrate and delete the tag" if report.tags_deleted else "Migrate",
-        shown=shown,
         back=request.path,
-    )
+    ) or Done(migrate(), *request_change(tag.name, pal, participant))
 
 
 def run(request: HttpRequest, tag: MemoryTag) -> Done | HttpResponse:

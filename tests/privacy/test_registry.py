@@ -60,6 +60,7 @@ IMPERSONAL = {
     "auth_group_permissions": STAFF,
     "auth_permission": STAFF,
     "django_session": "Staff logins. No flash message holds an id or anything that was said.",
+    "dashboard_submission": "Encrypted with a key that only a browser has. Erasing drops pages.",
     "django_admin_log": "Names rows by their __str__, which is never personal text.",
     "django_content_type": "The names of models.",
     "django_migrations": "The names of migrations.",
