@@ -61,7 +61,9 @@ def test_it_stops_at_the_token_limit():
 
 def test_a_schema_that_its_grammar_refuses_goes_in_the_prompt():
     plain = ask("embedded", max_tokens=1)
-    shown = ask("embedded", max_tokens=1, definition={"type": "string", "format": "unheard-of"})
+    shown = ask(
+        "embedded", max_tokens=1, definition={"type": "integer", "minimum": 5, "maximum": 1}
+    )
     assert shown.input_tokens > plain.input_tokens
 
 
