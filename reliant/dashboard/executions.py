@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from memory.models import ConversationThread, Turn
 from reliant.dashboard import lists
 from reliant.dashboard.access import READ_THREADS, may, require
-from reliant.dashboard.base import ProjectAdmin, confirmation, confirmed, row_page, url_of
+from reliant.dashboard.base import ProjectAdmin, row_page, url_of
 from reliant.dashboard.templatetags.dashboard import ago, duration, excerpt, ident, outcome
 from schemas import log
 from schemas.models import Execution, Schema, Status
