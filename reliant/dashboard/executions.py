@@ -10,6 +10,7 @@ from memory.models import ConversationThread, Turn
 from reliant.dashboard import lists
 from reliant.dashboard.access import READ_THREADS, may, require
 from reliant.dashboard.base import ProjectAdmin, row_page, url_of
+from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.templatetags.dashboard import ago, duration, excerpt, ident, outcome
 from schemas import log
 from schemas.models import Execution, Schema, Status
@@ -103,16 +104,16 @@ class ExecutionAdmin(ProjectAdmin[Execution]):
     def delete_content(self, request: HttpRequest, row: Execution) -> HttpResponse:
         # Whoever may delete a turn can already do this to its execution.
         require(request, "memory.delete_turn")
-        if confirmed(request):
-            log.delete_content(row)
-            return self.done(request, row, "Deleted the content.")
         warning = "Its prompt, output and errors go, and its counts stay. This cannot be undone."
         if Turn.objects.filter(thread=row.conversation_id, execution_id=row.pk).exists():
             warning += " Its turn stays in memory, with the same text: delete that in the thread."
-        return confirmation(
+        if question := unanswered(
             request,
             title="Delete this execution's content?",
             warning=warning,
             button="Delete the content",
             back=url_of(row),
-        )
+        ):
+            return question
+        log.delete_content(row)
+        return self.done(request, row, "Deleted the content.")
