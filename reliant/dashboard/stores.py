@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
@@ -101,7 +101,10 @@ class StoreAdmin(BucketAdmin[MemoryStore]):
 
     @row_page("facts/<int:pk>/pin", "change", post_only=True)
     def pin_fact(self, request: HttpRequest, row: MemoryStore, pk: int) -> HttpResponse:
-        stores.pin_fact(get_object_or_404(row.facts, pk=pk))
+        fact = get_object_or_404(row.facts, pk=pk)
+        stores.pin_fact(fact)
+        if fact.retired_at:
+            messages.warning(request, "That fact is no longer current, and a pin wins a conflict.")
         return self.done(request, row, "Pinned a learned fact.")
 
     def describe(self, row: MemoryStore) -> str:

@@ -100,6 +100,15 @@ def test_a_correction_to_a_fact_that_was_retired_meanwhile_is_given_back(support
     assert "See what replaced it" in page and stage.known("anna") == ["Lives in Tartu"]
 
 
+def test_pinning_a_fact_that_was_retired_meanwhile_says_so(support, stage):
+    stage.talk("anna", "I live in Ghent")
+    store = MemoryStore.objects.get()
+    pin = url_of(store, "pin_fact", store.facts.get().pk)
+    assert "no longer current" not in support.post(pin)
+    stage.talk("anna", "I moved to Tartu")
+    assert "That fact is no longer current" in support.post(pin)
+
+
 @pytest.fixture
 def play(developer, api, provider):
     api.create_schema(memory_enabled=True, safe_fallback=NOBODY)
