@@ -24,7 +24,7 @@ from reliant.privacy.models import Receipt
 
 logger = logging.getLogger(__name__)
 
-# Writers wait about half a second for the rebuilding of so much.
+# Writers wait a second or two for the rebuilding of so much.
 QUICK_VACUUM_BYTES = 64_000_000
 _BYTES_A_SECOND_OF_DELAY = 1_000_000
 _TURN_SECONDS = 5
