@@ -116,7 +116,7 @@ def _row_pages(request: Any, rows: dict[str, Model]) -> Iterator[Visit]:
 
 
 def _other_pages(rows: dict[str, Any]) -> Iterator[Visit]:
-    store, schema, draft = rows["large store"], rows["schema"], {"definition": "{}"}
+    store, schema, draft = rows["large store"], rows["schema"], {"definition": '{"type": "object"}'}
     pin = (store.pins.first() or stores.add_pin(store, "Is vegan")).pk
     yield from (
         Visit("Home", "/admin/"),

@@ -16,6 +16,8 @@ from tests.support.provider import ScriptedProvider
 from tests.support.receiver import receiving
 from tests.support.server import Server
 
+pytest_plugins = ["tests.support.llama_cpp"]
+
 KEPT_TABLES = {"auth_permission", "django_content_type", "auth_group", "auth_group_permissions"}
 
 

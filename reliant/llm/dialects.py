@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 UNLIMITED = 10**9
 
@@ -24,7 +25,7 @@ _BEYOND_SIMPLE_PATTERNS = re.compile(r"\(\?(?!:)|\\[1-9bBkpP]")
 _SHORTHANDS = {r"\d": "0-9", r"\w": "0-9A-Za-z_"}
 _PLAIN_CLASS = r"\[(?:[0-9A-Za-z]-[0-9A-Za-z]|[\w .,:;@/+#%=]|\\[dw])+-?\]"
 _PLAIN_PATTERN_PART = re.compile(
-    rf"{_PLAIN_CLASS}|\\[dw.+()]|[\w ,:;@/#%=()|*+-]|(?<![(*+?}}])\?|\{{\d\d?(?:,\d?\d?)?\}}",
+    rf"{_PLAIN_CLASS}|\\[dw.+()]|[\w ,:;@/#%=()|*+?-]|\{{\d\d?(?:,\d?\d?)?\}}",
     re.ASCII,
 )
 
@@ -38,7 +39,8 @@ def _plain_pattern(pattern: str) -> str | None:
     JSON text, where a `.` or `[^a]` can write a quote. It takes only anchored patterns.
     """
     parts = _PLAIN_PATTERN_PART.findall(pattern[1:-1])
-    if pattern != f"^{''.join(parts)}$":
+    lazy_or_special = any(part == "?" and last[0] in "(*+?{" for last, part in pairwise(parts))
+    if lazy_or_special or pattern != f"^{''.join(parts)}$":
         return None
     for shorthand, members in _SHORTHANDS.items():
         parts = [f"[{members}]" if p == shorthand else p.replace(shorthand, members) for p in parts]
