@@ -57,6 +57,7 @@ class Dialect:
     # Any type at the root, maps, tuples, and values of no stated type.
     any_shape: bool = False
     recursion: bool = True
+    reference_to_root: bool = True
     enum_of_several_types: bool = True
     max_count: int = UNLIMITED
     max_optional: int = UNLIMITED
@@ -92,4 +93,6 @@ EMBEDDED = Dialect(
 )
 # What llama.cpp, Ollama and vLLM all take. llama.cpp writes a rule for each repetition, and
 # refuses a grammar with too many.
-LOCAL = replace(EMBEDDED, formats=_FORMATS, pattern=_plain_pattern, max_count=1000)
+LOCAL = replace(
+    EMBEDDED, formats=_FORMATS, pattern=_plain_pattern, reference_to_root=False, max_count=1000
+)

@@ -231,7 +231,7 @@ class _Rewriter:
 
     def _reference(self, pointer: str) -> str:
         self.uses[self.within].add(pointer)
-        if pointer == "#":
+        if pointer == "#" and self.dialect.reference_to_root:
             return pointer
         if pointer not in self.names:
             name = re.sub(r"[^A-Za-z0-9_]", "_", pointer.rpartition("/")[2])

@@ -13,6 +13,10 @@ ALL = " ".join(HTTP_PROVIDERS)
 STRICT = "openai groq mistral"
 
 
+def list_of(reference):
+    return record(a={"type": "array", "items": {"$ref": reference}})
+
+
 def nested(levels):
     return record(inner=nested(levels - 1)) if levels else TEXT
 
@@ -30,7 +34,10 @@ SCHEMAS = {
     "array root": ({"type": "array", "items": TEXT}, "local"),
     "union root": ({"anyOf": [CONTACT, TEXT]}, "local"),
     "deep": (nested(12), "anthropic gemini local"),
-    "recursive": (record(a={"type": "array", "items": {"$ref": "#"}}), f"{STRICT} gemini local"),
+    "recursive": (
+        list_of("#/$defs/a") | {"$defs": {"a": list_of("#/$defs/a")}},
+        f"{STRICT} gemini local",
+    ),
     "many unions": (
         record(**{f"a{n}": {"type": ["string", "null"]} for n in range(17)}),
         f"{STRICT} gemini local",
@@ -106,6 +113,9 @@ def test_a_limit_that_a_provider_lacks_moves_into_the_description(provider, limi
         ),
         (ALL, {"$ref": "#/definitions/c", "definitions": {"c": CONTACT}}, CONTACT),
         (ALL, record(a={"oneOf": [TEXT, CONTACT]}), record(a={"anyOf": [TEXT, CONTACT]})),
+        (f"{STRICT} gemini", list_of("#"), list_of("#")),
+        ("anthropic", list_of("#"), None),
+        ("local", list_of("#"), list_of("#/$defs/_") | {"$defs": {"_": list_of("#/$defs/_")}}),
         ("gemini", record(a={"const": "x"}), record(a=TEXT | {"enum": ["x"]})),
         (
             "anthropic",
