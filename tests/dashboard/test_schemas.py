@@ -47,9 +47,9 @@ def test_changing_only_memory_makes_no_version(developer, api, schema):
 
 def test_an_edit_makes_a_version_and_leaves_the_rest_as_it_was(developer, api, schema):
     before = api.get("/schemas/contact").json()
-    assert "Saved as version 2" in developer.fill(url_of(schema), definition="{}")
+    assert "Saved as version 2" in developer.fill(url_of(schema), definition='{"type": "object"}')
     after = api.get("/schemas/contact").json()
-    assert after["definition"] == {}
+    assert after["definition"] == {"type": "object"}
     for name in ("system_prompt", "fallback_providers", "quality_threshold"):
         assert after[name] == before[name]
 
@@ -60,6 +60,7 @@ def test_an_edit_makes_a_version_and_leaves_the_rest_as_it_was(developer, api, s
         ("definition", '{\n  "type": "object",\n}', "line 3 column 1"),
         ("definition", '{"type": "object", "type": "array"}', "appears twice"),
         ("definition", '{"properties": {"age": {"type": "whole"}}}', "/properties/age/type"),
+        ("definition", '{"name": "string"}', "list fields as in"),
         ("definition", "", "required"),
         ("safe_fallback", '{"name": 4}', "Does not satisfy the definition"),
         ("examples", '[{"input": "Hi", "output": {}}]', "examples[0].output"),
