@@ -7,9 +7,9 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from pals import tags
-from pals.models import Conversation, MemoryTag, TagMemory
+from pals.models import Conversation, MemoryStore, MemoryTag, TagMemory
 from reliant.dashboard import access, lists, tag_migration
-from reliant.dashboard.base import row_page
+from reliant.dashboard.base import row_page, site
 from reliant.dashboard.facts import BucketAdmin
 from reliant.dashboard.templatetags.dashboard import ago, badge, ident
 
@@ -66,7 +66,8 @@ class TagAdmin(BucketAdmin[MemoryTag]):
         outcome = tag_migration.run(request, row)
         if isinstance(outcome, HttpResponse):
             return outcome
-        self.log_change(request, outcome.migrated.store, "Migrated a legacy tag into it.")
+        stores = site.get_model_admin(MemoryStore)
+        stores.log_change(request, outcome.migrated.store, "Migrated a legacy tag into it.")
         return self.render(request, "tag_migrated", title="Migrated", **outcome._asdict())
 
     def describe(self, row: MemoryTag) -> str:
