@@ -28,6 +28,7 @@ from reliant.dashboard.base import (
 from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.forms import CallerId, Form
 from reliant.dashboard.receipts import labelled, receipts_about
+from reliant.dashboard.repeats import first_sent_at
 from reliant.dashboard.tags import tags_of
 from reliant.dashboard.templatetags.dashboard import ago, ident
 from reliant.lib.ids import digest
@@ -36,7 +37,7 @@ from reliant.privacy.downloads import person_download
 from reliant.privacy.export import export_person
 from reliant.privacy.models import Action
 from reliant.privacy.preview import count_holdings, preview_erasure
-from reliant.privacy.receipts import Actor
+from reliant.privacy.receipts import Actor, receipts_for
 from reliant.privacy.subjects import find_subject
 from reliant.projects.errors import NotFound
 from reliant.projects.models import EndUser
@@ -58,7 +59,11 @@ def _actor(request: HttpRequest) -> Actor:
 
 def _export(request: HttpRequest, project_id: int, identifier: str) -> HttpResponseBase:
     access.require(request, *access.VIEW_MEMORY)
-    return person_download(export_person(project_id, identifier, _actor(request)))
+    actor, receipt = _actor(request), None
+    if since := first_sent_at(request):
+        theirs = receipts_for(project_id, identifier).filter(action=Action.EXPORT, actor=actor.name)
+        receipt = theirs.filter(created_at__gte=since).last()
+    return person_download(export_person(project_id, identifier, actor, receipt=receipt))
 
 
 def _erase(request: HttpRequest, project_id: int, identifier: str, back: str) -> HttpResponse:

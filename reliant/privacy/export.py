@@ -50,17 +50,23 @@ class Export(NamedTuple):
 
 
 def export_person(
-    project_id: int, identifier: str, actor: Actor, *, read_only: bool = False
+    project_id: int,
+    identifier: str,
+    actor: Actor,
+    *,
+    read_only: bool = False,
+    receipt: Receipt | None = None,
 ) -> Export:
     """Raises NotFound at once, before any of the document is written.
 
-    With `read_only` the receipt is not stored, and has no id.
+    With `read_only` the receipt is not stored, and has no id. Give the `receipt` of an export
+    that is being fetched again.
     """
     subject = find_subject(project_id, identifier)
     fields = {"counts": all_counts({}), "unattributed": find_leftovers(subject, identifier)}
     if read_only:
         receipt = Receipt(id="", project_id=project_id, **fields)
-    else:
+    elif receipt is None:
         receipt = open_receipt(project_id, identifier, Action.EXPORT, actor, **fields)
     return Export(receipt, _Document(subject, identifier, receipt).chunks())
 

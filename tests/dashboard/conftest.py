@@ -1,7 +1,36 @@
+import shutil
+
 import pytest
+from django.db import connection
+from playwright.sync_api import expect, sync_playwright
 
 from tests.pals.stage import Stage
 from tests.support.dashboard import Staff
+
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture
+def chromium(settings, monkeypatch):
+    # A server has only the real hasher.
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.PBKDF2PasswordHasher"]
+    program = shutil.which("chromium")
+    assert program, "These tests need chromium on PATH."
+    # Playwright keeps an event loop on this thread, which Django takes for async code.
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=FLAGS)
+        yield browser
+        browser.close()
+        connection.close()
 
 
 @pytest.fixture

@@ -1,15 +1,14 @@
 """People's jobs, done in Chromium against a real server."""
 
 import json
-import shutil
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from django.apps import apps
 from django.contrib import admin
-from django.db import connection
 from django.utils import timezone
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from memory.models import Turn
 from pals.models import MemoryTag, Pal, StoreFact
@@ -23,29 +22,15 @@ from tests.support.dashboard import PASSWORD
 
 pytestmark = pytest.mark.browser
 
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 REPORT_VIOLATIONS = """
 document.addEventListener("securitypolicyviolation", (event) => console.error(event.blockedURI))
 """
 
 
 @pytest.fixture
-def signed_in(start_server, settings, monkeypatch):
+def signed_in(chromium, start_server):
     """Signs someone in. Any console error, policy violation or outside request fails the test."""
-    # The server has only the real hasher.
-    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.PBKDF2PasswordHasher"]
-    chromium = shutil.which("chromium")
-    assert chromium, "These tests need chromium on PATH."
     server, faults = start_server(), []
-    # Playwright keeps an event loop on this thread, which Django takes for async code.
-    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
 
     def keep_local(route):
         if route.request.url.startswith(f"{server.url}/"):
@@ -54,29 +39,24 @@ def signed_in(start_server, settings, monkeypatch):
             faults.append(route.request.url)
             route.abort()
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-        page = browser.new_page(base_url=server.url)
-        page.route("**/*", keep_local)
-        page.add_init_script(REPORT_VIOLATIONS)
-        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: faults.append(dialog.message))
-        expect.set_options(timeout=30_000)
+    page = chromium.new_page(base_url=server.url)
+    page.route("**/*", keep_local)
+    page.add_init_script(REPORT_VIOLATIONS)
+    page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda dialog: faults.append(dialog.message))
 
-        def sign_in(staff):
-            staff.user.set_password(PASSWORD)
-            staff.user.save()
-            page.goto("/admin/")
-            page.get_by_label("Username").fill(staff.user.username)
-            page.get_by_label("Password").fill(PASSWORD)
-            press(page, "Sign in")
-            expect(page.get_by_role("heading", name="Home")).to_be_visible()
-            return page
+    def sign_in(staff):
+        staff.user.set_password(PASSWORD)
+        staff.user.save()
+        page.goto("/admin/")
+        page.get_by_label("Username").fill(staff.user.username)
+        page.get_by_label("Password").fill(PASSWORD)
+        press(page, "Sign in")
+        expect(page.get_by_role("heading", name="Home")).to_be_visible()
+        return page
 
-        yield sign_in
-        browser.close()
-        connection.close()
+    yield sign_in
     assert faults == []
     assert "cliente-123" not in server.log
 
@@ -199,8 +179,9 @@ def test_long_names_leave_every_column_in_view(signed_in, root, api, other_api, 
     Project.objects.filter(pk=api.project.pk).update(name="W" * 100)
     Execution.objects.update(created_at=timezone.now() - timedelta(minutes=50), latency_ms=888)
     schema = Schema.objects.get()
-    lists = [list_url(model) for model in admin.site._registry]
-    rows = [model.objects.first() for model in admin.site._registry]
+    models = [model for model in apps.get_models() if admin.site.is_registered(model)]
+    lists = [list_url(model) for model in models]
+    rows = [model.objects.first() for model in models]
     urls = ["/admin/", *lists, *map(url_of, rows), url_of(schema, "version_list")]
     urls += [url_of(model.objects.first(), "delete") for model in (ApiKey, Turn, Webhook)]
     urls += [url_of(schema, "one_version", 1), url_of(MemoryTag.objects.first(), "migrate")]

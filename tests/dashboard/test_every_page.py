@@ -16,7 +16,8 @@ from tests.dashboard.world import MARKUP, furnish
 from tests.support.dashboard import Staff
 from tests.support.statements import statements
 
-SUBJECTS = [each for each in admin.site._registry.values() if isinstance(each, ProjectAdmin)]
+ADMINS = [admin.site.get_model_admin(m) for m in apps.get_models() if admin.site.is_registered(m)]
+SUBJECTS = [each for each in ADMINS if isinstance(each, ProjectAdmin)]
 MOST_QUERIES = 32
 
 
@@ -53,7 +54,7 @@ def everything_stored():
 
 
 def test_every_model_admin_keeps_to_projects_or_to_superusers():
-    for subject in admin.site._registry.values():
+    for subject in ADMINS:
         assert isinstance(subject, ProjectAdmin | SuperusersOnly)
 
 
@@ -159,7 +160,7 @@ def test_no_page_makes_more_queries_as_the_data_grows(api, add_person):
 
 
 def test_a_mangled_address_is_no_server_error(root, api):
-    for subject in admin.site._registry.values():
+    for subject in ADMINS:
         url = list_url(subject.model)
         for query in ("p=999&o=1&_facets=1", "project=%00", "q=%00"):
             assert root.get(f"{url}?{query}").status in (200, 400)
@@ -171,7 +172,7 @@ def test_a_mangled_address_is_no_server_error(root, api):
 
 
 def test_a_mangled_selection_is_no_server_error(root, api):
-    for subject in admin.site._registry.values():
+    for subject in ADMINS:
         action = "unlock" if subject.model is User else "delete_selected"
         for row in ("\0", "9" * 30, "x"):
             fields = {"action": action, "index": 0, "_selected_action": row}
