@@ -43,6 +43,7 @@ MAX_MEMORY_WINDOW = env.int("RELIANT_MAX_MEMORY_WINDOW", 100)
 MAX_CALLS_IN_FLIGHT = env.int("RELIANT_MAX_CALLS_IN_FLIGHT", 1000)
 CONVERSATION_IDLE_MINUTES = env.float("RELIANT_CONVERSATION_IDLE_MINUTES", 30)
 DATA_UPLOAD_MAX_MEMORY_SIZE = env.int("RELIANT_MAX_BODY_BYTES", 2 * 1024 * 1024)
+UPLOAD_TIMEOUT_SECONDS = env.float("RELIANT_UPLOAD_TIMEOUT_SECONDS", 30)
 ONE_CORE = env.bool("RELIANT_ONE_CORE", True)
 INDEX_CACHE_BYTES = env.int("RELIANT_INDEX_CACHE_BYTES", 256 * 1024 * 1024)
 INDEX_IDLE_SECONDS = env.float("RELIANT_INDEX_IDLE_SECONDS", 300)
@@ -88,6 +89,8 @@ elif _database.get("ENGINE") == "django.db.backends.postgresql":
         "keepalives_idle": 5,
         "keepalives_interval": 5,
         "keepalives_count": 3,
+        # Django's default, None, would keep the hand-written statements from being prepared.
+        "prepare_threshold": None if BEHIND_PGBOUNCER else 5,
         "pool": {
             "min_size": 1,
             "max_size": env.int("RELIANT_DATABASE_CONNECTIONS", 10),
@@ -218,7 +221,7 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"json": {"()": "reliant.lib.logs.JsonFormatter"}},
-    "handlers": {"stderr": {"class": "reliant.lib.logs.BatchingHandler", "formatter": "json"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "reliant": {"level": env.str("RELIANT_LOG_LEVEL", "INFO").upper()},

@@ -1,11 +1,8 @@
 """Logs as JSON lines. They never hold prompts, outputs, keys or end-user ids."""
 
 import logging
-import sys
-import threading
 import time
 import traceback
-from contextlib import suppress
 from contextvars import ContextVar
 
 from reliant.lib import jsontext, storage
@@ -36,41 +33,3 @@ class JsonFormatter(logging.Formatter):
                 for frame in traceback.extract_tb(error.__traceback__)
             ]
         return jsontext.dumps(line)
-
-
-class BatchingHandler(logging.Handler):
-    """Writes to stderr ten times a second, and at once for a warning.
-
-    A write for each request would have the threads queue for the handler's lock.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._lines: list[str] = []
-        self._writer = threading.Thread()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        try:
-            self._lines.append(f"{self.format(record)}\n")
-        except Exception:
-            self.handleError(record)
-        if record.levelno >= logging.WARNING:
-            self.flush()
-        elif not self._writer.is_alive():
-            self._writer = threading.Thread(target=self._keep_writing, name="log", daemon=True)
-            self._writer.start()
-
-    def flush(self) -> None:
-        self.acquire()
-        lines, self._lines = self._lines, []
-        self.release()
-        # A full disk or a closed stream leaves nowhere to report to, and must not fail a request.
-        with suppress(OSError, ValueError):
-            if lines:
-                sys.stderr.write("".join(lines))
-                sys.stderr.flush()
-
-    def _keep_writing(self) -> None:
-        while True:
-            time.sleep(0.1)
-            self.flush()

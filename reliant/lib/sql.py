@@ -9,15 +9,17 @@ from typing import Any
 
 import psycopg
 from django.conf import settings
-from django.db import connections, transaction
+from django.db import OperationalError, connections, transaction
 
 from reliant.lib.postgresql import statements as postgresql
+from reliant.lib.postgresql import waiting
 from reliant.lib.sqlite import statements as sqlite
 
 Row = tuple[Any, ...]
 
 POSTGRESQL = settings.DATABASES["default"]["ENGINE"].endswith("postgresql")
 
+project = waiting.project
 sqlite_writer = sqlite.writer
 _driver = postgresql if POSTGRESQL else sqlite
 
@@ -42,6 +44,19 @@ def atomic() -> Iterator[None]:
     queues = not POSTGRESQL and not connections["default"].in_atomic_block
     with sqlite_writer if queues else nullcontext(), transaction.atomic():
         yield
+
+
+@contextmanager
+def unless_locked() -> Iterator[None]:
+    """A transaction for a sweep: if a row that it needs is locked, it is left to the next sweep."""
+    try:
+        with atomic():
+            if POSTGRESQL:
+                connections["default"].cursor().execute("SET LOCAL lock_timeout = '50ms'")
+            yield
+    except OperationalError as error:
+        if not waiting.is_lock_timeout(error):
+            raise
 
 
 def write(statements: Sequence[str], params: Mapping[str, Any]) -> list[Row]:

@@ -6,7 +6,6 @@ from unittest.mock import patch
 import psycopg
 
 from reliant.lib import sql
-from reliant.lib.postgresql import statements as prepared
 from reliant.lib.sqlite.pooling import Pool
 from reliant.projects import keys
 
@@ -28,14 +27,7 @@ def _recording():
             seen.append(str(query))
             return execute(cursor, query, *args, **kwargs)
 
-        def recording_prepared(connection, statement, params, execute=prepared.execute):
-            seen.append(statement)
-            return execute(connection, statement, params)
-
-        with (
-            patch.object(psycopg.Cursor, "execute", recording),
-            patch.object(prepared, "execute", recording_prepared),
-        ):
+        with patch.object(psycopg.Cursor, "execute", recording):
             yield seen
         return
     borrow, borrowed = Pool.borrow, []

@@ -1,5 +1,6 @@
 """Borrowing a connection, for the ORM and for hand-written statements alike."""
 
+import select
 from typing import Any
 
 import psycopg
@@ -31,9 +32,11 @@ def borrow(pool: ConnectionPool[Any]) -> psycopg.Connection[Any]:
 
 def _is_alive(connection: psycopg.Connection[Any]) -> bool:
     try:
-        # Neither read waits. The first takes the server's goodbye, and the second finds the end.
-        connection.pgconn.consume_input()
-        connection.pgconn.consume_input()
+        # An idle connection has something to read only if the server has spoken unasked.
+        socket = select.poll()
+        socket.register(connection.fileno(), select.POLLIN)
+        if socket.poll(0):
+            ConnectionPool.check_connection(connection)
     except psycopg.OperationalError:
         return False
     return True

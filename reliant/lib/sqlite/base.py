@@ -21,9 +21,14 @@ class DatabaseWrapper(base.DatabaseWrapper):
         self._cursors.add(cursor)
         return cursor
 
-    def _close(self) -> None:
-        with self.wrap_database_errors:
-            # A half-read cursor would show the next borrower the database as it was.
-            for cursor in list(self._cursors):
-                cursor.close()
-            pool.give_back(self.connection)
+    def close(self) -> None:
+        # In a transaction it is really closed, which rolls that back.
+        if self.connection is not None and not self.in_atomic_block:
+            self.validate_thread_sharing()
+            connection, self.connection = self.connection, None
+            with self.wrap_database_errors:
+                # A half-read cursor would show the next borrower the database as it was.
+                for cursor in list(self._cursors):
+                    cursor.close()
+                pool.give_back(connection)
+        super().close()

@@ -1,0 +1,126 @@
+"""Calls that wait for a long transaction, such as that of `import_history --atomic`."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from memory.models import Turn
+from pals.models import Conversation, MemoryTag, Message
+from reliant.lib import sql
+from reliant.projects.people import ensure_person
+from tests.faults.audit import check_counts, logged_errors
+from tests.faults.load import post
+from tests.faults.model import ECHO, create_pal, echo
+
+pytestmark = pytest.mark.faults
+
+on_postgresql = pytest.mark.skipif(not sql.POSTGRESQL, reason="SQLite has no locks on rows")
+
+# Of each kind, where the pool has ten connections.
+WAITING = 12
+
+
+@pytest.fixture
+def clients(request, api, other_api, provider, start_server):
+    provider.respond_with(echo)
+    server = start_server(**getattr(request, "param", {}))
+    for client in (api, other_api):
+        client.create_schema("echo", ECHO, memory_enabled=True)
+    yield api.at(server), other_api.at(server)
+    assert logged_errors(server) == []
+
+
+@contextmanager
+def waiting_for(lock, *calls):
+    """Inside the block, every call is waiting. After it, each has succeeded."""
+    with ThreadPoolExecutor(WAITING * len(calls)) as pool, sql.atomic():
+        lock()
+        started = [pool.submit(call, number) for call in calls for number in range(WAITING)]
+        time.sleep(2)
+        yield
+        assert not any(each.done() for each in started)
+    assert {each.result().status_code for each in started} == {200}
+
+
+def execute(client, person, key=None):
+    body = {"schema_id": "echo", "provider": "openai", "model": "m", "prompt": f"I am {person}"}
+    headers = {"Idempotency-Key": key} if key else {}
+    return client.post("/execute", json={**body, "end_user_id": person}, headers=headers)
+
+
+def converse(client, pal, person):
+    opened = post(client, "/v2/conversations", pal_id=pal, participant_tags=[person])
+    return f"/v2/conversations/{opened.json()['conversation_id']}"
+
+
+def assert_served(client, pal):
+    for number in range(3):
+        assert execute(client, "ben").json()["metadata"]["memory"]["stored"]
+        assert execute(client, "ben", f"ben-{number}").status_code == 200
+        post(client, f"{converse(client, pal, 'ben')}/respond", text="Hello")
+
+
+@on_postgresql
+@pytest.mark.parametrize("clients", [{}, {"RELIANT_BEHIND_PGBOUNCER": "true"}], indirect=True)
+def test_calls_for_locked_people_wait_without_emptying_the_pool(clients, installation):
+    client, pals = clients[0], [create_pal(each) for each in clients]
+    execute(client, "anna")
+    chat = converse(client, pals[0], "anna")
+
+    def lock():
+        # One who is known, and others whom the transaction itself has added.
+        for person in ("anna", *(f"new-{number}" for number in range(WAITING))):
+            ensure_person(client.project.pk, person)
+
+    with waiting_for(
+        lock,
+        lambda number: execute(client, "anna"),
+        lambda number: execute(client, "anna", f"anna-{number}"),
+        lambda number: execute(client, f"new-{number}"),
+        lambda number: client.post(f"{chat}/respond", json={"text": "Waited"}),
+        lambda number: client.post(
+            "/v2/conversations", json={"pal_id": pals[0], "participant_tags": [f"new-{number}"]}
+        ),
+    ):
+        # Longer than a call waits for a connection.
+        until = time.monotonic() + 10
+        for each, pal in zip(clients, pals, strict=True):
+            assert_served(each, pal)
+        time.sleep(max(0, until - time.monotonic()))
+
+    assert Turn.objects.filter(input="I am anna").count() == 1 + 2 * WAITING
+    assert Turn.objects.filter(input__startswith="I am new").count() == WAITING
+    assert Message.objects.filter(role="user", content="Waited").count() == WAITING
+    assert Conversation.objects.filter(end_user__identifier__startswith="new").count() == WAITING
+    check_counts(installation)
+
+
+@on_postgresql
+def test_transactions_that_wait_halfway_leave_connections_for_another_project(clients):
+    client, other = clients
+    pal, other_pal = create_pal(client), create_pal(other)
+
+    def start_on_the_tag(number):
+        body = {"pal_id": pal, "memory_stores": ["class"], "end_user_id": str(number)}
+        return client.post("/v2/conversations", json=body)
+
+    start_on_the_tag("first")
+    with waiting_for(lambda: list(MemoryTag.objects.select_for_update()), start_on_the_tag):
+        assert_served(other, other_pal)
+
+
+@pytest.mark.skipif(sql.POSTGRESQL, reason="only SQLite has one writer")
+def test_on_sqlite_every_writer_waits_and_loses_nothing_while_reads_go_on(clients):
+    client, other = clients
+
+    with waiting_for(
+        lambda: ensure_person(client.project.pk, "anna"),
+        lambda number: execute(client, "anna"),
+        lambda number: execute(other, "ben", str(number)),
+    ):
+        for path in ("/health", "/ready", "/memory/threads", "/schemas"):
+            assert other.get(path).status_code == 200
+
+    assert Turn.objects.count() == 2 * WAITING
