@@ -30,19 +30,24 @@ WITH RECURSIVE endpoints (name) AS (
     UNION ALL
     SELECT (SELECT min(endpoint) {_OWED} AND endpoint > name) FROM endpoints WHERE name IS NOT NULL
 )
-SELECT name FROM (
+SELECT name, (SELECT project_id {_OWED} AND endpoint = name LIMIT 1) FROM (
     SELECT name, (SELECT min(next_attempt_at) {_OWED} AND endpoint = name) AS since FROM endpoints
 ) waiting WHERE since <= %(now)s ORDER BY since
 """
 _DUE_AT_ENDPOINT = f"""
-SELECT id, endpoint, conversation_id {_OWED} AND endpoint = %(endpoint)s
+SELECT id, project_id, conversation_id {_OWED} AND endpoint = %(endpoint)s
 AND next_attempt_at <= %(now)s ORDER BY next_attempt_at LIMIT %(limit)s
 """
 
 
+class Endpoint(NamedTuple):
+    name: str
+    project_id: int
+
+
 class Due(NamedTuple):
     id: str
-    endpoint: str
+    project_id: int
     conversation_id: str | None
 
 
@@ -50,9 +55,9 @@ def owed() -> QuerySet[Delivery]:
     return Delivery.objects.filter(next_attempt_at__isnull=False)
 
 
-def due_endpoints() -> list[str]:
+def due_endpoints() -> list[Endpoint]:
     """The one that has waited longest comes first."""
-    return [row[0] for row in sql.fetch(_DUE_ENDPOINTS, {"now": timezone.now()})]
+    return [Endpoint(*row) for row in sql.fetch(_DUE_ENDPOINTS, {"now": timezone.now()})]
 
 
 def due_at(endpoint: str, limit: int) -> list[Due]:

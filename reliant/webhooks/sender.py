@@ -1,15 +1,16 @@
 """Sends what is owed, at least once.
 
 One thread per process claims deliveries and records outcomes; the requests wait on other threads.
-Each endpoint gets only a few of those, so one that hangs delays nobody else.
+Each endpoint gets only a few of those and no project all, so what hangs delays nobody else.
 """
 
 import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import TypeVar
 
 from reliant.lib import sql
 from reliant.webhooks import backlog, http
@@ -17,6 +18,8 @@ from reliant.webhooks.models import Delivery
 
 MAX_AT_ONCE = 128
 MAX_AT_ONCE_PER_ENDPOINT = 8
+# Once this many are running, a project gets no more than one endpoint would.
+CROWDED = 96
 POLL_SECONDS = 0.25
 # Outcomes that come this close together share a transaction.
 GATHER_SECONDS = 0.01
@@ -27,22 +30,37 @@ _wanted = threading.Event()
 _sending = threading.Lock()
 
 
+_Waiting = TypeVar("_Waiting", backlog.Endpoint, backlog.Due)
+
+
+def _that_fit(waiting: Iterable[_Waiting], running: Collection[Delivery]) -> Iterator[_Waiting]:
+    """Those for which there is room, if each starts one delivery."""
+    total, by_project = len(running), Counter(each.project_id for each in running)
+    for each in waiting:
+        has_little = by_project[each.project_id] < MAX_AT_ONCE_PER_ENDPOINT
+        if total < MAX_AT_ONCE and (total < CROWDED or has_little):
+            total += 1
+            by_project[each.project_id] += 1
+            yield each
+
+
 def _next_to_start(running: Collection[Delivery]) -> list[str]:
     """Their ids. An endpoint with fewer running comes before one with more."""
-    room = MAX_AT_ONCE - len(running)
     busy = Counter(each.endpoint for each in running)
     # A conversation's events go one after another.
     talking = {each.conversation_id for each in running}
     places = []
-    for endpoint in sorted(backlog.due_endpoints(), key=busy.__getitem__)[:room]:
+    endpoints = sorted(backlog.due_endpoints(), key=lambda endpoint: busy[endpoint.name])
+    for endpoint, _ in _that_fit(endpoints, running):
         for due in backlog.due_at(endpoint, 4 * MAX_AT_ONCE_PER_ENDPOINT):
             if busy[endpoint] == MAX_AT_ONCE_PER_ENDPOINT:
                 break
             if due.conversation_id is None or due.conversation_id not in talking:
-                places.append((busy[endpoint], due.id))
+                places.append((busy[endpoint], due))
                 talking.add(due.conversation_id)
                 busy[endpoint] += 1
-    return [pk for _, pk in sorted(places, key=lambda place: place[0])[:room]]
+    places.sort(key=lambda place: place[0])
+    return [due.id for due in _that_fit((due for _, due in places), running)]
 
 
 def _send(delivery: Delivery) -> http.Outcome:
