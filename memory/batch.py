@@ -10,9 +10,10 @@ from queue import Empty, SimpleQueue
 
 from django.db import connections
 
-from memory.execute import Executed, Prepared, execute
+from memory.execute import Executed, Prepared, execute_admitted
 from reliant.idempotency.claims import TakenOver
 from reliant.lib import sql
+from reliant.projects import limits
 from reliant.projects.api import as_refusal
 from reliant.projects.errors import Refusal
 
@@ -39,7 +40,7 @@ def execute_batch(
     def run(index: int) -> Executed | Refusal:
         call = replace(prepared.call, prompt=prompts[index])
         try:
-            return execute(call, partial(on_record, index) if on_record else None)
+            return execute_admitted(call, places, partial(on_record, index) if on_record else None)
         except TakenOver:
             raise
         except Exception as error:
@@ -57,7 +58,10 @@ def execute_batch(
 
     lanes = min(1 if prepared.remembers else concurrency, MAX_CONCURRENCY, len(prompts))
     sql.release_connection()
-    with ThreadPoolExecutor(MAX_CONCURRENCY, "batch") as pool:
+    # All at the start, so that a busy server refuses the batch, and not some of its items.
+    size = sum(map(len, prompts.values()))
+    places = limits.model_calls(prepared.call.project_id, prepared.call.model, size, lanes)
+    with places, ThreadPoolExecutor(MAX_CONCURRENCY, "batch") as pool:
         # The copied context carries the request's id into each thread's log lines.
         for lane in [pool.submit(copy_context().run, work) for _ in range(lanes)]:
             lane.result()

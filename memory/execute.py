@@ -15,6 +15,7 @@ from memory.queries import Scope
 from reliant import llm
 from reliant.lib import jsontext, sql
 from reliant.lib.ids import new_id
+from reliant.projects import limits
 from reliant.projects.errors import Invalid, NotFound
 from reliant.projects.people import ensure_person
 from reliant.webhooks.deliveries import announce_execution
@@ -87,8 +88,16 @@ def execute(call: Call, on_record: Callable[[Executed], object] | None = None) -
 
     What `on_record` writes is committed with them, and if it raises, nothing is.
     """
+    with limits.model_calls(call.project_id, call.model, len(call.prompt)) as places:
+        return execute_admitted(call, places, on_record)
+
+
+def execute_admitted(
+    call: Call, places: limits.Places, on_record: Callable[[Executed], object] | None
+) -> Executed:
     arrived_at, started = timezone.now(), time.monotonic()
     scope, remembers = _load(call)
+    places.grow(len(call.prompt) + sum(len(t.input) + len(t.output) for t in scope.window))
     recall_on = remembers and bool(scope.memory_recall if call.recall is None else call.recall)
     relevant = recall.for_prompt(scope, call.prompt) if recall_on else ()
     version, task = compiled(scope.version_pk)

@@ -102,6 +102,7 @@ class TagState(NamedTuple):
 class Setting:
     """What a reply depends on, apart from the transcript."""
 
+    project_id: int
     conversation_id: str
     # When it was asked for, which is the message's place in the transcript.
     arrived_at: datetime
@@ -126,7 +127,7 @@ def read_setting(project_id: int, conversation_id: str) -> Setting | None:
     if not rows:
         return None
     tags = [TagState(*row[:3]) for row in rows if row[0]]
-    return Setting(conversation_id, arrived_at, tags, *rows[0][3:])
+    return Setting(project_id, conversation_id, arrived_at, tags, *rows[0][3:])
 
 
 def read_transcript(conversation_id: str, chars: int) -> list[sql.Row]:

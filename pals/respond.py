@@ -16,6 +16,7 @@ from reliant import llm
 from reliant.lib import sql
 from reliant.lib.text import storable
 from reliant.llm.retrying import Retry
+from reliant.projects import limits
 from reliant.projects.errors import Refusal
 
 # Someone is waiting for this reply.
@@ -60,9 +61,11 @@ def respond(
         model = model_for(setting.model)
     except llm.ProviderError as error:
         raise Refusal(str(error), error="Provider not configured") from None
-    chat = Chat(setting, said)
-    sql.release_connection()
-    completion = _complete(model, system_prompt(setting), chat, deadline)
+    system = system_prompt(setting)
+    with limits.model_calls(setting.project_id, model, len(system) + len(said)):
+        chat = Chat(setting, said)
+        sql.release_connection()
+        completion = _complete(model, system, chat, deadline)
     if completion.finish == "refused":
         raise _failed(f"{model} refused to answer.")
     if not completion.text.strip():

@@ -9,8 +9,10 @@ from django.conf import settings
 from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
 from django.core.handlers.wsgi import WSGIRequest
 
+from reliant.projects.errors import Refusal
 
-class Unreadable(Exception):
+
+class Unreadable(Refusal):
     """Its text names the part that is at fault, and quotes nothing of it."""
 
 

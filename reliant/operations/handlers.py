@@ -1,6 +1,7 @@
 """Django's two ways in: with the middleware for a browser, and without it for the API."""
 
 from collections.abc import Iterable
+from http import HTTPStatus
 from typing import cast
 from wsgiref.types import StartResponse, WSGIEnvironment
 
@@ -10,7 +11,10 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import ResolverMatch, get_resolver
 
 from reliant.lib import sql
-from reliant.operations.browser_request import BrowserRequest, Unreadable
+from reliant.operations.browser_request import BrowserRequest
+from reliant.projects import limits
+from reliant.projects.errors import Refusal
+from reliant.projects.uploads import until_closed
 
 BROWSER_PATHS = ("/admin", "/static/", "/docs")
 
@@ -57,10 +61,17 @@ _browser = BrowserHandler()
 
 def _pages(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
     try:
+        if (upload := environ["reliant.upload"]).expected:
+            upload.receive_without_key()
+            places = limits.form(login=environ["PATH_INFO"].startswith("/admin/login"))
+            until_closed(environ).enter_context(places).grow(int(environ["CONTENT_LENGTH"]))
         return _browser(environ, start_response)
-    except Unreadable as error:
-        start_response("400 Bad Request", [("Content-Type", "text/plain; charset=utf-8")])
-        return [f"{error} Nothing was changed.\n".encode()]
+    except Refusal as refusal:
+        headers = [("Content-Type", "text/plain; charset=utf-8")]
+        if refusal.retry_after:
+            headers.append(("Retry-After", str(refusal.retry_after)))
+        start_response(f"{refusal.status} {HTTPStatus(refusal.status).phrase}", headers)
+        return [f"{refusal.message} Nothing was changed.\n".encode()]
 
 
 def dispatch(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:

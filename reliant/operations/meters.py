@@ -8,7 +8,6 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from django.db import connections
 from prometheus_client import CollectorRegistry, Gauge, Histogram, multiprocess, values
 
 from reliant.lib import sql
+from reliant.projects import limits
 
 _FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"))
@@ -46,7 +46,7 @@ def _route_label(pattern: str | None) -> str:
 
 
 class Meters:
-    def __init__(self, calls_in_flight: Callable[[], int] = lambda: 0) -> None:
+    def __init__(self) -> None:
         _share_a_folder()
         durations = Histogram(
             "reliant_request_duration_seconds",
@@ -58,8 +58,7 @@ class Meters:
         self._durations = cache(
             lambda method, route, status: durations.labels(method, _route_label(route), status)
         )
-        self._calls_in_flight = calls_in_flight
-        self._in_flight = _gauge("reliant_calls_in_flight", "POST requests being answered.")
+        self._in_flight = _gauge("reliant_calls_in_flight", "Places that model calls hold.")
         if sql.POSTGRESQL:
             self._pool = _gauge("reliant_database_connections", "Pooled connections.", "state")
             self._waiting = _gauge("reliant_database_waiting", "Threads waiting for a connection.")
@@ -73,7 +72,7 @@ class Meters:
     def _keep_sampling(self) -> None:
         """Levels are sampled, so that keeping them costs a request nothing."""
         while True:
-            self._in_flight.set(self._calls_in_flight())
+            self._in_flight.set(limits.calls_in_flight())
             if sql.POSTGRESQL:
                 pool = connections["default"].pool.get_stats()  # type: ignore[attr-defined]
                 self._pool.labels("idle").set(pool["pool_available"])

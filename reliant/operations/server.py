@@ -23,8 +23,9 @@ from reliant.llm import embedded
 from reliant.operations.meters import Meters
 from reliant.operations.one_core import stay_on_one_core
 from reliant.operations.worker import background_work
+from reliant.projects import limits, uploads
 
-# Threads beyond the limit of calls in flight answer /health and send the 429s.
+# Threads beyond the limits answer /health, show pages and send the refusals.
 SPARE_THREADS = 64
 
 
@@ -41,8 +42,7 @@ def _tune_for_many_threads() -> None:
     gc.set_threshold(20_000)
     # Each thread that waits for the GIL wakes this often: at 5 ms, a thousand do little else.
     sys.setswitchinterval(0.02)
-    # No log line names a source file, a thread or a process.
-    logging._srcfile = None
+    # No log line names a thread or a process.
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     # The embedded model computes outside the GIL, on every core.
     if settings.ONE_CORE and sys.platform == "linux" and not embedded.is_downloaded():
@@ -84,7 +84,7 @@ def serve(*, host: str, port: int, workers: int, on_start: Callable[[], None]) -
     connections.close_all()
     if settings.PROMETHEUS_TOKEN:
         Meters()
-    threads = settings.MAX_CALLS_IN_FLIGHT + SPARE_THREADS
+    threads = limits.max_requests() + uploads.MAX_WITHOUT_KEY + SPARE_THREADS
     server = Granian(
         "reliant.wsgi:application",
         address=socket.getaddrinfo(host, port)[0][4][0],  # type: ignore[arg-type]

@@ -18,7 +18,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from reliant.lib import jsontext, sql
-from reliant.projects import keys
+from reliant.projects import keys, uploads
 from reliant.projects.errors import Invalid, NotFound, Refusal
 from reliant.projects.fields import Fields, Shape, validated
 from reliant.projects.names import MAX_NAME_CHARS
@@ -209,6 +209,7 @@ class ProjectView(PublicView):
     def admit(self, request: HttpRequest) -> None:
         authenticators: Any = self.get_authenticators()
         _, self.caller = authenticators[0].authenticate(request)
+        uploads.admit(request, self.project_id, type(self))
         if self.caller.rate_limit:
             keys.count_against_rate_limit(self.caller)
         if not self.caller.can_manage and request.method not in self.any_key:
