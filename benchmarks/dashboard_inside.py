@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from django.apps import apps
 from django.contrib.auth.models import Group, User
 from django.db.models import Model
 from django.test import Client, RequestFactory
@@ -63,11 +64,16 @@ def _rows() -> dict[str, Model]:
     }
 
 
+def _subjects() -> list[Any]:
+    return [site.get_model_admin(model) for model in apps.get_models() if site.is_registered(model)]
+
+
 def _lists(request: Any, rows: dict[str, Model]) -> Iterator[Visit]:
     """Each list, far in, with the first and the last choice of each filter, and all selected."""
     picked = {"person": EndUser, "thread": ConversationThread, "store": MemoryStore}
     picked |= {"tag": MemoryTag, "webhook": Webhook}
-    for model, subject in site._registry.items():
+    for subject in _subjects():
+        model = subject.model
         url, name = list_url(model), f"List of {model._meta.verbose_name_plural}"
         yield Visit(name, url)
         yield Visit(f"{name}, page 100", f"{url}?p=100")
@@ -140,7 +146,7 @@ def _other_pages(rows: dict[str, Any]) -> Iterator[Visit]:
 
 
 def _require_every_page(visits: list[Visit]) -> None:
-    names = {url.name for subject in site._registry.values() for url in subject.urls if url.name}
+    names = {url.name for subject in _subjects() for url in subject.urls if url.name}
     # Django routes adding and deleting also where they are not offered.
     pages = {name for name in names if not name.endswith((*NOT_PAGES, "_add", "_delete"))}
     if missed := pages - {resolve(urlsplit(visit.url).path).url_name for visit in visits}:

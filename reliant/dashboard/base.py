@@ -20,7 +20,7 @@ from reliant.dashboard.access import staff_member
 from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.edits import Editing
 from reliant.dashboard.scope import ScopedAdmin
-from reliant.dashboard.site import site as site
+from reliant.dashboard.site import site
 from reliant.projects.errors import Refusal
 
 M = TypeVar("M", bound=Model)

@@ -10,9 +10,10 @@ from django.shortcuts import redirect
 from memory.models import ConversationThread
 from pals.models import Conversation, MemoryStore, MemoryTag
 from reliant.dashboard import access
-from reliant.dashboard.base import site, url_of, visible
+from reliant.dashboard.base import url_of, visible
 from reliant.dashboard.forms import searched_text
 from reliant.dashboard.receipts import receipts_about
+from reliant.dashboard.site import site
 from reliant.lib.ids import digest
 from reliant.privacy.models import Receipt
 from reliant.privacy.near_matches import near_matches

@@ -11,9 +11,10 @@ from django.template.response import TemplateResponse
 from memory.models import ConversationThread
 from pals.models import MemoryStore, Pal
 from reliant.dashboard import access, attention, charts
-from reliant.dashboard.base import site, visible
+from reliant.dashboard.base import visible
 from reliant.dashboard.charts import Series
 from reliant.dashboard.playground import default_model
+from reliant.dashboard.site import site
 from reliant.dashboard.templatetags.dashboard import compact, duration
 from schemas.metrics import reports
 from schemas.models import Execution, Schema

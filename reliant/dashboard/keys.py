@@ -8,9 +8,10 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from reliant.dashboard import access
-from reliant.dashboard.base import ProjectAdmin, site
+from reliant.dashboard.base import ProjectAdmin
 from reliant.dashboard.forms import Form, Switch, posted
 from reliant.dashboard.lists import named_filter, project_filter
+from reliant.dashboard.site import site
 from reliant.dashboard.templatetags.dashboard import ago, badge, ident
 from reliant.projects import keys
 from reliant.projects.models import ApiKey, Project

@@ -21,7 +21,6 @@ from reliant.dashboard.base import (
     counted,
     list_url,
     row_page,
-    site,
     url_of,
     visible,
 )
@@ -29,6 +28,7 @@ from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.forms import CallerId, Form
 from reliant.dashboard.receipts import labelled, receipts_about
 from reliant.dashboard.repeats import first_sent_at
+from reliant.dashboard.site import site
 from reliant.dashboard.tags import tags_of
 from reliant.dashboard.templatetags.dashboard import ago, ident
 from reliant.lib.ids import digest

@@ -12,8 +12,9 @@ from django.shortcuts import get_object_or_404
 from django.urls import URLPattern, path
 
 from reliant.dashboard import access, lists
-from reliant.dashboard.base import ProjectAdmin, site, visible
+from reliant.dashboard.base import ProjectAdmin, visible
 from reliant.dashboard.forms import searched_text
+from reliant.dashboard.site import site
 from reliant.dashboard.templatetags.dashboard import badge, ident, when
 from reliant.privacy import receipts, unattributed
 from reliant.privacy.downloads import receipts_download

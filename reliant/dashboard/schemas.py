@@ -9,14 +9,14 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern, path
 from django.utils.html import format_html
-from django.views.decorators.http import require_POST
 
 from memory.models import ConversationThread
 from reliant.dashboard import lists, playground
 from reliant.dashboard.access import require
-from reliant.dashboard.base import ProjectAdmin, counted, page_of, row_page, site, url_of
+from reliant.dashboard.base import ProjectAdmin, counted, page_of, row_page, url_of
 from reliant.dashboard.forms import JSONText, posted, refusals_shown
 from reliant.dashboard.schema_form import SchemaForm
+from reliant.dashboard.site import site
 from reliant.dashboard.templatetags.dashboard import ago, badge, ident
 from reliant.projects.errors import Invalid, NotFound
 from schemas import versions
@@ -97,11 +97,13 @@ class SchemaAdmin(ProjectAdmin[Schema]):
         return ago(_latest(schema).created_at)
 
     def get_urls(self) -> list[URLPattern]:
-        check = site.admin_view(require_POST(self.check_new))
+        check = site.admin_view(self.check_new)
         return [path("add/check/", check, name="schemas_schema_check_new"), *super().get_urls()]
 
     def check_new(self, request: HttpRequest) -> HttpResponse:
         require(request, "schemas.add_schema")
+        if request.method != "POST":
+            return redirect("admin:schemas_schema_add")
         # The name is usually typed last, and the definition should be checked without it.
         return _errors(SchemaForm({**request.POST.dict(), "name": request.POST.get("name") or "-"}))
 

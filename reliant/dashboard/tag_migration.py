@@ -11,9 +11,10 @@ from pals.legacy.proposals import Action, Proposal, ProposedMemory
 from pals.legacy.single import Migrated, migrate_tag, propose_tag, request_change
 from pals.models import MemoryTag, Pal
 from reliant.dashboard.access import may
-from reliant.dashboard.base import counted, site
+from reliant.dashboard.base import counted
 from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.forms import CallerId, Form, Switch, posted, refusals_shown
+from reliant.dashboard.site import site
 from reliant.lib.ids import digest
 from reliant.projects.errors import Refusal
 

@@ -9,8 +9,9 @@ from django.http import HttpRequest, HttpResponse
 from pals import tags
 from pals.models import Conversation, MemoryStore, MemoryTag, TagMemory
 from reliant.dashboard import access, lists, tag_migration
-from reliant.dashboard.base import row_page, site
+from reliant.dashboard.base import row_page
 from reliant.dashboard.facts import BucketAdmin
+from reliant.dashboard.site import site
 from reliant.dashboard.templatetags.dashboard import ago, badge, ident
 
 
