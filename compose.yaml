@@ -1,12 +1,17 @@
-# Put POSTGRES_PASSWORD, SECRET_KEY and your providers' keys in .env, then: docker compose up
+# Put POSTGRES_PASSWORD and your providers' keys in .env, then: docker compose up
 services:
   reliant:
     build: .
-    env_file: .env
+    env_file:
+      # Otherwise Compose takes a $ in a value for the start of a variable.
+      - path: .env
+        format: raw
     environment:
       DATABASE_URL: postgres://reliant@database/reliant
       PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD in .env}
-      SECRET_KEY: ${SECRET_KEY:?Set SECRET_KEY in .env}
+    # For a model on the host. Docker Desktop has this name already, and Linux does not.
+    extra_hosts:
+      - host.docker.internal:host-gateway
     ports:
       - 127.0.0.1:8000:8000
     volumes:

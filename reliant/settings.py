@@ -6,17 +6,17 @@ from ipaddress import ip_network
 from pathlib import Path
 
 import django_stubs_ext
-import environ
 from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_dir
 
 from reliant.lib import secret_file
+from reliant.lib.environment import Env
 from reliant.lib.postgresql import pooling
 from reliant.lib.sqlite import wal
 
 django_stubs_ext.monkeypatch()
 
-env = environ.Env()
+env = Env()
 env.read_env(env.str("RELIANT_ENV_FILE", ".env"))
 
 DATA_DIR = Path(env.str("RELIANT_DATA_DIR", "") or user_data_dir("reliant")).expanduser().resolve()
