@@ -66,7 +66,7 @@ class Server:
 
     def answered(self):
         """The `method`, `route` and `status` of each request so far."""
-        # Lines are written in batches. Once this request's is there, the earlier ones are.
+        # Once this request's line is there, the earlier ones are.
         last = httpx2.options(f"{self.url}/health", trust_env=False, timeout=60)
         wait_for(lambda: last.headers["X-Request-Id"] in self.log)
         lines = [json.loads(line) for line in self.log.splitlines() if '"route"' in line]
