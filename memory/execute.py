@@ -206,6 +206,8 @@ def _record(executed: Executed, scope: Scope) -> None:
             "latency_ms": executed.latency_ms,
             "input_tokens": sum(attempt.input_tokens for attempt in attempts),
             "output_tokens": sum(attempt.output_tokens for attempt in attempts),
+            "cache_read_tokens": sum(attempt.cache_read_tokens for attempt in attempts),
+            "cache_write_tokens": sum(attempt.cache_write_tokens for attempt in attempts),
             "quality_score": executed.quality_score,
             "attempt_log": jsontext.dumps([log.attempt_counts(attempt) for attempt in attempts]),
             "content": jsontext.dumps(content) if scope.logs_content else None,

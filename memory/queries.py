@@ -78,10 +78,11 @@ AND (NOT %(remembers)s OR EXISTS (SELECT 1 FROM thread))
 _LOG_EXECUTION = f"""
 INSERT INTO schemas_execution (id, project_id, version_id, end_user_id, conversation_id, status,
     provider, model, attempts, latency_ms, input_tokens, output_tokens, quality_score, attempt_log,
-    content, memory, created_at)
+    cache_read_tokens, cache_write_tokens, content, memory, created_at)
 VALUES (%(id)s, %(project)s, %(version)s, (SELECT id FROM person), (SELECT id FROM thread),
     %(status)s, %(provider)s, %(model)s, %(attempts)s, %(latency_ms)s, %(input_tokens)s,
     %(output_tokens)s, %(quality_score)s, %(attempt_log)s,
+    %(cache_read_tokens)s, %(cache_write_tokens)s,
     CASE WHEN {_STILL_THERE} THEN %(content)s END,
     CASE WHEN {_STILL_THERE} THEN %(memory)s END, %(now)s)
 RETURNING conversation_id

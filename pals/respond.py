@@ -15,7 +15,6 @@ from pals.prompt import Chat, system_prompt
 from reliant import llm
 from reliant.lib import sql
 from reliant.lib.text import storable
-from reliant.llm.retrying import Retry
 from reliant.projects import limits
 from reliant.projects.errors import Refusal
 
@@ -69,7 +68,8 @@ def respond(
     if completion.finish == "refused":
         raise _failed(f"{model} refused to answer.")
     if not completion.text.strip():
-        raise _failed(f"{model} gave an empty reply.")
+        cause = ": thinking used up its token limit" if completion.truncated_by_thinking else ""
+        raise _failed(f"{model} gave an empty reply{cause}.")
     text = storable(completion.text)
     with sql.atomic() if on_record else nullcontext():
         stored = queries.write_exchange(setting, said, text)
@@ -85,7 +85,7 @@ def _failed(reason: str, status: int = 502, retry_after: int | None = None) -> R
 
 
 def _complete(model: llm.ModelRef, system: str, chat: Chat, deadline: float) -> llm.Completion:
-    retry = Retry(model, chat.render, deadline, max_pause=MAX_PAUSE_SECONDS)
+    retry = llm.Retry(model, chat.render, deadline, max_pause=MAX_PAUSE_SECONDS)
     try:
         return retry.complete(system=system)
     except llm.ProviderError as error:

@@ -178,6 +178,44 @@ def test_each_models_tokens_are_priced_at_its_own_rates(api, provider, settle):
     assert api.get("/metrics/summary").json()["estimated_cost_usd"] == round(openai + anthropic, 4)
 
 
+@pytest.mark.parametrize(
+    ("name", "model"), [("anthropic", "claude-sonnet-5-6"), ("openai", "gpt-6.2-sol")]
+)
+# With a fallback, a call of several attempts is priced from its attempt log.
+@pytest.mark.parametrize("fallbacks", [[], ["groq"]])
+def test_cached_and_written_tokens_have_their_own_prices(
+    api, provider, settle, name, model, fallbacks
+):
+    api.create_schema(fallback_providers=fallbacks)
+    tokens = {"input_tokens": 40_000, "output_tokens": 1000}
+    provider.reply(
+        Reply("no JSON", cache_write_tokens=30_000, **tokens),
+        Reply(json.dumps(JOAO), cache_read_tokens=30_000, cache_write_tokens=2000, **tokens),
+    )
+    api.execute(provider=name, model=model)
+    settle()
+    body = api.get("/metrics/summary").json()
+    assert (body["cache_read_tokens"], body["cache_write_tokens"]) == (30_000, 32_000)
+    # Dollars for a million tokens: 2 for input, 0.10 read, 2.50 written and 10 for output.
+    dollars = (18_000 * 2 + 30_000 * 0.1 + 32_000 * 2.5 + 2000 * 10) / 10**6
+    assert (body["total_tokens"], body["estimated_cost_usd"]) == (82_000, round(dollars, 4))
+    [execution] = api.get("/executions").json()["executions"]
+    assert [each["cache_read_tokens"] for each in execution["retry_log"]] == [0, 30_000]
+
+
+def test_an_attempt_that_was_logged_with_no_cache_counts_has_none(api, provider, contact, settle):
+    provider.reply(answer(input_tokens=300_000))
+    api.execute(provider="gemini", model="gemini-2.5-pro")
+    [counts] = Execution.objects.get().attempt_log
+    del counts["cache_read_tokens"], counts["cache_write_tokens"]
+    Execution.objects.update(attempt_log=[counts])
+    settle()
+    expected = round(list_price("google", "gemini-2.5-pro", 300_000, 5000), 4)
+    assert api.get("/metrics/summary").json()["estimated_cost_usd"] == expected
+    [execution] = api.get("/executions").json()["executions"]
+    assert execution["retry_log"][0]["cache_write_tokens"] == 0
+
+
 def test_only_a_long_request_pays_the_long_rate(api, provider, contact, settle):
     sizes = [80_000, 80_000, 80_000, 300_000]
     for size in sizes:

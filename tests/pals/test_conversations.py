@@ -130,6 +130,11 @@ def test_a_failed_reply_is_a_clear_error_and_stores_nothing(stage, provider, rep
     assert stage.transcript(conversation) == []
 
 
+def test_a_reply_that_was_all_thinking_says_so(stage, provider):
+    provider.reply(Reply(finish="truncated"))
+    assert "thinking" in stage.respond(stage.start()).json()["message"]
+
+
 def test_a_rate_limit_that_lasts_is_tried_three_times_and_its_wait_is_passed_on(stage, provider):
     provider.respond_with(lambda request: Reply(status=429, headers={"Retry-After": "0.01"}))
     response = stage.respond(stage.start())
