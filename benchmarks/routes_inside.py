@@ -77,9 +77,10 @@ class Client:
         self.send("POST /schemas", {"name": slug, "slug": slug, "definition": definition}, 201)
 
     def execute(self, expected: int = 200, key: str = "", **fields: object) -> bytes:
-        call = {"schema_id": "contact", "provider": "openai", "model": MODEL, "prompt": "Hello"}
-        path = "/execute-batch" if "prompts" in fields else "/execute"
-        return self.send(f"POST {path}", call | fields, expected, key)
+        call = {"schema_id": "contact", "provider": "openai", "model": MODEL}
+        if "prompts" in fields:
+            return self.send("POST /execute-batch", call | fields, expected, key)
+        return self.send("POST /execute", call | {"prompt": "Hello"} | fields, expected, key)
 
 
 def threads(client: Client, n: int) -> None:
