@@ -132,6 +132,7 @@ def _other_pages(rows: dict[str, Any]) -> Iterator[Visit]:
         Visit("Finding receipts", f"{list_url(Receipt)}lookup/", {"q": "anna"}),
         Visit("A thread, searched", url_of(rows["thread"], "search"), {"q": "order"}),
         Visit("A long conversation, last page", f"{url_of(rows['long conversation'])}?page=-1"),
+        Visit("An execution, deleting its content", url_of(rows["execution"], "delete_content")),
         Visit("New pin", url_of(store, "add_pin")),
         Visit("A pin", url_of(store, "edit_pin", pin)),
         Visit("A pin, deleting", url_of(store, "remove_pin", pin)),

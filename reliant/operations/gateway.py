@@ -45,6 +45,8 @@ class Gateway:
         sql.project.set(None)
         environ["reliant.upload"] = Upload(environ)
         held = environ["reliant.until_closed"] = ExitStack()
+        # The two refer to each other, which would keep the body in memory until a collection.
+        held.callback(environ.pop, "reliant.upload")
         cut_short = False
 
         def start(status: str, headers: list[tuple[str, str]], *exc_info: Any) -> Any:

@@ -25,6 +25,9 @@ from reliant.projects.names import MAX_NAME_CHARS
 
 logger = logging.getLogger(__name__)
 
+# An empty object takes 3 bytes of a body, and 20 times that in memory. Real ones take far more.
+BYTES_PER_CONTAINER = 10
+
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
@@ -38,7 +41,10 @@ class StrictJSONParser(BaseParser):
             message = f"body: The limit is {limit:,} bytes."
             raise Refusal(message, error="Payload Too Large", status=413)
         try:
-            return jsontext.loads(body.decode("utf-8-sig"))
+            text = body.decode("utf-8-sig")
+            if jsontext.has_more_containers(text, most := limit // BYTES_PER_CONTAINER):
+                raise Invalid("body", f"The limit is {most:,} objects and arrays.")
+            return jsontext.loads(text)
         except (UnicodeDecodeError, jsontext.InvalidJSON) as error:
             raise Invalid("body", f"Not valid JSON: {error}.") from None
 
