@@ -229,9 +229,12 @@ def test_large_uploads_take_more_places(serve, stall, api):
     wait_for(lambda: count_answered(server, 429) == 2)
 
 
-def test_a_streamed_reply_gives_its_place_back(serve, api):
-    client = api.at(serve())
-    client.execute(end_user_id="anna")
+def test_a_streamed_reply_gives_its_place_back_when_its_reader_leaves(serve, stall, api):
+    server = serve()
+    api.execute("x " * 200_000, end_user_id="anna")
+    whole = 'Content-Length: 23\r\n\r\n{"end_user_id": "anna"}'
 
-    for _ in range(2 * ON_ONE_ROUTE):
-        post(client, "/privacy/export", end_user_id="anna")
+    for _ in range(ON_ONE_ROUTE + 5):
+        [connection] = stall(server, 1, "/privacy/export", whole, api.key)
+        assert connection.recv(12) == b"HTTP/1.1 200"
+        connection.close()

@@ -97,7 +97,7 @@ class LockWaits:
                 while not self._take(patient, pause):
                     pause = min(4 * pause, LONGEST_PAUSE_SECONDS)
                     # Those who are not waiting for a lock go first.
-                    if pause < 1 or not pool.get_stats()["requests_waiting"]:
+                    if not pool.get_stats()["requests_waiting"]:
                         break
             if self._semaphore:
                 return execute()
