@@ -28,7 +28,7 @@ LONGEST_PAUSE_SECONDS = 20
 project: ContextVar[int | None] = ContextVar("project", default=None)
 
 _QUERY = re.compile(r"\s*\(*(SELECT|WITH|INSERT|UPDATE|DELETE)\b")
-_LOCKS = re.compile(r"\b(INSERT|UPDATE|DELETE|SHARE)\b|pg_advisory")
+_LOCKING_WORDS = ("INSERT", "UPDATE", "DELETE", "SHARE", "pg_advisory")
 
 
 @cache
@@ -68,7 +68,7 @@ class LockWaits:
         if self._in_use or self.has_cursor or not _QUERY.match(statement):
             self._in_use = in_transaction
             execute()
-        elif not _LOCKS.search(statement):
+        elif not any(word in statement for word in _LOCKING_WORDS):
             execute()
         else:
             try:
