@@ -15,9 +15,9 @@ from benchmarks.dashboard_seed import STAFF, seed
 from benchmarks.harness.processes import BenchmarkError
 from benchmarks.harness.provider import Provider
 from benchmarks.harness.stopwatch import Stopwatch
-from memory.models import ConversationThread
-from pals import stores
-from pals.models import Conversation, MemoryStore, MemoryTag, Pal
+from memory import stores
+from memory.models import ConversationThread, MemoryStore, MemoryTag
+from pals.models import Conversation, Pal
 from reliant.dashboard.base import ProjectAdmin, list_url, site, url_of
 from reliant.privacy.models import Receipt
 from reliant.projects.models import ApiKey, EndUser, Project

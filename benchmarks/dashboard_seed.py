@@ -13,7 +13,7 @@ from django.db import connection, transaction
 from benchmarks import v2_seed
 from benchmarks.seed import seed_project
 from benchmarks.v2_seed import digest_of, insert
-from pals.models import MemoryStore
+from memory.models import MemoryStore
 from reliant.lib import jsontext
 from reliant.lib.sql import POSTGRESQL
 from reliant.privacy.holdings import all_counts

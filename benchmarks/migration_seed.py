@@ -3,9 +3,10 @@
 from django.db import transaction
 from django.utils import timezone
 
-from pals.batching import batches
+from memory.models import MemoryTag, Message, Origin, Party, TagMemory, TagSource
 from pals.definitions import create_pal
-from pals.models import Conversation, MemoryTag, Message, Origin, Pal, Party, TagMemory, TagSource
+from pals.models import Conversation, Pal
+from reliant.lib.rows import batches
 from reliant.projects.models import Project
 
 

@@ -15,8 +15,7 @@ from benchmarks.dashboard_seed import seed
 from benchmarks.harness.processes import BenchmarkError
 from benchmarks.harness.provider import Provider
 from benchmarks.harness.stopwatch import Stopwatch
-from memory.models import Turn
-from pals.models import Message
+from memory.models import Message, Turn
 from reliant.dashboard.base import list_url
 from reliant.privacy.erasure import finish_erasure
 from reliant.privacy.models import Receipt

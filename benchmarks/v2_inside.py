@@ -12,9 +12,9 @@ from benchmarks.harness.provider import Provider
 from benchmarks.harness.stopwatch import Stopwatch
 from benchmarks.v2_seed import PAL, seed
 from benchmarks.workload import PROMPT
+from memory.learning.queue import learn_next_passage
+from memory.models import Learning
 from pals import tasks
-from pals.learning.queue import learn_next_passage
-from pals.models import Learning
 from reliant import llm
 from reliant.projects.keys import create_key
 from reliant.projects.models import Project

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 from django.utils import timezone
 
-from memory import queries, recall
-from memory.cutting import CutTurn, cut_turn
-from memory.history import PromptWithHistory
+from memory import queries
+from memory.loading import load
+from memory.prompt import Memory, Prompt
 from memory.queries import Scope
+from memory.recorder import record, validated_turn
+from memory.search.turns import ThreadState
 from reliant import llm
-from reliant.lib import jsontext, sql
+from reliant.lib import sql
 from reliant.lib.ids import new_id
 from reliant.projects import limits
 from reliant.projects.errors import Invalid, NotFound
@@ -21,10 +23,8 @@ from reliant.projects.people import ensure_person
 from reliant.webhooks.deliveries import announce_execution
 from schemas import log
 from schemas.attempts import Options, Result, generate
-from schemas.models import SchemaVersion, Status
+from schemas.models import CallKind, SchemaVersion, Status
 from schemas.task import compiled
-
-_NO_TURN = CutTurn("", "", truncated=False, output_truncated=False)
 
 
 @dataclass(slots=True)
@@ -96,12 +96,15 @@ def execute_admitted(
     call: Call, places: limits.Places, on_record: Callable[[Executed], object] | None
 ) -> Executed:
     arrived_at, started = timezone.now(), time.monotonic()
-    scope, remembers = _load(call)
+    scope, remembers = _find_scope(call)
     places.grow(len(call.prompt) + sum(len(t.input) + len(t.output) for t in scope.window))
     recall_on = remembers and bool(scope.memory_recall if call.recall is None else call.recall)
-    relevant = recall.for_prompt(scope, call.prompt) if recall_on else ()
+    memory = Memory()
+    if scope.thread:
+        thread = ThreadState(scope.thread, scope.revision, scope.turn_count)
+        memory = load(call.prompt, thread, window=scope.window, recall=recall_on)
     version, task = compiled(scope.version_pk)
-    prompt = PromptWithHistory(call.prompt, scope.window, relevant)
+    prompt = Prompt(memory, call.prompt)
     models = [str(call.model), *version.fallback_providers]
     result = generate(task, prompt.render, models, call.options)
     executed = Executed(
@@ -137,11 +140,11 @@ class Prepared(NamedTuple):
 
 def prepare(call: Call) -> Prepared:
     """Refuse a call that cannot run, and pin it to its person, for work that comes before it."""
-    scope, remembers = _load(call)
+    scope, remembers = _find_scope(call)
     return Prepared(replace(call, person=scope.person), scope.thread, remembers, scope.logs_content)
 
 
-def _load(call: Call) -> tuple[Scope, bool]:
+def _find_scope(call: Call) -> tuple[Scope, bool]:
     """The scope, with its person and thread made if need be, and whether memory is active."""
     scope = queries.read_scope(
         call.project_id, call.schema_id, call.end_user_id, call.external_id, call.memory
@@ -182,38 +185,26 @@ def _announce(executed: Executed) -> None:
 
 
 def _record(executed: Executed, scope: Scope) -> None:
-    call, attempts, model = executed.call, executed.result.attempts, executed.model
-    status, output, remembers = executed.status, executed.output, executed.shown is not None
-    store = remembers and status == Status.SUCCESS
-    turn = cut_turn(call.prompt, output) if store else _NO_TURN
-    reason = None if status == Status.SUCCESS else executed.result.reason
-    content = log.content(call.prompt, output, reason, attempts)
-    thread_exists = queries.write_call(
-        {
-            "id": executed.id,
-            "project": call.project_id,
-            "version": scope.version_pk,
-            "person": scope.person,
-            "thread": scope.thread,
-            "personal": call.end_user_id is not None,
-            "remembers": remembers,
-            "store": store,
-            "now": executed.arrived_at,
-            "status": status.value,
-            "provider": model.provider,
-            "model": model.name,
-            "attempts": len(attempts),
-            "latency_ms": executed.latency_ms,
-            "input_tokens": sum(attempt.input_tokens for attempt in attempts),
-            "output_tokens": sum(attempt.output_tokens for attempt in attempts),
-            "cache_read_tokens": sum(attempt.cache_read_tokens for attempt in attempts),
-            "cache_write_tokens": sum(attempt.cache_write_tokens for attempt in attempts),
-            "quality_score": executed.quality_score,
-            "attempt_log": jsontext.dumps([log.attempt_counts(attempt) for attempt in attempts]),
-            "content": jsontext.dumps(content) if scope.logs_content else None,
-            "memory": jsontext.dumps(executed.shown) if remembers else None,
-            **turn._asdict(),
-        }
+    call, result, status = executed.call, executed.result, executed.status
+    stores = executed.shown is not None and status == Status.SUCCESS
+    turn = validated_turn(call.prompt, executed.output) if stores else None
+    reason = None if status == Status.SUCCESS else result.reason
+    content = log.content(call.prompt, executed.output, reason, result.attempts)
+    entry = log.Entry(
+        id=executed.id,
+        kind=CallKind.EXECUTE,
+        project_id=call.project_id,
+        version_pk=scope.version_pk,
+        person=scope.person,
+        thread=scope.thread,
+        arrived_at=executed.arrived_at,
+        latency_ms=executed.latency_ms,
+        status=status,
+        model=executed.model,
+        attempts=result.attempts,
+        quality_score=executed.quality_score,
+        content=content if scope.logs_content else None,
+        memory=executed.shown,
     )
-    executed.stored = store and thread_exists
-    executed.truncated = executed.stored and turn.truncated
+    executed.stored = record(entry, turn, executed.arrived_at)
+    executed.truncated = bool(executed.stored and turn and turn.truncated)

@@ -1,16 +1,16 @@
-"""The hand-written SQL of an execute call: one read before the model, one write after it."""
+"""The hand-written SQL that finds a schema's thread and its latest turns, or opens it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.utils import timezone
 
-from memory.history import PastTurn
+from memory.prompt import PastTurn
+from memory.search.turns import ThreadState
 from reliant.lib import sql
 from reliant.lib.ids import digest, new_id
 from reliant.projects.errors import NotFound
-from reliant.projects.people import LOCK_PERSON
+from reliant.projects.people import locking_people
 
 _FOUND = """
 WITH found AS (
@@ -36,7 +36,8 @@ WITH found AS (
 _FIND_THREAD = f"{_FOUND} SELECT thread, revision, turn_count FROM found"
 _READ = f"""{_FOUND}
 SELECT turn.id, turn.input, turn.output, version_pk, schema_pk, memory_enabled, memory_recall,
-       execution_retention_days > 0, webhook_events, person, thread, revision, turn_count
+       execution_retention_days > 0, webhook_events, person, thread, coalesce(revision, 0),
+       coalesce(turn_count, 0)
 FROM found LEFT JOIN (
     SELECT id, input, output, created_at FROM memory_turn
     WHERE thread_id = (SELECT thread FROM found)
@@ -47,59 +48,15 @@ ORDER BY turn.created_at, turn.id
 
 # The update changes nothing: it makes an existing row come back too.
 _OPEN_THREAD = f"""
-WITH person AS ({LOCK_PERSON})
+WITH person AS ({locking_people("%(person)s")})
 INSERT INTO memory_conversationthread (id, project_id, schema_id, end_user_id, external_id,
     external_digest, turn_count, revision, created_at, last_active_at)
 SELECT %(id)s, %(project)s, %(schema)s, id, %(external_id)s, %(external)s, 0, 0, %(now)s, %(now)s
-FROM person WHERE true
+FROM person WHERE erased_at IS NULL
 ON CONFLICT (end_user_id, schema_id, external_digest, project_id)
 DO UPDATE SET external_id = excluded.external_id
 RETURNING id
 """
-
-# In the three steps of the write, `person` and `thread` hold a row each only if it still exists.
-_ITS_THREAD = "id = %(thread)s AND end_user_id IN (SELECT id FROM person)"
-_COUNT_TURN = f"""
-UPDATE memory_conversationthread
-SET turn_count = turn_count + CASE WHEN %(store)s THEN 1 ELSE 0 END,
-    last_active_at = CASE WHEN last_active_at < %(now)s THEN %(now)s ELSE last_active_at END
-WHERE {_ITS_THREAD}
-"""
-_STORE_TURN = """
-INSERT INTO memory_turn (thread_id, input, output, truncated, output_truncated, execution_id,
-    created_at)
-SELECT id, %(input)s, %(output)s, %(truncated)s, %(output_truncated)s, %(id)s, %(now)s
-FROM thread WHERE %(store)s
-"""
-_STILL_THERE = """
-(NOT %(personal)s OR EXISTS (SELECT 1 FROM person))
-AND (NOT %(remembers)s OR EXISTS (SELECT 1 FROM thread))
-"""
-_LOG_EXECUTION = f"""
-INSERT INTO schemas_execution (id, project_id, version_id, end_user_id, conversation_id, status,
-    provider, model, attempts, latency_ms, input_tokens, output_tokens, quality_score, attempt_log,
-    cache_read_tokens, cache_write_tokens, content, memory, created_at)
-VALUES (%(id)s, %(project)s, %(version)s, (SELECT id FROM person), (SELECT id FROM thread),
-    %(status)s, %(provider)s, %(model)s, %(attempts)s, %(latency_ms)s, %(input_tokens)s,
-    %(output_tokens)s, %(quality_score)s, %(attempt_log)s,
-    %(cache_read_tokens)s, %(cache_write_tokens)s,
-    CASE WHEN {_STILL_THERE} THEN %(content)s END,
-    CASE WHEN {_STILL_THERE} THEN %(memory)s END, %(now)s)
-RETURNING conversation_id
-"""
-
-if sql.POSTGRESQL:
-    _WRITE = [
-        f"WITH person AS ({LOCK_PERSON}), thread AS ({_COUNT_TURN} RETURNING id), "
-        f"turn AS ({_STORE_TURN}) {_LOG_EXECUTION}"
-    ]
-else:
-    # SQLite cannot change rows inside WITH, so there the steps run one after another.
-    _WRITE = [
-        f"WITH person AS ({LOCK_PERSON}), "
-        f"thread AS (SELECT id FROM memory_conversationthread WHERE {_ITS_THREAD}) {step}"
-        for step in (_COUNT_TURN, _STORE_TURN, _LOG_EXECUTION)
-    ]
 
 
 @dataclass(slots=True)
@@ -116,14 +73,6 @@ class Scope:
     webhook_events: str
     person: int | None
     thread: str | None
-    revision: int | None
-    turn_count: int | None
-
-
-class ThreadState(NamedTuple):
-    """Enough to tell whether an index of a thread is up to date."""
-
-    id: str
     revision: int
     turn_count: int
 
@@ -173,8 +122,3 @@ def open_thread(project_id: int, schema_pk: int, person: int, external_id: str) 
     }
     rows = sql.write([_OPEN_THREAD], params)
     return rows[0][0] if rows else None
-
-
-def write_call(params: Mapping[str, Any]) -> bool:
-    """Log the execution and store its turn, both or neither. False if it has no thread."""
-    return bool(sql.write(_WRITE, params)[0][0])

@@ -1,33 +1,55 @@
-"""Finding and deleting threads and turns. A deleted turn takes its execution's content with it."""
+"""Finding and deleting threads and turns. What came of a turn's text goes with it."""
 
 from collections import Counter
 from collections.abc import Collection
 
-from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import Count, F, Q, QuerySet
 
-from memory import index_cache
-from memory.models import ConversationThread, Turn
+from memory import deleted_text, facts, locks, search
+from memory.models import (
+    ConversationThread,
+    MemoryStore,
+    MemoryTag,
+    Party,
+    StoreFact,
+    TagMemory,
+    ThreadKind,
+    Turn,
+)
 from reliant.idempotency import replies
 from reliant.lib import sql
 from reliant.projects.errors import NotFound
-from reliant.projects.people import being_erased, lock_person, lock_those_present
+from reliant.projects.people import being_erased
+from reliant.webhooks import deliveries
 from schemas.log import clear_content
 from schemas.models import Execution
 
+SCHEMA_THREADS = (ThreadKind.EXECUTE,)
+# Of some turns: a greeting is one message, and any other two.
+MESSAGE_COUNT = Count("pk", filter=~Q(input="")) + Count("pk", filter=~Q(output=""))
 
-def visible_threads() -> QuerySet[ConversationThread]:
+
+def visible_threads(kinds: Collection[str] = SCHEMA_THREADS) -> QuerySet[ConversationThread]:
     """Leaves out the threads of people whose erasure is under way."""
-    return ConversationThread.objects.exclude(end_user__in=being_erased())
+    threads = ConversationThread.objects.filter(kind__in=kinds)
+    threads = threads.exclude(end_user__in=being_erased())
+    if ThreadKind.PAL not in kinds:
+        return threads
+    theirs = Party.objects.filter(end_user__in=being_erased()).values("thread")
+    return threads.exclude(pk__in=theirs).filter(conversation__hidden_at=None)
 
 
-def threads_to_count() -> QuerySet[ConversationThread]:
-    """The visible ones, as of now. While nobody is being erased, no thread needs testing."""
-    return visible_threads() if being_erased().exists() else ConversationThread.objects.all()
+def threads_to_count(kinds: Collection[str] = SCHEMA_THREADS) -> QuerySet[ConversationThread]:
+    """The visible ones, as of now. While nobody is being erased, a schema's need no testing."""
+    if ThreadKind.PAL in kinds or being_erased().exists():
+        return visible_threads(kinds)
+    return ConversationThread.objects.filter(kind__in=kinds)
 
 
-def find_thread(project_id: int, conversation_id: str) -> ConversationThread:
-    threads = visible_threads().select_related("end_user", "schema__latest")
+def find_thread(
+    project_id: int, conversation_id: str, kinds: Collection[str] = SCHEMA_THREADS
+) -> ConversationThread:
+    threads = visible_threads(kinds).select_related("end_user", "schema__latest")
     thread = threads.filter(project_id=project_id, pk=conversation_id).first()
     if thread is None:
         raise NotFound("Thread")
@@ -35,35 +57,83 @@ def find_thread(project_id: int, conversation_id: str) -> ConversationThread:
 
 
 def delete_turns(turn_ids: Collection[int]) -> int:
-    """Returns how many there were. Their people are locked together, so give a batch at most."""
+    """With the quotes taken from them, and the content of their executions. Facts stay.
+
+    Returns how many there were. Their people are locked together, so give a batch at most.
+    """
     with sql.atomic():
         named = Turn.objects.filter(pk__in=turn_ids)
-        present = lock_those_present(named.values_list("thread__end_user", flat=True))
-        found = named.values_list("pk", "thread", "thread__end_user")
-        thread_of = {pk: thread for pk, thread, person in found if person in present}
+        held = {each.pk for each in locks.lock_threads(set(named.values_list("thread", flat=True)))}
+        thread_of = {
+            pk: thread for pk, thread in named.values_list("pk", "thread") if thread in held
+        }
         turns, lost = Turn.objects.filter(pk__in=thread_of), Counter(thread_of.values())
+        # First, since it locks tags and stores, whose writers go on to lock the quotes.
+        deleted_text.drop(lost)
+        for source in facts.SOURCES.values():
+            source.objects.filter(turn__in=thread_of).update(turn=None, quote="")
         clear_content(Execution.objects.filter(pk__in=turns.values("execution_id")))
         replies.forget_turns(lost, turns)
         turns.delete()
         for count in set(lost.values()):
             threads = [thread for thread, its_count in lost.items() if its_count == count]
             ConversationThread.objects.filter(pk__in=threads).update(
-                turn_count=F("turn_count") - count, revision=F("revision") + 1
+                turn_count=F("turn_count") - count,
+                deleted_turn_count=F("deleted_turn_count") + count,
+                revision=F("revision") + 1,
             )
     for thread in lost:
-        index_cache.forget(thread)
+        search.forget(thread)
     return len(thread_of)
 
 
-def delete_thread(thread: ConversationThread) -> None:
-    with transaction.atomic():
-        if not lock_person(thread.end_user_id):
+def count_messages(turns: QuerySet[Turn]) -> int:
+    return int(turns.aggregate(messages=MESSAGE_COUNT)["messages"])
+
+
+def _lock_and_outdate_buckets(thread: ConversationThread) -> None:
+    """Not only those that learn from it: a migration copies facts with their sources."""
+
+    def touched(kind: type[StoreFact | TagMemory]) -> set[str | None]:
+        supported = kind.objects.filter(sources__thread=thread)
+        retired = kind.objects.filter(retired_by=thread)
+        keeping = deleted_text.kept_from([thread.pk])
+        return {
+            *supported.values_list("bucket", flat=True),
+            *retired.values_list("bucket", flat=True),
+            *(kept.store_id or kept.tag_id for kept in keeping),
+        }
+
+    its_tags = MemoryTag.objects.filter(pk__in=touched(TagMemory))
+    locks.lock_buckets(its_tags)
+    # Only now, since a migration that held one of those tags may have added a store.
+    summarised = thread.learnings.values_list("store", flat=True)
+    its_stores = MemoryStore.objects.filter(pk__in={*touched(StoreFact), *summarised})
+    locks.lock_buckets(its_stores)
+    locks.note_changes(its_tags)
+    locks.note_changes(its_stores)
+
+
+def delete_thread(thread_id: str) -> None:
+    """For good, with the facts and the summary that only it supports, and any conversation.
+
+    What it had retired is current again. The content of its executions, its callbacks and its
+    stored replies go too.
+    """
+    with sql.atomic():
+        if (thread := locks.lock_thread(thread_id)) is None:
             return
-        # By thread and not by turn, since calls that failed left no turn.
-        clear_content(
-            Execution.objects.filter(end_user=thread.end_user_id, conversation_id=thread.pk)
-        )
-        replies.forget_conversations([thread.pk])
+        _lock_and_outdate_buckets(thread)
+        facts.unlearn(TagMemory, thread_id)
+        facts.unlearn(StoreFact, thread_id)
+        deleted_text.drop([thread_id])
+        if thread.end_user_id:
+            # By thread and not by turn, since calls that failed left no turn.
+            its_calls = Execution.objects.filter(conversation_id=thread_id)
+            clear_content(its_calls.filter(end_user=thread.end_user_id))
+        if thread.kind == ThreadKind.PAL:
+            deliveries.delete_for_conversations([thread_id])
+        replies.forget_conversations([thread_id])
         thread.turns.all().delete()
-        ConversationThread.objects.filter(pk=thread.pk).delete()
-    index_cache.forget(thread.pk)
+        thread.delete()
+    search.forget(thread_id)

@@ -18,15 +18,14 @@ def transcript(conversation: Conversation) -> list[dict[str, Any]]:
     start = conversation.created_at
     return [
         {
-            "message_id": str(pk),
-            "role": role,
-            "content": content,
-            "timestamp": said_at.timestamp(),
-            "seconds_from_start": (said_at - start).total_seconds(),
+            "message_id": str(message.id),
+            "role": message.role,
+            "content": message.content,
+            "timestamp": message.created_at.timestamp(),
+            "seconds_from_start": (message.created_at - start).total_seconds(),
         }
-        for pk, role, content, said_at in conversation.messages.values_list(
-            "pk", "role", "content", "created_at"
-        )
+        for turn in conversation.thread.turns.order_by("created_at", "pk")
+        for message in turn.messages
     ]
 
 
@@ -65,7 +64,7 @@ def announce_end(conversation: Conversation) -> None:
 
 def _send(conversation: Conversation, events: list[Event]) -> None:
     # Any other party's erasure reaches these deliveries by way of the conversation.
-    person = conversation.parties.values_list("end_user_id", flat=True).first()
+    person = conversation.thread.parties.values_list("end_user_id", flat=True).first()
     for event_type, timestamp, properties in events:
         payload = {
             "conversation_id": conversation.pk,

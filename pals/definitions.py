@@ -5,12 +5,13 @@ from typing import Any
 
 from django.utils import timezone
 
-from pals import locks
+from memory.models import UNFINISHED, Learning
 from pals.legacy import ownership
 from pals.models import Pal
 from pals.models.pal import new_pal_id
 from reliant import llm
 from reliant.lib import sql
+from reliant.lib.rows import locked
 from reliant.projects.errors import Conflict, Invalid, Refusal
 
 
@@ -28,13 +29,6 @@ def check_model(spec: str) -> None:
             llm.parse_model(spec)
     except ValueError as error:
         raise Invalid("model", f"Write it as provider:model. {error}") from None
-
-
-def model_for(spec: str) -> llm.ModelRef:
-    """The model that a PAL replies and learns with. ProviderError if it is not configured."""
-    model = llm.resolve_model(spec) if spec else llm.default_model()
-    llm.check_configured(model)
-    return model
 
 
 def create_pal(project_id: int, fields: Mapping[str, Any]) -> Pal:
@@ -55,7 +49,7 @@ def create_pal(project_id: int, fields: Mapping[str, Any]) -> Pal:
 
 def lock_pal(pal: Pal) -> Pal:
     """The PAL as it is now, for a change that builds on its fields."""
-    return locks.locked(Pal.objects.filter(pk=pal.pk)).get()
+    return locked(Pal.objects.filter(pk=pal.pk)).get()
 
 
 def update_pal(pal: Pal, fields: Mapping[str, Any]) -> bool:
@@ -67,7 +61,11 @@ def update_pal(pal: Pal, fields: Mapping[str, Any]) -> bool:
     changes["updated_at"] = timezone.now()
     for name, value in changes.items():
         setattr(pal, name, value)
-    pal.save(update_fields=list(changes))
+    with sql.atomic():
+        pal.save(update_fields=list(changes))
+        if "model" in changes:
+            owed = Learning.objects.filter(state__in=UNFINISHED, thread__conversation__pal=pal)
+            owed.update(model=pal.model)
     return True
 
 

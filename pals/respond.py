@@ -1,22 +1,28 @@
-"""One turn of a conversation: load the memory, ask the model, store the exchange."""
+"""One turn of a conversation: load the memory, ask the model, record the turn."""
 
 import math
 import time
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Generator
+from contextlib import closing, nullcontext
 from typing import NamedTuple
 
 from django.conf import settings
+from django.utils import timezone
 
-from pals import queries
-from pals.conversations import unknown_conversation
-from pals.definitions import model_for
-from pals.prompt import Chat, system_prompt
+from memory.loading import load
+from memory.prompt import Prompt
+from memory.recorder import NewTurn, record
+from pals import idling
+from pals.conversations import already_ended, unknown_conversation
+from pals.queries import ConversationState, read_conversation
 from reliant import llm
 from reliant.lib import sql
 from reliant.lib.text import storable
 from reliant.projects import limits
 from reliant.projects.errors import Refusal
+from schemas import log
+from schemas.attempts import text_attempts
+from schemas.models import CallKind, Status
 
 # Someone is waiting for this reply.
 MAX_PAUSE_SECONDS = 10
@@ -31,52 +37,80 @@ class Reply(NamedTuple):
     truncated: bool
 
 
-def active_setting(project_id: int, conversation_id: str) -> queries.Setting:
-    """Refuses a conversation that cannot take a message."""
-    setting = queries.read_setting(project_id, conversation_id)
-    if setting is None:
+def active_conversation(project_id: int, conversation_id: str) -> ConversationState:
+    """Refuses one that cannot take a message."""
+    conversation = read_conversation(project_id, conversation_id, idling.nearly_idle_before())
+    if conversation is None:
         raise unknown_conversation()
-    if setting.ended:
-        raise Refusal("This conversation has ended. Start a new one.", error="Conversation ended")
-    if not setting.pal_is_active:
+    if conversation.ended:
+        raise already_ended()
+    if not conversation.pal_is_active:
         raise Refusal("This conversation's PAL has been deleted.", error="PAL deleted")
-    return setting
+    return conversation
 
 
 def respond(
-    setting: queries.Setting,
+    conversation: ConversationState,
     said: str,
     *,
     timeout: float | None = None,
+    stream: bool = False,
     on_record: Callable[[Reply], object] | None = None,
-) -> Reply:
-    """A reply that fails raises a Refusal, and nothing is stored.
+) -> Generator[str | Reply, None, None]:
+    """Yields the Reply once it is committed. With `stream`, its text comes in pieces before that.
 
-    What `on_record` writes is committed with the exchange, and if it raises, nothing is.
+    A reply that fails raises a Refusal. Neither it nor one that is closed early is stored.
+    What `on_record` writes is committed with the turn, and if it raises, nothing is.
     """
     limit = settings.CALL_TIMEOUT_SECONDS
     deadline = time.monotonic() + min(timeout or limit, limit)
     try:
-        model = model_for(setting.model)
+        model = llm.configured_model(conversation.model)
     except llm.ProviderError as error:
         raise Refusal(str(error), error="Provider not configured") from None
-    system = system_prompt(setting)
-    with limits.model_calls(setting.project_id, model, len(system) + len(said)):
-        chat = Chat(setting, said)
+    thread, system = conversation.thread, conversation.system_prompt
+    with (
+        limits.model_calls(conversation.project_id, model, len(system) + len(said)),
+        idling.awaiting_reply(thread.id) if conversation.nearly_idle else nullcontext(),
+    ):
+        speaker, buckets = conversation.named_person, conversation.buckets
+        prompt = Prompt(load(said, thread, replay=True, buckets=buckets, speaker=speaker), said)
         sql.release_connection()
-        completion = _complete(model, system, chat, deadline)
+        retry = llm.Retry(model, prompt.render, deadline, max_pause=MAX_PAUSE_SECONDS)
+        try:
+            completion = yield from _ask(retry, system, stream=stream)
+        except (Refusal, GeneratorExit):
+            record(_log_entry(conversation, retry, Status.FAILED))
+            raise
+        turn = NewTurn(said, storable(completion.text))
+        with sql.atomic() if on_record else nullcontext():
+            stored = record(_log_entry(conversation, retry, Status.SUCCESS), turn, timezone.now())
+            reply = Reply(turn.output, stored, completion.finish == "truncated")
+            if on_record:
+                on_record(reply)
+    yield reply
+
+
+def _ask(retry: llm.Retry, system: str, *, stream: bool) -> Generator[str, None, llm.Completion]:
+    try:
+        if stream:
+            with closing(retry.stream(system=system)) as pieces:
+                for piece in pieces:
+                    if isinstance(piece, str):
+                        yield storable(piece)
+                    else:
+                        completion = piece
+        else:
+            completion = retry.complete(system=system)
+    except llm.ProviderError as error:
+        wait = math.ceil(error.retry_after or 0) or None
+        raise _failed(str(error), _STATUS.get(error.kind, 502), wait) from None
     if completion.finish == "refused":
-        raise _failed(f"{model} refused to answer.")
+        raise _failed(f"{retry.model} refused to answer.")
     if not completion.text.strip():
         cause = ": thinking used up its token limit" if completion.truncated_by_thinking else ""
-        raise _failed(f"{model} gave an empty reply{cause}.")
-    text = storable(completion.text)
-    with sql.atomic() if on_record else nullcontext():
-        stored = queries.write_exchange(setting, said, text)
-        reply = Reply(text, stored, completion.finish == "truncated")
-        if on_record:
-            on_record(reply)
-    return reply
+        raise _failed(f"{retry.model} gave an empty reply{cause}.")
+    return completion
 
 
 def _failed(reason: str, status: int = 502, retry_after: int | None = None) -> Refusal:
@@ -84,10 +118,15 @@ def _failed(reason: str, status: int = 502, retry_after: int | None = None) -> R
     return Refusal(message, error="Reply failed", status=status, retry_after=retry_after)
 
 
-def _complete(model: llm.ModelRef, system: str, chat: Chat, deadline: float) -> llm.Completion:
-    retry = llm.Retry(model, chat.render, deadline, max_pause=MAX_PAUSE_SECONDS)
-    try:
-        return retry.complete(system=system)
-    except llm.ProviderError as error:
-        wait = math.ceil(error.retry_after or 0) or None
-        raise _failed(str(error), _STATUS.get(error.kind, 502), wait) from None
+def _log_entry(conversation: ConversationState, retry: llm.Retry, status: Status) -> log.Entry:
+    """Counts only: what was said is in the transcript, or nowhere."""
+    return log.Entry(
+        kind=CallKind.REPLY,
+        project_id=conversation.project_id,
+        person=conversation.named_person,
+        thread=conversation.thread.id,
+        arrived_at=conversation.arrived_at,
+        status=status,
+        model=retry.model,
+        attempts=text_attempts(retry),
+    )

@@ -81,6 +81,23 @@ class Result:
         return self.attempts[-1].level
 
 
+def text_attempts(retry: llm.Retry) -> list[Attempt]:
+    """The tries at a reply in plain text, which has no schema to fail."""
+    attempts = []
+    for each in retry.tries:
+        attempt = Attempt(retry.model.provider, retry.model.name, latency_ms=each.latency_ms)
+        if (completion := each.completion) is None:
+            attempt.outcome = each.error.kind if each.error else "cancelled"
+        else:
+            attempt.spend(completion)
+            if completion.finish == "refused":
+                attempt.outcome = "refused"
+            elif not completion.text.strip():
+                attempt.outcome = "empty"
+        attempts.append(attempt)
+    return attempts
+
+
 def generate(task: Task, render: llm.Render, models: Sequence[str], options: Options) -> Result:
     """Get a valid output from the first model (`provider` or `provider:model`) that gives one."""
     sql.release_connection()

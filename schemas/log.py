@@ -1,14 +1,20 @@
-"""What an execution's JSON columns hold, and the queries that read and clear the log."""
+"""What an execution's columns hold, and the queries that read and clear the log."""
 
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import Any, TypedDict
 
 from django.db.models import QuerySet
+from django.utils import timezone
 
+from reliant import llm
 from reliant.idempotency import replies
-from reliant.lib import sql
-from reliant.projects.people import lock_person
+from reliant.lib import jsontext, sql
+from reliant.lib.ids import new_id
+from reliant.projects.people import lock_people
 from schemas.attempts import VALID, Attempt
-from schemas.models import Execution
+from schemas.metrics.prices import Tokens
+from schemas.models import CallKind, Execution, Status
 
 
 class AttemptCounts(TypedDict):
@@ -68,6 +74,58 @@ def content(prompt: str, output: Any, reason: str | None, attempts: list[Attempt
     }
 
 
+# The columns that say nothing of anyone.
+COUNTS = (
+    *("id", "kind", "project_id", "version_id", "created_at", "status", "provider", "model"),
+    *("attempts", "attempt_log", "latency_ms", "quality_score", *Tokens._fields),
+)
+
+
+@dataclass(slots=True, kw_only=True)
+class Entry:
+    """A call to a model that has ended, for `memory.recorder` to log."""
+
+    id: str = field(default_factory=new_id)
+    kind: CallKind
+    project_id: int
+    version_pk: str | None = None
+    person: int | None
+    thread: str | None
+    arrived_at: datetime
+    # None is until now.
+    latency_ms: int | None = None
+    status: Status
+    model: llm.ModelRef
+    attempts: list[Attempt]
+    quality_score: float | None = None
+    content: Content | None = None
+    memory: MemoryShown | None = None
+
+    def columns(self) -> dict[str, Any]:
+        """`COUNTS`, `content` and `memory`."""
+        counts: list[Any] = [attempt_counts(attempt) for attempt in self.attempts]
+        latency_ms = self.latency_ms
+        if latency_ms is None:
+            latency_ms = max(0, (timezone.now() - self.arrived_at) // timedelta(milliseconds=1))
+        return {
+            "id": self.id,
+            "kind": self.kind.value,
+            "project_id": self.project_id,
+            "version_id": self.version_pk,
+            "created_at": self.arrived_at,
+            "status": self.status.value,
+            "provider": self.model.provider,
+            "model": self.model.name,
+            "attempts": len(counts),
+            "attempt_log": jsontext.dumps(counts),
+            "latency_ms": latency_ms,
+            "quality_score": self.quality_score,
+            **{name: sum([each[name] for each in counts]) for name in Tokens._fields},
+            "content": self.content and jsontext.dumps(self.content),
+            "memory": self.memory and jsontext.dumps(self.memory),
+        }
+
+
 def attempts_of(execution: Execution) -> list[dict[str, Any]]:
     """Every attempt, with its errors and rejected reply unless the content was cleared."""
     kept: Content | None = execution.content
@@ -93,7 +151,7 @@ def delete_content(execution: Execution) -> None:
     """Also the reply that its Idempotency-Key would replay. Its counts and its turn stay."""
     with sql.atomic():
         # An erasure that is under way takes all of it.
-        if execution.end_user_id and not lock_person(execution.end_user_id):
+        if not lock_people([execution.end_user_id]):
             return
         clear_content(Execution.objects.filter(pk=execution.pk))
         replies.forget_execution(execution.project_id, execution.end_user_id, execution.pk)

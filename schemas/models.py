@@ -81,13 +81,23 @@ class Status(models.TextChoices):
     FAILED = "FAILED"
 
 
+class CallKind(models.TextChoices):
+    EXECUTE = "execute"
+    REPLY = "reply", "A PAL's reply"
+    LEARNING = "learning"
+
+
 class Execution(models.Model):
-    """One call. Whatever anyone said is in `content` alone, so clearing that leaves only counts."""
+    """One use of a model. Whatever anyone said is in `content` alone; the rest is counts."""
 
     id = TokenField(primary_key=True)
     # Neither is ever deleted, and a constraint would make every call lock the same two rows.
     project = models.ForeignKey(Project, models.PROTECT, db_index=False, db_constraint=False)
-    version = models.ForeignKey(SchemaVersion, models.PROTECT, db_index=False, db_constraint=False)
+    version = models.ForeignKey(
+        SchemaVersion, models.PROTECT, null=True, db_index=False, db_constraint=False
+    )
+    # Only an execute call has a version and content.
+    kind = models.CharField(max_length=10, choices=CallKind, db_default="execute")
     end_user = models.ForeignKey(EndUser, models.PROTECT, null=True, db_index=False)
     conversation_id = TokenField(null=True)
     status = models.CharField(max_length=8, choices=Status)
@@ -111,11 +121,17 @@ class Execution(models.Model):
         indexes = [
             # The columns after the id let a filtered page be found without reading rows.
             models.Index(
-                fields=["project", "created_at", "id", "status", "version"],
+                fields=["project", "created_at", "id", "status", "version", "kind"],
                 name="executions_by_time",
             ),
             models.Index(fields=["version", "created_at", "id"], name="executions_by_version"),
             models.Index(fields=["end_user", "created_at", "id"], name="executions_by_person"),
+            # A conversation's calls need not name a person.
+            models.Index(
+                fields=["conversation_id"],
+                condition=models.Q(version=None),
+                name="executions_by_conversation",
+            ),
         ]
 
     def __str__(self) -> str:

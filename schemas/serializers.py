@@ -20,7 +20,7 @@ from reliant.projects.fields import (
 from reliant.projects.paging import PageQuery, PaginationSerializer
 from reliant.projects.quick import QuickSerializer
 from schemas import log
-from schemas.models import Execution, Status
+from schemas.models import CallKind, Execution, Status
 
 MAX_MODEL_CHARS = 200
 _DEFINITION = "A JSON Schema: draft 4, 6, 7, 2019-09 or, by default, 2020-12."
@@ -150,6 +150,9 @@ class VersionList(serializers.Serializer[Any]):
 
 
 class ExecutionQuery(PageQuery):
+    kind = serializers.ChoiceField(
+        [*CallKind.values, "all"], default="execute", help_text="reply is a PAL's."
+    )
     status = Text(required=False, help_text=f"{', '.join(Status.values)}, in either letter case.")
     schema_id = Text(required=False, help_text="A version's id, or a slug.")
     end_user_id = Identifier(required=False)
@@ -186,10 +189,13 @@ class ExecutionSerializer(QuickSerializer):
     """The prompt, the output and the errors are null once the content has been cleared."""
 
     id = serializers.CharField()
-    schema_id = serializers.CharField(source="version.public_id")
-    schema_name = serializers.CharField(source="version.name")
-    schema_slug = serializers.CharField(source="version.schema.slug")
-    schema_version = serializers.IntegerField(source="version.number")
+    kind = serializers.ChoiceField(
+        CallKind.values, help_text="Only execute has a schema or content."
+    )
+    schema_id = serializers.CharField(allow_null=True)
+    schema_name = serializers.CharField(allow_null=True)
+    schema_slug = serializers.CharField(allow_null=True)
+    schema_version = serializers.IntegerField(allow_null=True)
     provider = serializers.CharField()
     model = serializers.CharField()
     status = serializers.ChoiceField(Status.values)
@@ -207,12 +213,15 @@ class ExecutionSerializer(QuickSerializer):
     created_at = Timestamp()
 
     def to_representation(self, instance: Execution) -> dict[str, Any]:
-        content = instance.content or {}
+        content, version = instance.content or {}, instance.version
         attempts = log.attempts_of(instance)
         return super().to_representation(
             {
                 **vars(instance),
-                "version": instance.version,
+                "schema_id": version and version.public_id,
+                "schema_name": version and version.name,
+                "schema_slug": version and version.schema.slug,
+                "schema_version": version and version.number,
                 "tokens_used": instance.input_tokens + instance.output_tokens,
                 "input_prompt": content.get("prompt"),
                 "output": content.get("output"),

@@ -4,11 +4,10 @@ import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from django.db import transaction
 from django.db.models import QuerySet
 from django.utils.text import slugify
 
-from reliant.lib import jsontext
+from reliant.lib import jsontext, sql
 from reliant.projects.errors import Conflict, Invalid, NotFound
 from reliant.projects.models import Project
 from schemas.models import Schema, SchemaVersion
@@ -65,7 +64,7 @@ def create_schema(project_id: int, fields: Mapping[str, Any]) -> SchemaVersion:
     With no slug, an identical version is returned if there is one, so that its memory stays in use.
     """
     draft = checked_draft(fields, project_id=project_id)
-    with transaction.atomic():
+    with sql.atomic():
         _lock(project_id)
         if not fields.get("slug") and (same := identical_version(project_id, fields)):
             _apply_settings(same.schema, fields)
@@ -103,7 +102,7 @@ def update_schema(
         # Slow, and so outside the lock.
         draft = checked_draft(changes, base)
         draft.public_id = draft.id
-        with transaction.atomic():
+        with sql.atomic():
             _lock(base.project_id)
             base = find_version(base.project_id, base.public_id)
             schema = base.schema
@@ -118,7 +117,7 @@ def update_schema(
 
 def delete_schema(schema: Schema) -> None:
     """Deactivate every version. The memory stays, to be read, exported and erased."""
-    with transaction.atomic():
+    with sql.atomic():
         _lock(schema.project_id)
         Schema.objects.filter(pk=schema.pk).update(is_active=False)
 

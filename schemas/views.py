@@ -88,7 +88,7 @@ class ExecutionsView(ProjectView):
     @takes(query=serializers.ExecutionQuery)
     def get(self, request: Request, query: Fields) -> HttpResponseBase:
         """The execution log, newest first."""
-        filters: dict[str, Any] = {}
+        filters: dict[str, Any] = {} if query["kind"] == "all" else {"kind": query["kind"]}
         if "status" in query:
             filters["status"] = query["status"]
         if "schema_id" in query:

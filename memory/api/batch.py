@@ -3,6 +3,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
+from django.http import HttpResponseBase
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -151,7 +152,7 @@ class BatchView(ProjectView):
     any_key = ("POST",)
 
     @takes(body=BatchRequest)
-    def post(self, request: Request, body: Fields) -> Response:
+    def post(self, request: Request, body: Fields) -> HttpResponseBase:
         """Run up to 100 prompts against one schema. 200 whatever became of the items."""
         concurrency = (body.get("options") or {}).get("concurrency") or DEFAULT_CONCURRENCY
         batch = build_call(self.project_id, body, ""), body["prompts"], concurrency

@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.http import HttpResponseBase
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -154,7 +155,7 @@ class ExecuteView(ProjectView):
     any_key = ("POST",)
 
     @takes(body=ExecuteRequest)
-    def post(self, request: Request, body: Fields) -> Response:
+    def post(self, request: Request, body: Fields) -> HttpResponseBase:
         """Call a model and return JSON that satisfies the schema. 207 for FALLBACK and FAILED."""
         call = build_call(self.project_id, body, body["prompt"])
 

@@ -4,8 +4,9 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from memory import queries, recall
+from memory import queries
 from memory.api.threads import TurnSerializer
+from memory.search.turns import Match, search_turns
 from memory.serializers import ThreadName
 from reliant.projects.api import ProjectView, takes
 from reliant.projects.fields import Fields, Integer, Text, present
@@ -28,7 +29,7 @@ class SearchRequest(ThreadName):
 class SearchResult(TurnSerializer):
     score = serializers.FloatField(help_text="Comparable only within one search.")
 
-    def to_representation(self, instance: recall.Match) -> dict[str, Any]:
+    def to_representation(self, instance: Match) -> dict[str, Any]:
         vars(instance.turn)["score"] = round(instance.score, 4)
         return super().to_representation(instance.turn)
 
@@ -45,5 +46,5 @@ class SearchView(ProjectView):
             self.project_id, body["schema_id"], body["end_user_id"], body["external_id"] or ""
         )
         limit = body.get("limit") or DEFAULT_LIMIT
-        matches = recall.search(thread, body["query"], limit) if thread else []
+        matches = search_turns(thread, body["query"], limit) if thread else []
         return Response(present(SearchResults, {"results": matches}))

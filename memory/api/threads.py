@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from memory import threads
-from memory.models import ConversationThread, Turn
+from memory.models import ConversationThread, ThreadKind, Turn
 from reliant.lib.ids import digest
 from reliant.projects.api import ProjectView, takes
 from reliant.projects.errors import NotFound
@@ -16,6 +16,7 @@ from reliant.projects.fields import (
     AnyJSON,
     Fields,
     Identifier,
+    Shape,
     Timestamp,
     present,
 )
@@ -32,17 +33,28 @@ from schemas.serializers import TextOrNull
 from schemas.versions import labels_only, versions_named
 
 
-class ThreadQuery(PageQuery):
+class KindQuery(Shape):
+    kind = serializers.ChoiceField(
+        [*ThreadKind.values, "all"], default="execute", help_text="pal is a conversation's thread."
+    )
+
+
+class TurnQuery(PageQuery, KindQuery):
+    pass
+
+
+class ThreadQuery(PageQuery, KindQuery):
     end_user_id = Identifier(required=False)
     external_id = Identifier(required=False, allow_blank=True, help_text="Empty: default threads.")
     schema_id = Identifier(required=False, help_text="Any version's id, or the slug.")
 
 
-class ThreadSerializer(QuickSerializer):
+class ThreadSerializer(serializers.Serializer[Any]):
     conversation_id = serializers.CharField(source="id")
-    schema_id = serializers.CharField(source="schema.latest.public_id")
-    schema_slug = serializers.CharField(source="schema.slug")
-    end_user_id = serializers.CharField(source="end_user.identifier")
+    kind = serializers.ChoiceField(ThreadKind.values)
+    schema_id = serializers.CharField(source="schema.latest.public_id", allow_null=True)
+    schema_slug = serializers.CharField(source="schema.slug", allow_null=True)
+    end_user_id = serializers.CharField(source="end_user.identifier", allow_null=True)
     external_id = TextOrNull()
     turn_count = serializers.IntegerField()
     created_at = Timestamp()
@@ -68,6 +80,10 @@ class TurnList(serializers.Serializer[Any]):
     pagination = PaginationSerializer()
 
 
+def _kinds(query: Fields) -> list[str]:
+    return ThreadKind.values if query["kind"] == "all" else [query["kind"]]
+
+
 class ThreadsView(ProjectView):
     @takes(query=ThreadQuery)
     def get(self, request: Request, query: Fields) -> HttpResponseBase:
@@ -82,8 +98,12 @@ class ThreadsView(ProjectView):
         if "schema_id" in query:
             named = versions_named(self.project_id, query["schema_id"])
             filters["schema__in"] = set(named.values())
-        found = threads.visible_threads().filter(**filters).order_by("-last_active_at", "-id")
-        total = threads.threads_to_count().filter(**filters).count()
+        found = (
+            threads.visible_threads(_kinds(query))
+            .filter(**filters)
+            .order_by("-last_active_at", "-id")
+        )
+        total = threads.threads_to_count(_kinds(query)).filter(**filters).count()
         ids, pagination = paginate(found, query, total=total)
         latest = Prefetch("schema__latest", labels_only())
         rows = Rows(ConversationThread.objects.select_related("end_user").prefetch_related(latest))
@@ -91,25 +111,27 @@ class ThreadsView(ProjectView):
 
 
 class ThreadView(ProjectView):
-    def get(self, request: Request, conversation_id: str) -> Response:
+    @takes(query=KindQuery)
+    def get(self, request: Request, conversation_id: str, query: Fields) -> Response:
         """One thread."""
-        thread = threads.find_thread(self.project_id, conversation_id)
+        thread = threads.find_thread(self.project_id, conversation_id, _kinds(query))
         return Response(present(ThreadSerializer, thread))
 
     def delete(self, request: Request, conversation_id: str) -> Response:
         """Delete a thread, its turns and the content of its executions."""
-        threads.delete_thread(threads.find_thread(self.project_id, conversation_id))
+        threads.delete_thread(threads.find_thread(self.project_id, conversation_id).pk)
         return Response(status=204)
 
 
 class TurnsView(ProjectView):
-    @takes(query=PageQuery)
+    @takes(query=TurnQuery)
     def get(self, request: Request, conversation_id: str, query: Fields) -> HttpResponseBase:
         """A thread's turns, oldest first."""
-        thread = threads.find_thread(self.project_id, conversation_id)
+        thread = threads.find_thread(self.project_id, conversation_id, _kinds(query))
         turns = thread.turns.order_by("created_at", "id")
         ids, pagination = paginate(turns, query, total=thread.turn_count)
-        return list_reply(TurnList, "turns", Rows(Turn.objects.all()), ids, pagination=pagination)
+        rows = Rows(Turn.objects.all(), large=("input", "output"))
+        return list_reply(TurnList, "turns", rows, ids, pagination=pagination)
 
 
 class TurnView(ProjectView):

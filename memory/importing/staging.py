@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from django.utils import timezone
 
-from memory.cutting import cut_turn
+from memory.recorder import validated_turn
 from reliant.lib import jsontext, sql
 from reliant.lib.ids import digest
 from reliant.projects.errors import Invalid
@@ -136,7 +136,8 @@ class Staging:
 
     def _add_turn(self, thread: int, turn: Mapping[str, Any]) -> None:
         said, output, date = turn["input"], turn["output"], turn["created_at"]
-        cut = cut_turn(said, output)
+        new = validated_turn(said, output)
+        cut = new.input, new.output, new.truncated, new.output_truncated
         # Never later than now, or it would come after the calls that follow the import.
         said_at = min(date or self.started_at, self.started_at).replace(tzinfo=None)
         content = short_hash(_canonical([said, output, date and date.timestamp()]))
@@ -145,7 +146,7 @@ class Staging:
             [thread, content, date is not None, jsontext.dumps([*cut, str(said_at)])],
         )
         self.turn_count += 1
-        self.truncated_count += cut.truncated
+        self.truncated_count += new.truncated
 
     def seal(self) -> None:
         """Give every turn its key. Nothing can be added afterwards."""

@@ -9,7 +9,7 @@ from memory import queries
 from memory.importing.repeats import Opening, find_opening
 from memory.importing.staging import StagedThread, Staging
 from reliant.lib import sql
-from reliant.projects.people import ensure_people, lock_person
+from reliant.projects.people import ensure_people, lock_people
 
 PAGE_TURNS = 500
 PAGE_PEOPLE = 500
@@ -125,7 +125,7 @@ def _write_thread(staging: Staging, staged: StagedThread, result: Imported) -> I
         )
         params = {"thread": thread, "turns": f"[{','.join(rows)}]", "now": staging.started_at}
         # Opening the thread locked its person, but a later page may be in a later transaction.
-        if number and not (lock_person(staged.person) and sql.fetch(_THREAD_EXISTS, params)):
+        if number and not (lock_people([staged.person]) and sql.fetch(_THREAD_EXISTS, params)):
             thread = None
         if thread is None:
             result.dropped += len(page)

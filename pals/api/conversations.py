@@ -1,12 +1,18 @@
+from collections.abc import Iterator, Mapping
+from contextlib import closing
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from django.db.models import Prefetch
-from django.http import HttpResponseBase
+from django.http import HttpResponseBase, StreamingHttpResponse
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from memory.learning.queue import retry_learning
+from memory.models import ROLES, MemoryTag
+from memory.threads import delete_thread
 from pals import callbacks, conversations
 from pals.api.base import (
     UNSUPPORTED,
@@ -20,12 +26,12 @@ from pals.api.base import (
 )
 from pals.api.pal_document import OptionalText
 from pals.definitions import find_pal
-from pals.learning.queue import retry_learning
-from pals.models import Conversation, MemoryTag, Pal, Role
-from pals.respond import Reply, active_setting, respond
+from pals.models import Conversation, Pal
+from pals.respond import Reply, active_conversation, respond
 from reliant.idempotency.claims import Claim, once
+from reliant.lib import jsontext, sql
 from reliant.projects import ignored
-from reliant.projects.api import takes
+from reliant.projects.api import as_refusal, takes
 from reliant.projects.errors import Conflict, Invalid
 from reliant.projects.fields import (
     AnyJSON,
@@ -40,6 +46,7 @@ from reliant.projects.fields import (
     present,
 )
 from reliant.projects.paging import Rows
+from reliant.projects.uploads import until_closed
 from schemas.serializers import TextOrNull
 
 MAX_TAGS = 20
@@ -100,11 +107,13 @@ class LearningSerializer(serializers.Serializer[Any]):
     error = serializers.SerializerMethodField()
 
     def get_error(self, conversation: Conversation) -> str | None:
-        return next((each.error for each in conversation.learnings.all() if each.error), None)
+        return next(
+            (each.error for each in conversation.thread.learnings.all() if each.error), None
+        )
 
 
 class ConversationSerializer(serializers.Serializer[Any]):
-    conversation_id = serializers.CharField(source="id")
+    conversation_id = serializers.CharField(source="pk")
     conversation_name = serializers.CharField(source="name")
     conversation_url = serializers.SerializerMethodField()
     status = serializers.CharField()
@@ -129,7 +138,7 @@ class ConversationSerializer(serializers.Serializer[Any]):
 
 class TranscriptItem(serializers.Serializer[Any]):
     message_id = serializers.CharField()
-    role = serializers.ChoiceField(Role.values)
+    role = serializers.ChoiceField(ROLES)
     content = serializers.CharField()
     timestamp = serializers.FloatField(help_text="Seconds since 1970.")
     seconds_from_start = serializers.FloatField()
@@ -158,6 +167,12 @@ class ConversationList(Listing):
 class Said(V2Shape):
     text = Text(max_length=MAX_MESSAGE_CHARS)
     timeout_s = Number(required=False, allow_null=True, min_value=0.001)
+    stream = Boolean(
+        required=False,
+        allow_null=True,
+        help_text="Answer with server-sent events: `delta` with each piece of the text, then "
+        "`done` with this route's usual reply, or `error`.",
+    )
 
 
 class ReplySerializer(serializers.Serializer[Any]):
@@ -204,7 +219,8 @@ class ConversationsView(V2View):
             found = found.filter(ended_at__isnull=query["status"] == "active")
         tags = Prefetch("tags", MemoryTag.objects.only("name"))
         pal = Prefetch("pal", Pal.objects.only("public_id", "extras"))
-        source = Conversation.objects.defer("context").prefetch_related(pal, "learnings", tags)
+        source = Conversation.objects.defer("context").select_related("thread")
+        source = source.prefetch_related(pal, "thread__learnings", tags)
         rows = Rows(source, large=("pal__extras",))
         return listed(ConversationList, found.order_by("-created_at", "-pk"), rows, query)
 
@@ -233,8 +249,10 @@ class ConversationView(V2View):
         conversation = conversations.find_conversation(
             self.project_id, conversation_id, hidden=hard
         )
-        delete = conversations.delete_conversation if hard else conversations.hide_conversation
-        delete(conversation)
+        if hard:
+            delete_thread(conversation.pk)
+        else:
+            conversations.hide_conversation(conversation)
         return Response(status=204)
 
 
@@ -253,28 +271,68 @@ def _keep_reply(claim: Claim, reply: Reply) -> None:
     claim.answer(Response(present(ReplySerializer, reply)))
 
 
+def _event(name: str, data: Mapping[str, Any]) -> bytes:
+    return f"event: {name}\ndata: {jsontext.dumps(data)}\n\n".encode()
+
+
+def _events(parts: Iterator[str | Reply]) -> Iterator[bytes]:
+    try:
+        for part in parts:
+            # The client may be slow to take it.
+            sql.release_connection()
+            if isinstance(part, Reply):
+                yield _event("done", present(ReplySerializer, part))
+            else:
+                # An empty chunk is not sent, but lets the server notice that the client has gone.
+                yield _event("delta", {"text": part}) if part else b""
+    except Exception as error:
+        # Most clients would take a dropped connection for the end of the reply.
+        refusal = as_refusal(error)
+        yield _event("error", {"error": refusal.error, "message": refusal.message})
+
+
+def _streamed(parts: Iterator[str | Reply]) -> StreamingHttpResponse:
+    # Waited for here, so that a failure before the model has begun gets its own HTTP status.
+    events = _events(chain([next(parts)], parts))
+    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    return StreamingHttpResponse(events, content_type="text/event-stream", headers=headers)
+
+
 class RespondView(V2View):
     any_key = ("POST",)
 
     @takes(body=Said)
-    def post(self, request: Request, conversation_id: str, body: Fields) -> Response:
+    def post(self, request: Request, conversation_id: str, body: Fields) -> HttpResponseBase:
         """Send the participant's message and wait for the PAL's reply."""
+        stream, held = bool(body.get("stream")), until_closed(request.META)
 
-        def answer(claim: Claim | None) -> Response:
-            setting, keep = active_setting(self.project_id, conversation_id), None
+        def answer(claim: Claim | None) -> HttpResponseBase:
+            conversation, keep = active_conversation(self.project_id, conversation_id), None
             if claim:
-                claim.belongs_to(setting.party, conversation_id)
+                claim.belongs_to(conversation.party, conversation_id)
                 keep = partial(_keep_reply, claim)
-            reply = respond(setting, body["text"], timeout=body.get("timeout_s"), on_record=keep)
-            return Response(present(ReplySerializer, reply))
+            timeout = body.get("timeout_s")
+            parts = respond(
+                conversation, body["text"], timeout=timeout, stream=stream, on_record=keep
+            )
+            if not stream:
+                [reply] = parts
+                return Response(present(ReplySerializer, reply))
+            held.callback(sql.release_connection)
+            return _streamed(held.enter_context(closing(parts)))
 
-        return once(request, self.project_id, answer)
+        response = once(request, self.project_id, answer)
+        if stream and isinstance(response, Response):
+            kept = Reply(*(response.data[name] for name in Reply._fields))
+            response = _streamed(iter([kept.text, kept]))
+            response["Idempotent-Replayed"] = "true"
+        return response
 
 
 class RetryLearningView(V2View):
     def post(self, request: Request, conversation_id: str) -> Response:
         """Take up learning that has failed, from where it stopped."""
         conversation = conversations.find_conversation(self.project_id, conversation_id)
-        if not retry_learning(conversation):
+        if not retry_learning(conversation.pk):
             raise Conflict("This conversation's learning has not failed.")
         return Response(present(ConversationSerializer, conversation), status=202)

@@ -6,9 +6,9 @@ from django.db.models import Prefetch
 from django.http import HttpResponseBase
 from rest_framework import serializers
 
-from pals import facts
+from memory import facts
+from memory.models import Bucket
 from pals.api.base import Listing, LongListQuery, V2Shape, listed
-from pals.models import Bucket
 from reliant.projects import ignored
 from reliant.projects.fields import Fields, Text, Timestamp
 from reliant.projects.paging import Rows
@@ -28,7 +28,7 @@ class FactQuery(LongListQuery):
 
 
 class SourceSerializer(serializers.Serializer[Any]):
-    conversation_id = serializers.CharField()
+    conversation_id = serializers.CharField(source="thread_id")
     message_id = serializers.CharField(allow_null=True)
     quote = TextOrNull(
         help_text="The participant's own words. Null once retention clears them, or if a "
@@ -56,6 +56,6 @@ def list_facts(
     found = facts.visible_facts(bucket)
     if query["status"] != "all":
         found = found.filter(retired_at__isnull=query["status"] == "current")
-    sources = Prefetch("sources", facts.all_sources(bucket).order_by("said_at", "pk"))
+    sources = Prefetch("sources", facts.sources_to_show(bucket.facts.model))
     rows = Rows(found.model.objects.prefetch_related("replaced_by", sources, *related))
     return listed(listing, found.order_by("-said_at", "-pk"), rows, query)

@@ -1,12 +1,13 @@
 from typing import Any
 
-from django.db.models import Prefetch
+from django.db.models import Prefetch, QuerySet
 from django.http import HttpResponseBase
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from pals import facts, stores
+from memory import facts, stores
+from memory.models import MAX_PIN_CHARS, MAX_PINS, MemoryStore
 from pals.api.base import (
     Listing,
     ListQuery,
@@ -19,8 +20,7 @@ from pals.api.base import (
 )
 from pals.api.facts import FactQuery, FactSerializer, MemoryChange, MemoryText, list_facts
 from pals.definitions import find_pal
-from pals.models import MAX_PIN_CHARS, MAX_PINS, MemoryStore, Pal
-from pals.shelf import timeline
+from pals.models import Pal
 from reliant.projects.api import takes
 from reliant.projects.fields import (
     Fields,
@@ -31,6 +31,7 @@ from reliant.projects.fields import (
     present,
 )
 from reliant.projects.paging import Rows
+from reliant.projects.people import find_person
 
 MAX_PROFILE_FACTS = 1000
 MAX_TIMELINE_ITEMS = 50
@@ -63,10 +64,10 @@ class PinList(serializers.Serializer[Any]):
 
 
 class TimelineItem(serializers.Serializer[Any]):
-    conversation_id = serializers.CharField(source="id")
+    conversation_id = serializers.CharField(source="thread_id")
     summary = serializers.CharField()
-    started_at = Timestamp(source="created_at")
-    ended_at = Timestamp()
+    started_at = Timestamp(source="thread.created_at")
+    ended_at = Timestamp(source="queued_at")
 
 
 class Timeline(serializers.Serializer[Any]):
@@ -113,7 +114,9 @@ def _learned(store: MemoryStore, only: str | None = None) -> dict[str, Any]:
         for topic, text in newest.values_list("topic", "text")[:MAX_PROFILE_FACTS]:
             profile.setdefault(topic, []).append(text)
     if only != "profile":
-        learned["timeline"] = {"recent_conversations": timeline(store)[:MAX_TIMELINE_ITEMS]}
+        learned["timeline"] = {
+            "recent_conversations": store.timeline.select_related("thread")[:MAX_TIMELINE_ITEMS]
+        }
     return learned
 
 
@@ -122,14 +125,27 @@ def _detail(store: Any) -> Response:
     return Response(present(StoreDetail, store))
 
 
+def _matching_stores(
+    project_id: int, pal_id: str | None, participant: str | None
+) -> QuerySet[MemoryStore]:
+    """Each filter's row is found first, so that the database starts from the narrowest index."""
+    if participant is None:
+        found = stores.visible_stores().filter(project_id=project_id)
+    else:
+        person = find_person(project_id, participant)
+        found = stores.visible_stores().filter(end_user__in=[person] if person else [])
+    if pal_id is None:
+        return found
+    pal = Pal.objects.filter(project_id=project_id, public_id=pal_id)
+    return found.filter(pal__in=list(pal.values_list("pk", flat=True)))
+
+
 class StoresView(V2View):
     @takes(query=StoreQuery)
     def get(self, request: Request, query: Fields) -> HttpResponseBase:
         """Memory Stores, newest first."""
         pal = named_pal(query)
-        found = stores.matching_stores(
-            self.project_id, pal and pal[0], query.get("participant_tag")
-        )
+        found = _matching_stores(self.project_id, pal and pal[0], query.get("participant_tag"))
         its_id = Prefetch("pal", Pal.objects.only("public_id"))
         rows = Rows(MemoryStore.objects.select_related("end_user").prefetch_related(its_id))
         return listed(StoreList, found.order_by("-created_at", "-pk"), rows, query)
@@ -139,7 +155,7 @@ class StoresView(V2View):
         """Create the store of one PAL and one participant. 409 if they have one."""
         pal = find_pal(self.project_id, *required_pal(body))
         pins = body.get("pinned_memories") or []
-        return _detail(stores.create_store(pal, body["participant_tag"], pins))
+        return _detail(stores.create_store(self.project_id, pal.pk, body["participant_tag"], pins))
 
 
 class InStoreView(V2View):

@@ -9,10 +9,11 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from pals import facts, tags
+from memory import facts
+from memory.models import MemoryTag, TagMemory
 from pals.api.base import Listing, LongListQuery, V2View, listed
 from pals.api.facts import FactQuery, FactSerializer, MemoryText, list_facts
-from pals.models import MemoryTag, TagMemory
+from pals.legacy import tags
 from reliant.projects.api import takes
 from reliant.projects.errors import Conflict, NotFound, Refusal
 from reliant.projects.fields import Fields, Identifier, Shape, Timestamp, present, validated

@@ -10,24 +10,25 @@ from contextlib import contextmanager
 
 from django.db import transaction
 
-from pals import locks, tags
-from pals.batching import batches
-from pals.legacy import ownership
+from memory import locks
+from memory.models import Learning, LearningState, MemoryTag, Party
+from pals.legacy import ownership, tags
 from pals.legacy.cells import printable
 from pals.legacy.copying import Choice, copy_to_contexts, copy_to_stores
 from pals.legacy.proposals import Action
 from pals.legacy.report import MigrationRefused, Report
 from pals.legacy.survey import Survey, survey_tags
-from pals.models import Learning, LearningState, MemoryTag, Party
 from reliant.lib import sql
+from reliant.lib.rows import batches, locked
 from reliant.projects.models import Project
+from reliant.projects.people import ensure_and_lock_people
 
 
 @contextmanager
 def migrating(project_id: int, *, dry_run: bool = False) -> Iterator[Report]:
     """One transaction, undone if the report ends with a problem. A project's run one at a time."""
     with sql.atomic():
-        locks.locked(Project.objects.filter(pk=project_id)).get()
+        locked(Project.objects.filter(pk=project_id)).get()
         report = Report()
         yield report
         if report.problems.count:
@@ -39,13 +40,13 @@ def migrating(project_id: int, *, dry_run: bool = False) -> Iterator[Report]:
 def _participant_ids(project_id: int, participants: Collection[str]) -> dict[str, int]:
     people: dict[str, int] = {}
     for batch in batches(participants):
-        people |= locks.ensure_and_lock_people(project_id, batch)
+        people |= ensure_and_lock_people(project_id, batch)
     return people
 
 
 def lock_and_survey(project_id: int, tag_ids: Collection[str]) -> dict[str, Survey]:
     """Those that still exist. Lock their owners and the participants first."""
-    held = locks.locked_tags(MemoryTag.objects.filter(pk__in=tag_ids))
+    held = locks.lock_buckets(MemoryTag.objects.filter(pk__in=tag_ids))
     visible = set(tags.visible_tags().filter(pk__in=tag_ids).values_list("pk", flat=True))
     return survey_tags([tag for tag in held if tag.project_id == project_id and tag.pk in visible])
 
@@ -148,6 +149,6 @@ def _settle_owners(
 def _share_again(tag: MemoryTag, second_person: int) -> None:
     """Only a migration made it one person's, and now a migration says otherwise."""
     their_other_tags = MemoryTag.objects.filter(owner_id=tag.owner_id).exclude(pk=tag.pk)
-    unnamed = tag.conversations.filter(end_user=None).exclude(tags__in=their_other_tags)
-    Party.objects.filter(conversation__in=unnamed, end_user_id=tag.owner_id or 0).delete()
+    unnamed = tag.conversations.filter(thread__end_user=None).exclude(tags__in=their_other_tags)
+    Party.objects.filter(thread__in=unnamed.values("pk"), end_user_id=tag.owner_id or 0).delete()
     ownership.settle_owners(tag.project_id, [tag], user_id=second_person)

@@ -8,20 +8,12 @@ from datetime import timedelta
 from django.db.models import F
 from django.utils import timezone
 
-from pals import definitions, locks
-from pals.batching import batches
-from pals.legacy.cells import printable
-from pals.legacy.corrections import reword_in_context, reword_in_store
-from pals.legacy.proposals import Action
-from pals.legacy.report import Report
-from pals.legacy.survey import Relationship, Survey, find_stores, pinned_wordings
-from pals.models import (
+from memory import locks
+from memory.models import (
     MAX_PIN_CHARS,
     MAX_PINS,
     MemoryStore,
-    MigratedMemory,
     Origin,
-    Pal,
     Party,
     PinnedMemory,
     StoreFact,
@@ -29,7 +21,15 @@ from pals.models import (
     TagMemory,
     TagSource,
 )
-from pals.wording import fingerprint
+from memory.wording import fingerprint
+from pals import definitions
+from pals.legacy.cells import printable
+from pals.legacy.corrections import reword_in_context, reword_in_store
+from pals.legacy.proposals import Action
+from pals.legacy.report import Report
+from pals.legacy.survey import Relationship, Survey, find_stores, pinned_wordings
+from pals.models import MigratedMemory, Pal
+from reliant.lib.rows import batches
 
 ROWS_A_STATEMENT = 500
 
@@ -207,17 +207,17 @@ def _copy_sources(copies: Sequence[tuple[Choice, StoreFact, MemoryStore]]) -> No
         sources[source.fact_id].append(source)
     if not sources:
         return
-    parties = Party.objects.filter(conversation_id__in=of_these.values("conversation_id"))
-    theirs = set(parties.values_list("conversation_id", "end_user_id"))
+    parties = Party.objects.filter(thread_id__in=of_these.values("thread_id"))
+    theirs = set(parties.values_list("thread_id", "end_user_id"))
     rows = []
     for choice, fact, store in copies:
         for source in sources[choice.memory.pk]:
-            is_own = (source.conversation_id, store.end_user_id) in theirs
+            is_own = (source.thread_id, store.end_user_id) in theirs
             rows.append(
                 StoreSource(
                     fact_id=fact.pk,
-                    conversation_id=source.conversation_id,
-                    message_id=source.message_id if is_own else None,
+                    thread_id=source.thread_id,
+                    turn_id=source.turn_id if is_own else None,
                     quote=source.quote if is_own else "",
                     said_at=source.said_at,
                 )

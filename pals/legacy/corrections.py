@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from pals import facts, stores
+from memory import facts, stores
+from memory.models import MAX_PIN_CHARS, MemoryStore
+from memory.wording import fingerprint
 from pals.legacy.proposals import Action
-from pals.models import MAX_PIN_CHARS, MemoryStore
-from pals.wording import fingerprint
 
 
 def reword_in_store(store: MemoryStore, earlier: Sequence[str], text: str, action: Action) -> bool:

@@ -9,19 +9,21 @@ from typing import Any, BinaryIO, NamedTuple
 from django.utils import timezone
 from rest_framework import serializers
 
-from pals import locks, tags
-from pals.batching import Pile, batches
-from pals.facts import MAX_FACT_CHARS
-from pals.legacy import ownership
+from memory import locks
+from memory.facts import MAX_FACT_CHARS
+from memory.models import MemoryTag, Origin, TagMemory
+from memory.models.buckets import new_memory_id
+from memory.wording import fingerprint
+from pals.legacy import ownership, tags
 from pals.legacy.apply import migrating
-from pals.models import MemoryTag, Origin, TagMemory
-from pals.models.buckets import new_memory_id
-from pals.planner import with_fresh_statistics
-from pals.wording import fingerprint
+from pals.legacy.people import People, lock_everyone
+from pals.legacy.planner import with_fresh_statistics
 from reliant.lib import jsonlines
 from reliant.lib.ids import digest
+from reliant.lib.rows import SortedRows, batches
 from reliant.projects import fields, ignored
 from reliant.projects.errors import Invalid
+from reliant.projects.people import ensure_and_lock_people
 
 _FIELDS = ("memory", "memory_id", "created_at", "origin", "end_user_id")
 ORIGINS = [Origin.LEARNED.value, Origin.ADDED.value]
@@ -145,20 +147,20 @@ def import_tags(
 ) -> Imported:
     """`origin` is for memories that state none. Raises `BadLine`."""
     imported = Imported()
-    with Pile(len(_Entry._fields)) as entries:
+    with SortedRows(len(_Entry._fields)) as entries:
         entries.add(_entries(file))
         with migrating(project_id, dry_run=dry_run):
-            locks.ensure_and_lock_crowds(project_id, _people_concerned(project_id, entries))
+            lock_everyone(project_id, _people_concerned(project_id, entries))
             for batch in with_fresh_statistics(batches(map(_Entry._make, entries))):
                 _import_batch(project_id, batch, origin, imported)
                 on_progress(sum(bool(entry.text) for entry in batch))
     return imported
 
 
-def _people_concerned(project_id: int, entries: Pile) -> Iterator[locks.Crowd]:
+def _people_concerned(project_id: int, entries: SortedRows) -> Iterator[People]:
     for batch in batches(map(_Entry._make, entries)):
         expected, owners = ownership.likely_owners(project_id, {entry.tag for entry in batch})
-        yield locks.Crowd({*expected.values(), *(entry.speaker for entry in batch)} - {""}, owners)
+        yield People({*expected.values(), *(entry.speaker for entry in batch)} - {""}, owners)
 
 
 def _import_batch(
@@ -168,7 +170,7 @@ def _import_batch(
     ours = MemoryTag.objects.filter(project_id=project_id, digest__in=digests)
     older = set(ours.values_list("pk", flat=True))
     held = {tag.name: tag for tag in tags.ensure_tags(project_id, {entry.tag for entry in batch})}
-    speakers = locks.ensure_and_lock_people(project_id, {entry.speaker for entry in batch} - {""})
+    speakers = ensure_and_lock_people(project_id, {entry.speaker for entry in batch} - {""})
     rows = [
         (entry.line, _row(held[entry.tag], entry, origin, speakers))
         for entry in batch

@@ -10,10 +10,13 @@ from typing import NamedTuple
 
 from django.db.models import Q
 
-from pals import locks
-from pals.batching import Pile, batches
-from pals.models import Conversation, MemoryTag, Pal, Party, TagMemory
+from memory import locks
+from memory.models import MemoryTag, Party, TagMemory
+from pals.legacy.people import People, lock_everyone
+from pals.models import Conversation, Pal
 from reliant.lib.ids import digest
+from reliant.lib.rows import SortedRows, batches
+from reliant.projects.people import ensure_and_lock_people
 
 SEPARATORS = "-_"
 _MAX_PAL_ID_CHARS = 64
@@ -59,7 +62,7 @@ def readings(project_id: int, names: Iterable[str]) -> dict[str, list[Reading]]:
 def talks(tag_ids: Collection[str]) -> Iterable[tuple[str, str | None, int]]:
     """Each tag, participant (if named) and PAL that have met in a conversation."""
     links = Conversation.tags.through.objects.filter(memorytag__in=tag_ids)
-    met = ("memorytag", "conversation__end_user__identifier", "conversation__pal")
+    met = ("memorytag", "conversation__thread__end_user__identifier", "conversation__pal")
     return links.values_list(*met).distinct()
 
 
@@ -129,7 +132,7 @@ def settle_owners(
 
     undisputed = _undisputed([tag for tag in by_name if not stays_owned(tag)], named)
     sole = {tag: people[0] for tag, people in undisputed.items() if len(people) == 1}
-    owners = locks.ensure_and_lock_people(project_id, set(sole.values()))
+    owners = ensure_and_lock_people(project_id, set(sole.values()))
     for tag, people in undisputed.items():
         settled = (owners[sole[tag]] if tag in sole else None, not people)
         if settled != (tag.owner_id, tag.seen_shared):
@@ -151,10 +154,10 @@ def _record(tags: Collection[MemoryTag]) -> None:
     locks.note_changes(MemoryTag.objects.filter(pk__in=[tag.pk for tag in tags]))
     owners = {tag.pk: tag.owner_id for tag in tags if tag.owner_id}
     unnamed = Conversation.tags.through.objects.filter(
-        memorytag__in=owners, conversation__end_user=None
+        memorytag__in=owners, conversation__thread__end_user=None
     )
     for batch in batches(unnamed.values_list("conversation", "memorytag")):
-        parties = [Party(conversation_id=its, end_user_id=owners[tag]) for its, tag in batch]
+        parties = [Party(thread_id=its, end_user_id=owners[tag]) for its, tag in batch]
         Party.objects.bulk_create(parties, ignore_conflicts=True)
 
 
@@ -165,18 +168,18 @@ def settle_tags_named_for(pal: Pal) -> None:
         endings |= Q(name__endswith=f"{separator}{pal.public_id}")
     ours = MemoryTag.objects.filter(project_id=pal.project_id)
 
-    def concerned(digests: Pile) -> Iterator[locks.Crowd]:
+    def concerned(digests: SortedRows) -> Iterator[People]:
         for batch in batches(digests):
             tags = list(ours.filter(digest__in=[key for (key,) in batch]))
             named = readings(pal.project_id, [tag.name for tag in tags])
             sole = [people[0] for people in _undisputed(tags, named).values() if len(people) == 1]
-            yield locks.Crowd(sole, [tag.owner_id for tag in tags if tag.owner_id])
+            yield People(sole, [tag.owner_id for tag in tags if tag.owner_id])
 
-    with Pile(1) as digests:
+    with SortedRows(1) as digests:
         digests.add(ours.filter(endings, owner__erased_at=None).values_list("digest").iterator())
-        locks.ensure_and_lock_crowds(pal.project_id, concerned(digests))
+        lock_everyone(pal.project_id, concerned(digests))
         for batch in batches(digests):
-            tags = locks.locked_tags(ours.filter(digest__in=[key for (key,) in batch]))
+            tags = locks.lock_buckets(ours.filter(digest__in=[key for (key,) in batch]))
             settle_owners(pal.project_id, tags)
 
 

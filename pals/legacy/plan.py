@@ -8,8 +8,9 @@ from typing import NamedTuple, TextIO
 
 from django.db.models import QuerySet
 
-from pals.batching import Pile, batches
+from memory.models import MemoryTag
 from pals.legacy.cells import read_id, shown, write_id
+from pals.legacy.planner import with_fresh_statistics
 from pals.legacy.proposals import (
     Action,
     Proposal,
@@ -29,8 +30,8 @@ from pals.legacy.survey import (
     pinned_wordings,
     survey_tags,
 )
-from pals.models import MemoryTag, Pal
-from pals.planner import with_fresh_statistics
+from pals.models import Pal
+from reliant.lib.rows import SortedRows, batches
 from reliant.projects.errors import Invalid
 
 COLUMNS = (
@@ -98,7 +99,7 @@ def write_plan(
 
 def _in_batches(tags: QuerySet[MemoryTag]) -> Iterator[list[MemoryTag]]:
     """Oldest first."""
-    with Pile(1) as ids:
+    with SortedRows(1) as ids:
         ids.add(tags.values_list("pk").iterator())
         for batch in with_fresh_statistics(batches(ids)):
             yield list(MemoryTag.objects.filter(pk__in=[pk for (pk,) in batch]).order_by("pk"))

@@ -6,19 +6,20 @@ from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 
-from pals import locks
-from pals.batching import Pile, batches
+from memory import locks
+from memory.models import MemoryTag
 from pals.legacy.apply import apply_choices, lock_and_survey, migrating
 from pals.legacy.cells import still_shows, write_id
 from pals.legacy.copying import Choice
+from pals.legacy.people import People, lock_everyone
 from pals.legacy.plan import NEEDED_COLUMNS, Row, read_row
+from pals.legacy.planner import with_fresh_statistics
 from pals.legacy.proposals import Action, state_of, suggest
 from pals.legacy.report import Listing, MigrationRefused, Report
 from pals.legacy.sheet import Sheet
 from pals.legacy.survey import ActivePals, Survey
-from pals.models import MemoryTag
-from pals.planner import with_fresh_statistics
 from reliant.lib.jsonlines import BadLine
+from reliant.lib.rows import SortedRows, batches
 from reliant.projects.errors import Invalid
 
 _WRITE_AGAIN = "Write the plan again, or remove this row."
@@ -27,7 +28,7 @@ _WRITE_AGAIN = "Write the plan again, or remove this row."
 class Plan:
     """A plan's rows by tag, however many there are and in whatever order they came."""
 
-    def __init__(self, rows: Pile) -> None:
+    def __init__(self, rows: SortedRows) -> None:
         self._rows = rows
         self.tag_count = sum(1 for _ in groupby(rows, itemgetter(0)))
 
@@ -50,7 +51,7 @@ def _read_rows(path: Path, problems: Listing) -> Iterator[Row]:
 
 @contextmanager
 def read_plan(path: Path) -> Iterator[Plan]:
-    with Pile(len(Row._fields)) as rows:
+    with SortedRows(len(Row._fields)) as rows:
         rows.add(_read_rows(path, problems := Listing()))
         if problems.count:
             raise MigrationRefused(problems)
@@ -60,19 +61,19 @@ def read_plan(path: Path) -> Iterator[Plan]:
 def _lock_all(project_id: int, plan: Plan) -> None:
     """Before the first batch, since the batches are not in the order that locks are taken in."""
 
-    def concerned(digests: Pile) -> Iterator[locks.Crowd]:
+    def concerned(digests: SortedRows) -> Iterator[People]:
         for batch in batches(plan.by_tag()):
             found = MemoryTag.objects.filter(pk__in=[tag_id for tag_id, _ in batch])
             ours = [tag for tag in found if tag.project_id == project_id]
             digests.add((tag.digest,) for tag in ours)
-            yield locks.Crowd(ids=[tag.owner_id for tag in ours if tag.owner_id])
+            yield People(ids=[tag.owner_id for tag in ours if tag.owner_id])
             participants = {row.participant for _, rows in batch for row in rows} - {""}
-            yield from map(locks.Crowd, batches(participants))
+            yield from map(People, batches(participants))
 
-    with Pile(1) as digests:
-        locks.ensure_and_lock_crowds(project_id, concerned(digests))
+    with SortedRows(1) as digests:
+        lock_everyone(project_id, concerned(digests))
         for batch in batches(key for (key,) in digests):
-            locks.locked_tags(MemoryTag.objects.filter(project_id=project_id, digest__in=batch))
+            locks.lock_buckets(MemoryTag.objects.filter(project_id=project_id, digest__in=batch))
 
 
 def apply_plan(

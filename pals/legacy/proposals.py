@@ -7,10 +7,11 @@ from datetime import datetime
 
 from django.db import models
 
+from memory.models import MAX_PIN_CHARS, MAX_PINS, MemoryTag, Origin, TagMemory
+from memory.wording import fingerprint
 from pals.legacy.ownership import splits
 from pals.legacy.survey import ActivePals, Relationship, Survey
-from pals.models import MAX_PIN_CHARS, MAX_PINS, MemoryTag, Origin, Pal, TagMemory
-from pals.wording import fingerprint
+from pals.models import Pal
 from reliant.lib.ids import digest
 
 

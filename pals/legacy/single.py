@@ -7,7 +7,9 @@ from itertools import islice
 
 from django.db.models import Case, Count, Max, Q, Sum, When
 
-from pals import definitions, locks, stores
+from memory import locks, stores
+from memory.models import MemoryStore, MemoryTag, Origin
+from pals import definitions
 from pals.legacy.apply import apply_choices, lock_and_survey, migrating
 from pals.legacy.copying import Choice
 from pals.legacy.proposals import Action, Proposal, propose, suggest
@@ -21,11 +23,12 @@ from pals.legacy.survey import (
     pinned_wordings,
     survey_tags,
 )
-from pals.models import MemoryStore, MemoryTag, Origin, Pal
+from pals.models import Pal
 from reliant.lib.ids import digest
 from reliant.lib.text import storable
 from reliant.projects.errors import Conflict, Invalid, NotFound
 from reliant.projects.fields import MAX_IDENTIFIER_CHARS
+from reliant.projects.people import ensure_and_lock_people
 
 
 @dataclass(frozen=True)
@@ -110,8 +113,8 @@ def migrate_tag(
         if definitions.find_pal(tag.project_id, pal.public_id) != pal:
             raise NotFound("PAL")
         owner = locks.same_row(tag).exclude(owner=None).values_list("owner", flat=True)
-        locks.ensure_and_lock_people(tag.project_id, [participant], list(owner))
-        store, created = stores.ensure_store(pal, participant)
+        ensure_and_lock_people(tag.project_id, [participant], list(owner))
+        store, created = stores.ensure_store(pal.project_id, pal.pk, participant)
         report.stores_created += created
         survey = lock_and_survey(tag.project_id, [tag.pk]).get(tag.pk)
         if survey is None:

@@ -8,20 +8,12 @@ from typing import Any
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
-from pals.batching import batches
+from memory.models import MemoryStore, MemoryTag, Origin, PinnedMemory, TagMemory, TagSource
+from memory.wording import fingerprint
 from pals.legacy import ownership
-from pals.models import (
-    MemoryStore,
-    MemoryTag,
-    MigratedMemory,
-    Origin,
-    Pal,
-    PinnedMemory,
-    TagMemory,
-    TagSource,
-)
-from pals.wording import fingerprint
+from pals.models import MigratedMemory, Pal
 from reliant.lib.ids import digest
+from reliant.lib.rows import batches
 from reliant.projects.models import EndUser
 
 # A participant's tag and a PAL's row id. With no participant, it stands for that PAL's context.

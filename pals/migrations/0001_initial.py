@@ -4,10 +4,10 @@ import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
 
-import pals.models.buckets
+import memory.models.buckets
+import memory.models.stores
+import memory.models.tags
 import pals.models.pal
-import pals.models.stores
-import pals.models.tags
 import reliant.lib.columns
 import reliant.lib.ids
 
@@ -35,7 +35,7 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     reliant.lib.columns.TokenField(
-                        default=pals.models.stores.new_store_id,
+                        default=memory.models.stores.new_store_id,
                         editable=False,
                         max_length=64,
                         primary_key=True,
@@ -128,7 +128,7 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     reliant.lib.columns.TokenField(
-                        default=pals.models.tags.new_tag_id,
+                        default=memory.models.tags.new_tag_id,
                         editable=False,
                         max_length=64,
                         primary_key=True,
@@ -379,7 +379,7 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     reliant.lib.columns.TokenField(
-                        default=pals.models.stores.new_pin_id,
+                        default=memory.models.stores.new_pin_id,
                         editable=False,
                         max_length=64,
                         primary_key=True,
@@ -421,7 +421,7 @@ class Migration(migrations.Migration):
                 (
                     "public_id",
                     reliant.lib.columns.TokenField(
-                        default=pals.models.buckets.new_memory_id,
+                        default=memory.models.buckets.new_memory_id,
                         editable=False,
                         max_length=64,
                         verbose_name="memory id",
@@ -532,7 +532,7 @@ class Migration(migrations.Migration):
                 (
                     "public_id",
                     reliant.lib.columns.TokenField(
-                        default=pals.models.buckets.new_memory_id,
+                        default=memory.models.buckets.new_memory_id,
                         editable=False,
                         max_length=64,
                         verbose_name="memory id",

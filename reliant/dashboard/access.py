@@ -7,10 +7,10 @@ from django.apps import apps
 from django.contrib.auth.management import create_permissions
 from django.contrib.auth.models import Group, Permission, User
 from django.core.exceptions import PermissionDenied
-from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
+from reliant.lib import sql
 from reliant.projects.models import Project
 
 READ_THREADS = "memory.view_conversationthread"
@@ -22,17 +22,17 @@ VIEW_MEMORY = (
     "memory.view_turn",
     "schemas.view_execution",
     "pals.view_conversation",
-    "pals.view_memorystore",
-    "pals.view_memorytag",
+    "memory.view_memorystore",
+    "memory.view_memorytag",
 )
-EDIT_MEMORY = ("pals.change_conversation", "pals.change_memorystore", "pals.change_memorytag")
+EDIT_MEMORY = ("pals.change_conversation", "memory.change_memorystore", "memory.change_memorytag")
 ERASE_MEMORY = (
     ERASE_PEOPLE,
     "memory.delete_conversationthread",
     "memory.delete_turn",
     "pals.delete_conversation",
-    "pals.delete_memorystore",
-    "pals.delete_memorytag",
+    "memory.delete_memorystore",
+    "memory.delete_memorytag",
 )
 VIEW_SETUP = (
     "projects.view_project",
@@ -99,7 +99,7 @@ def create_groups(**signal: Any) -> None:
     """Make the ready-made groups. One that exists is left as its operator has it."""
     for app in apps.get_app_configs():
         create_permissions(app, verbosity=0)
-    with transaction.atomic():
+    with sql.atomic():
         for name, permissions in GROUPS.items():
             group, created = Group.objects.get_or_create(name=name)
             if created:

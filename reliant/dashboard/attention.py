@@ -75,7 +75,7 @@ def _of_owed_work(request: HttpRequest, projects: list[int]) -> Iterator[Concern
             url = _link(rows.model, project=project, **filters)
             yield Concern(label, text.format(what), names[project], url)
 
-    stuck = Q(pk__in=stuck_learning().values("conversation"))
+    stuck = Q(pk__in=stuck_learning().values("thread"))
     yield from each_project(
         visible(request, Conversation, picked=True).filter(stuck),
         "stuck",

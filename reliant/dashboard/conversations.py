@@ -3,19 +3,21 @@
 from datetime import timedelta
 
 from django.contrib import admin
-from django.db.models import Q, QuerySet, Sum
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.html import format_html
 
+from memory.learning import queue
+from memory.models import Learning, LearningState, Turn
+from memory.threads import count_messages, delete_thread
 from pals import conversations
-from pals.learning import queue
-from pals.models import Conversation, Learning, LearningState
+from pals.models import Conversation
 from reliant.dashboard import access, lists
 from reliant.dashboard.base import ProjectAdmin, page_of, row_page
 from reliant.dashboard.templatetags.dashboard import ago, badge, ident, when
 
-MESSAGES_A_PAGE = 100
+TURNS_A_PAGE = 50
 OVERDUE_AFTER = timedelta(minutes=15)
 _UNDER_WAY = (LearningState.PENDING, LearningState.RUNNING)
 _LEARNING = {"stuck": "Failed or overdue", "queued": "Under way"}
@@ -30,7 +32,7 @@ def stuck_learning() -> QuerySet[Learning]:
 
 def _by_learning(value: str) -> Q:
     found = stuck_learning() if value == "stuck" else Learning.objects.filter(state__in=_UNDER_WAY)
-    return Q(pk__in=found.values("conversation"))
+    return Q(pk__in=found.values("thread"))
 
 
 @admin.register(Conversation)
@@ -41,7 +43,7 @@ class ConversationAdmin(ProjectAdmin[Conversation]):
     empty_text = "Start one with POST /v2/conversations."
     delete_warning = "Facts and summaries that nothing else supports go too. This cannot be undone."
     list_display = ("started", "pal", "person", "project", "length", "state", "learning")
-    list_prefetch = ("project", "pal", "end_user", "learnings")
+    list_prefetch = ("project", "pal", "thread__end_user", "thread__learnings")
     list_filter = (
         lists.project_filter(),
         lists.field_filter("PAL", "pal", lists.pal_options),
@@ -49,11 +51,11 @@ class ConversationAdmin(ProjectAdmin[Conversation]):
             "state", {"active": ("Active", Q(ended_at=None)), "ended": ("Ended", ~Q(ended_at=None))}
         ),
         lists.choice_filter("learning", lambda request: _LEARNING.items(), _by_learning),
-        lists.row_filter("person", "parties__end_user"),
+        lists.row_filter("person", "thread__parties__end_user"),
         lists.row_filter("store", "store", lists.TOKEN),
         lists.row_filter("tag", "tags", lists.TOKEN),
     )
-    ordering = ("-created_at", "-id")
+    ordering = ("-created_at", "-pk")
 
     def stored(self) -> QuerySet[Conversation]:
         return conversations.stored_conversations()
@@ -62,7 +64,8 @@ class ConversationAdmin(ProjectAdmin[Conversation]):
         return ago(conversation.created_at)
 
     def person(self, conversation: Conversation) -> str | None:
-        return ident(conversation.end_user.identifier, 32) if conversation.end_user else None
+        person = conversation.thread.end_user
+        return ident(person.identifier, 32) if person else None
 
     @admin.display(description="Messages")
     def length(self, conversation: Conversation) -> str:
@@ -80,17 +83,17 @@ class ConversationAdmin(ProjectAdmin[Conversation]):
             "conversation",
             title=f"Conversation with {row.pal}",
             row=row,
-            page=page_of(request, row.messages.all(), MESSAGES_A_PAGE),
-            learnings=row.learnings.select_related("tag", "store"),
-            can_retry=queue.retryable(row.learnings.all()).exists(),
+            page=page_of(request, row.thread.turns.order_by("created_at", "pk"), TURNS_A_PAGE),
+            learnings=row.thread.learnings.select_related("tag", "store"),
+            can_retry=queue.retryable(row.thread.learnings.all()).exists(),
             overdue_before=timezone.now() - OVERDUE_AFTER,
             # Learning writes the summary, so it belongs to the store.
-            summary=access.may(request, "pals.view_memorystore") and row.summary,
+            summary=access.may(request, "memory.view_memorystore") and row.summary,
         )
 
     @row_page("retry", "change", post_only=True)
     def retry(self, request: HttpRequest, row: Conversation) -> HttpResponse:
-        retried = queue.retry_learning(row)
+        retried = queue.retry_learning(row.pk)
         return self.done(
             request, row, "Learning is queued again." if retried else "Nothing to retry."
         )
@@ -101,11 +104,12 @@ class ConversationAdmin(ProjectAdmin[Conversation]):
         return self.done(request, row, "Ended the conversation.")
 
     def describe(self, row: Conversation) -> str:
-        person = ident(row.end_user.identifier, 160) if row.end_user else "Nobody named"
+        named = row.thread.end_user
+        person = ident(named.identifier, 160) if named else "Nobody named"
         return format_html("{} with {}, {}", person, row.pal, when(row.created_at))
 
     def deletion_counts(self, rows: QuerySet[Conversation]) -> dict[str, int]:
-        return rows.aggregate(Messages=Sum("message_count", default=0))
+        return {"Messages": count_messages(Turn.objects.filter(thread__in=rows.values("pk")))}
 
     def delete_model(self, request: HttpRequest, obj: Conversation) -> None:
-        conversations.delete_conversation(obj)
+        delete_thread(obj.pk)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from memory.models import ConversationThread, Turn
@@ -13,7 +13,7 @@ from reliant.dashboard.base import ProjectAdmin, row_page, url_of
 from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.templatetags.dashboard import ago, duration, excerpt, ident, outcome
 from schemas import log
-from schemas.models import Execution, Schema, Status
+from schemas.models import CallKind, Execution, Schema, Status
 
 UNSUCCESSFUL = "FAILED_OR_FALLBACK"
 _STATUSES = {
@@ -67,6 +67,9 @@ class ExecutionAdmin(ProjectAdmin[Execution]):
         # A schema is in one project, whose index is in order already.
         return rows if request.GET.get("schema") else super().narrow(request, rows, count)
 
+    def stored(self) -> QuerySet[Execution]:
+        return Execution.objects.filter(kind=CallKind.EXECUTE)
+
     def time(self, execution: Execution) -> str:
         return ago(execution.created_at)
 
@@ -74,8 +77,9 @@ class ExecutionAdmin(ProjectAdmin[Execution]):
     def outcome(self, execution: Execution) -> str:
         return outcome(execution)
 
-    def schema(self, execution: Execution) -> str:
-        return f"{execution.version.schema.slug} v{execution.version.number}"
+    def schema(self, execution: Execution) -> str | None:
+        version = execution.version
+        return f"{version.schema.slug} v{version.number}" if version else None
 
     def prompt(self, execution: Execution) -> str | None:
         return excerpt(execution.content["prompt"], 56) if execution.content else None

@@ -6,9 +6,10 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
-from pals import facts, shelf
+from memory import facts
+from memory.models import MemoryStore, MemoryTag, Party, Turn
+from memory.search import search_facts
 from pals.conversations import stored_conversations
-from pals.models import MemoryStore, MemoryTag, Message, Party
 from reliant.dashboard.base import ProjectAdmin, page_of, row_page, url_of
 from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.forms import Form, LongText, posted, refusals_shown, searched_text
@@ -25,17 +26,17 @@ class TextForm(Form):
 
 def _detailed(bucket: MemoryStore | MemoryTag, rows: QuerySet[Any]) -> QuerySet[Any]:
     """With the latest quote of each, and its speaker if the bucket is a tag."""
-    sources = facts.all_sources(bucket).filter(fact=OuterRef("pk")).exclude(quote="")
+    sources = facts.SOURCES[rows.model].objects.filter(fact=OuterRef("pk")).exclude(quote="")
     rows = rows.annotate(quote=Subquery(sources.order_by("-said_at").values("quote")[:1]))
     return rows.select_related("speaker") if isinstance(bucket, MemoryTag) else rows
 
 
 def _withheld(store: MemoryStore) -> Q:
     """Whether a missing quote was left out by a migration, and not cleared by retention."""
-    its = {"conversation": OuterRef("conversation")}
+    its = {"thread": OuterRef("thread")}
     is_theirs = Exists(Party.objects.filter(**its, end_user=store.end_user_id))
     # It may have become theirs since. Retention would have taken the message with the quote.
-    still_said = Exists(Message.objects.filter(**its, created_at__lte=OuterRef("said_at")))
+    still_said = Exists(Turn.objects.filter(**its, created_at__lte=OuterRef("said_at")))
     return ~is_theirs | still_said
 
 
@@ -65,7 +66,7 @@ class BucketAdmin(ProjectAdmin[B]):
     def search(self, request: HttpRequest, row: B) -> HttpResponse:
         if not (query := searched_text(request)):
             return self.show(request, row)
-        ids = [fact.pk for fact in shelf.search_facts(row, query)]
+        ids = [fact.pk for fact in search_facts(row, query)]
         return self.page(request, row, query=query, facts=self._in_order(row, ids))
 
     @row_page("facts/<int:pk>")
@@ -78,9 +79,7 @@ class BucketAdmin(ProjectAdmin[B]):
             with refusals_shown(form):
                 facts.correct_fact(fact, form.cleaned_data["memory"])
                 return self.done(request, row, "Corrected a memory.", request.path)
-        sources = fact.sources.filter(
-            Exists(stored_conversations().filter(pk=OuterRef("conversation")))
-        )
+        sources = fact.sources.filter(Exists(stored_conversations().filter(pk=OuterRef("thread"))))
         if isinstance(row, MemoryStore):
             sources = sources.annotate(withheld=_withheld(row))
         return self.form_page(

@@ -7,8 +7,8 @@ from django.db.models import Model
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from memory.models import ConversationThread
-from pals.models import Conversation, MemoryStore, MemoryTag
+from memory.models import ConversationThread, MemoryStore, MemoryTag
+from pals.models import Conversation
 from reliant.dashboard import access
 from reliant.dashboard.base import url_of, visible
 from reliant.dashboard.forms import searched_text

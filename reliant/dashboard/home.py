@@ -8,8 +8,8 @@ from django.db.models import Count, Sum
 from django.http import HttpRequest
 from django.template.response import TemplateResponse
 
-from memory.models import ConversationThread
-from pals.models import MemoryStore, Pal
+from memory.models import ConversationThread, MemoryStore, ThreadKind
+from pals.models import Pal
 from reliant.dashboard import access, attention, charts
 from reliant.dashboard.base import visible
 from reliant.dashboard.charts import Series
@@ -52,9 +52,9 @@ def _largest(rows: Any, kind: type[Schema | Pal], size: Any) -> list[tuple[str, 
 def _memory_size(request: HttpRequest, projects: list[int]) -> dict[str, Any]:
     sizes = {}
     if access.may(request, access.READ_THREADS):
-        threads = ConversationThread.objects.filter(project__in=projects)
+        threads = ConversationThread.objects.filter(project__in=projects, kind=ThreadKind.EXECUTE)
         sizes["Turns, by schema"] = _largest(threads, Schema, Sum("turn_count"))
-    if access.may(request, "pals.view_memorystore"):
+    if access.may(request, "memory.view_memorystore"):
         stores = MemoryStore.objects.filter(pal__in=Pal.objects.filter(project__in=projects))
         sizes["Stores, by PAL"] = _largest(stores, Pal, Count("*"))
     return {name: bars for name, bars in sizes.items() if bars}

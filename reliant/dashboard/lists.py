@@ -8,14 +8,25 @@ from typing import Any, TypeVar
 from django.contrib import admin
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.admin.views.main import PAGE_VAR, ChangeList
-from django.db.models import Count, F, Max, Model, OuterRef, Q, QuerySet, Subquery, TextField, Value
+from django.db.models import (
+    Count,
+    F,
+    IntegerField,
+    Max,
+    Model,
+    OuterRef,
+    Q,
+    QuerySet,
+    Subquery,
+    TextField,
+    Value,
+)
 from django.db.models.functions import Coalesce, NullIf
 from django.http import Http404, HttpRequest, HttpResponse
 from django.utils import timezone
 
 from pals.models import Pal
 from reliant.dashboard.access import project_names, projects_of
-from reliant.lib.columns import TokenField
 from reliant.projects.models import Project
 from schemas.models import Schema
 
@@ -112,7 +123,7 @@ class ListAdmin(admin.ModelAdmin[M]):
         return super().changelist_view(request, context)
 
     def response_action(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-        pattern = TOKEN if isinstance(self.opts.pk, TokenField) else NUMBER
+        pattern = NUMBER if isinstance(self.opts.pk, IntegerField) else TOKEN
         if not all(re.fullmatch(pattern, pk) for pk in request.POST.getlist(ACTION_CHECKBOX_NAME)):
             raise Http404
         return super().response_action(request, *args, **kwargs)

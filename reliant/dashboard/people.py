@@ -13,8 +13,8 @@ from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from django.utils.html import format_html
 
-from memory.models import ConversationThread
-from pals.models import Conversation, MemoryStore, MemoryTag
+from memory.models import ConversationThread, MemoryStore, MemoryTag, ThreadKind
+from pals.models import Conversation
 from reliant.dashboard import access, lists
 from reliant.dashboard.base import (
     ProjectAdmin,
@@ -103,7 +103,7 @@ class PersonAdmin(ProjectAdmin[EndUser]):
     list_display = ("person", "project", "thread_total", "store_total", "first_seen")
     list_prefetch = ("project",)
     list_counts = {
-        "threads_n": lists.count_of(ConversationThread, "end_user"),
+        "threads_n": lists.count_of(ConversationThread, "end_user", kind=ThreadKind.EXECUTE),
         "stores_n": lists.count_of(MemoryStore, "end_user"),
     }
     list_filter = (lists.project_filter(), lists.age_filter("added", "created_at"))
@@ -139,7 +139,7 @@ class PersonAdmin(ProjectAdmin[EndUser]):
             "threads": (ConversationThread, Q(end_user=row)),
             "stores": (MemoryStore, Q(end_user=row)),
             "tags": (MemoryTag, tags_of(row.pk)),
-            "conversations": (Conversation, Q(pk__in=row.parties.values("conversation"))),
+            "conversations": (Conversation, Q(pk__in=row.parties.values("thread"))),
             "executions": (Execution, Q(end_user=row)),
         }
         sections = {}

@@ -8,8 +8,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils.html import format_html
 
-from pals import shelf, stores
-from pals.models import MAX_PIN_CHARS, MAX_PINS, MemoryStore, PinnedMemory, StoreFact
+from memory import stores
+from memory.models import MAX_PIN_CHARS, MAX_PINS, MemoryStore, PinnedMemory, StoreFact
 from reliant.dashboard import lists
 from reliant.dashboard.base import row_page, url_of
 from reliant.dashboard.confirmations import unanswered
@@ -60,7 +60,7 @@ class StoreAdmin(BucketAdmin[MemoryStore]):
             is_store=True,
             pins=row.pins.all(),
             limits={"pins": MAX_PINS, "chars": MAX_PIN_CHARS},
-            timeline=shelf.timeline(row)[:SUMMARIES],
+            timeline=row.timeline.select_related("thread")[:SUMMARIES],
             **context,
         )
 

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 from django import forms
 from django.http import HttpRequest, HttpResponse
 
-from pals.facts import visible_facts
+from memory.facts import visible_facts
+from memory.models import MemoryTag
 from pals.legacy.proposals import Action, Proposal, ProposedMemory
 from pals.legacy.single import Migrated, migrate_tag, propose_tag, request_change
-from pals.models import MemoryTag, Pal
+from pals.models import Pal
 from reliant.dashboard.access import may
 from reliant.dashboard.base import counted
 from reliant.dashboard.confirmations import unanswered
@@ -18,7 +19,7 @@ from reliant.dashboard.site import site
 from reliant.lib.ids import digest
 from reliant.projects.errors import Refusal
 
-TO_MIGRATE = ("pals.change_memorytag", "pals.view_memorystore", "pals.change_memorystore")
+TO_MIGRATE = ("memory.change_memorytag", "memory.view_memorystore", "memory.change_memorystore")
 # Django reads at most 1,000 fields of a form.
 MAX_LISTED = 200
 
@@ -120,7 +121,7 @@ def run(request: HttpRequest, tag: MemoryTag) -> Done | HttpResponse:
     fields: Any = form.fields
     pals = tag.project.pals.filter(is_active=True)
     fields["pal"].queryset = pals.only("project", "public_id", "name").order_by("name")
-    if not may(request, "pals.delete_memorytag"):
+    if not may(request, "memory.delete_memorytag"):
         del fields["delete_tag"]
     pal, participant, is_new = None, "", False
     if form.is_valid():

@@ -6,8 +6,9 @@ from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from pals import tags
-from pals.models import Conversation, MemoryStore, MemoryTag, TagMemory
+from memory.models import MemoryStore, MemoryTag, TagMemory
+from pals.legacy import tags
+from pals.models import Conversation
 from reliant.dashboard import access, lists, tag_migration
 from reliant.dashboard.base import row_page
 from reliant.dashboard.facts import BucketAdmin
@@ -18,7 +19,9 @@ from reliant.dashboard.templatetags.dashboard import ago, badge, ident
 def tags_of(person_id: Any) -> Q:
     """Those that a person owns, has used, or has spoken in."""
     owned = MemoryTag.objects.filter(owner=person_id).values_list("pk")
-    used = Conversation.tags.through.objects.filter(conversation__parties__end_user=person_id)
+    used = Conversation.tags.through.objects.filter(
+        conversation__thread__parties__end_user=person_id
+    )
     spoken_in = TagMemory.objects.filter(speaker=person_id).values_list("bucket")
     return Q(pk__in=owned.union(used.values_list("memorytag"), spoken_in))
 

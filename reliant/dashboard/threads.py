@@ -1,26 +1,32 @@
 """Threads, read as a chat, and their turns."""
 
-from typing import Any
+from typing import Any, cast
 
 from django.contrib import admin
 from django.db.models import Q, QuerySet, Sum
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
-from memory import recall, threads
-from memory.models import ConversationThread, Turn
-from pals.batching import batches
+from memory import threads
+from memory.models import ConversationThread, ThreadKind, Turn
+from memory.search import search_turns
 from reliant.dashboard import lists
 from reliant.dashboard.access import READ_THREADS, may, project_names
 from reliant.dashboard.base import ProjectAdmin, list_url, page_of, row_page, url_of, visible
 from reliant.dashboard.forms import searched_text
 from reliant.dashboard.templatetags.dashboard import ago, excerpt, ident
 from reliant.lib.ids import digest
+from reliant.lib.rows import batches
 from reliant.lib.text import storable
 from reliant.projects.models import EndUser
 
 TURNS_A_PAGE = 25
 _CONTENT_GOES = "The logged prompts and outputs of their calls go too. This cannot be undone."
+
+
+def _person(thread: ConversationThread) -> EndUser:
+    """Only a PAL's thread can be without one, and those are not listed here."""
+    return cast(EndUser, thread.end_user)
 
 
 @admin.register(ConversationThread)
@@ -42,6 +48,10 @@ class ThreadAdmin(ProjectAdmin[ConversationThread]):
     )
     ordering = ("-last_active_at", "-id")
 
+    def stored(self) -> QuerySet[ConversationThread]:
+        """A PAL's are shown as its conversations."""
+        return ConversationThread.objects.filter(kind=ThreadKind.EXECUTE)
+
     def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
         if search_term:
             people = EndUser.objects.filter(project__in=list(project_names(request)))
@@ -49,7 +59,7 @@ class ThreadAdmin(ProjectAdmin[ConversationThread]):
         return queryset, False
 
     def person(self, thread: ConversationThread) -> str:
-        return ident(thread.end_user.identifier)
+        return ident(_person(thread).identifier)
 
     @admin.display(description="External id")
     def external(self, thread: ConversationThread) -> str | None:
@@ -72,23 +82,23 @@ class ThreadAdmin(ProjectAdmin[ConversationThread]):
     def search(self, request: HttpRequest, row: ConversationThread) -> HttpResponse:
         if not (query := searched_text(request)):
             return self.show(request, row)
-        found = [match.turn for match in recall.search(row, query, TURNS_A_PAGE)]
+        found = [match.turn for match in search_turns(row, query, TURNS_A_PAGE)]
         return self.render(request, "thread", title="Thread", row=row, query=query, turns=found)
 
     def describe(self, row: ConversationThread) -> str:
         which = ident(row.external_id, 160) if row.external_id else "default thread"
-        person = ident(row.end_user.identifier, 160)
+        person = ident(_person(row).identifier, 160)
         return format_html("{} in {}: {}", person, row.schema, which)
 
     def deletion_counts(self, rows: QuerySet[ConversationThread]) -> dict[str, int]:
         return rows.aggregate(Turns=Sum("turn_count", default=0))
 
     def delete_model(self, request: HttpRequest, obj: ConversationThread) -> None:
-        threads.delete_thread(obj)
+        threads.delete_thread(obj.pk)
 
     def after_deleting(self, request: HttpRequest, row: ConversationThread) -> str:
         sees_people = may(request, "projects.view_enduser")
-        return url_of(row.end_user) if sees_people else list_url(ConversationThread)
+        return url_of(_person(row)) if sees_people else list_url(ConversationThread)
 
 
 @admin.register(Turn)
@@ -110,6 +120,9 @@ class TurnAdmin(ProjectAdmin[Turn]):
         lists.row_filter("thread", "thread", lists.TOKEN),
     )
     ordering = ("-thread__last_active_at", "-thread_id", "-created_at", "-id")
+
+    def stored(self) -> QuerySet[Turn]:
+        return Turn.objects.filter(thread__kind=ThreadKind.EXECUTE)
 
     def narrow(self, request: HttpRequest, rows: QuerySet[Turn], count: int) -> QuerySet[Turn]:
         """Only the threads that the page can reach, which their own counts of turns tell."""
@@ -137,10 +150,10 @@ class TurnAdmin(ProjectAdmin[Turn]):
         return excerpt(turn.output, 44)
 
     def person(self, turn: Turn) -> str:
-        return ident(turn.thread.end_user.identifier, 24)
+        return ident(_person(turn.thread).identifier, 24)
 
     def schema(self, turn: Turn) -> str:
-        return turn.thread.schema.slug
+        return str(turn.thread.schema)
 
     @admin.display(description="Time")
     def kept(self, turn: Turn) -> str:
@@ -153,7 +166,7 @@ class TurnAdmin(ProjectAdmin[Turn]):
         return self.render(request, "turn", title="Turn", row=row, in_thread=in_thread)
 
     def describe(self, row: Turn) -> str:
-        person = ident(row.thread.end_user.identifier, 160)
+        person = ident(_person(row.thread).identifier, 160)
         return format_html("{}: {}", person, excerpt(row.input, 160))
 
     def deletion_counts(self, rows: QuerySet[Turn]) -> dict[str, int]:

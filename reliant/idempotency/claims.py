@@ -5,11 +5,13 @@ import json
 import logging
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
 
 from django.conf import settings
 from django.db import DatabaseError
+from django.http import HttpResponseBase
 from django.utils import timezone
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -19,6 +21,7 @@ from reliant.idempotency.models import IdempotencyKey
 from reliant.lib import jsontext, sql
 from reliant.lib.ids import digest, new_id
 from reliant.projects.errors import Conflict, Invalid, Refusal
+from reliant.projects.uploads import until_closed
 
 HEADER = "Idempotency-Key"
 MAX_KEY_CHARS = 255
@@ -74,8 +77,8 @@ class Claim:
             replies.forget(leases.running().filter(pk=self.id))
         return False
 
-    def _hold_bare(self) -> None:
-        """A lapsed claim was out of deletion's sight, so it too keeps no reply."""
+    def _keep_key_only(self) -> None:
+        """Use the key up with no reply. Erasure could not have found a claim that had lapsed."""
         bare = {"id": self.id, "expires_at": replies.expiry()}
         holder, _ = IdempotencyKey.objects.get_or_create(
             project_id=self.project_id, digest=self.digest, defaults=bare
@@ -87,19 +90,19 @@ class Claim:
         """Keep any repeat out until this transaction ends. False if the key is a bare hash."""
         renewed = self._save(leases.lease_end())
         if not renewed:
-            self._hold_bare()
+            self._keep_key_only()
         return renewed
 
     def answer(self, response: Response) -> None:
         """Use the key up. Inside the transaction of the request's work, both hold or neither."""
         self.answered = True
         if not self._save(replies.expiry(), answer=response):
-            self._hold_bare()
+            self._keep_key_only()
 
-    def settle(self, response: Response | None) -> None:
+    def settle(self, response: HttpResponseBase | None) -> None:
         """Keep a successful reply. Anything else frees the key for another try."""
         try:
-            if response is None or response.status_code >= 400:
+            if not isinstance(response, Response) or response.status_code >= 400:
                 leases.running().filter(pk=self.id).delete()
             elif not self.answered:
                 self.answer(response)
@@ -143,10 +146,13 @@ def _claim_or_replay(project_id: int, key: str, fingerprint: str) -> Claim | Res
         pause = min(pause * 1.5, 0.5)
 
 
-def once(request: Request, project_id: int, work: Callable[[Claim | None], Response]) -> Response:
+def once(
+    request: Request, project_id: int, work: Callable[[Claim | None], HttpResponseBase]
+) -> HttpResponseBase:
     """Answer with `work`, or with what it answered before. It gets None if no key was sent.
 
-    Look the person or the conversation up inside `work`, so that a replay touches neither.
+    Look the person or the conversation up inside `work`, so that a replay touches neither. Work
+    that streams holds the key until the stream is closed, and must call `Claim.answer` itself.
     """
     key = request.META.get("HTTP_IDEMPOTENCY_KEY")
     if key is None:
@@ -158,9 +164,11 @@ def once(request: Request, project_id: int, work: Callable[[Claim | None], Respo
     if isinstance(claim, Response):
         return claim
     response = None
-    with leases.held(claim.id):
-        try:
-            response = work(claim)
-        finally:
-            claim.settle(response)
+    with ExitStack() as running:
+        running.enter_context(leases.held(claim.id))
+        running.callback(lambda: claim.settle(response))
+        response = work(claim)
+        if response.streaming:
+            until_closed(request.META).callback(sql.release_connection)
+            until_closed(request.META).push(running.pop_all())
     return response

@@ -18,7 +18,7 @@ from reliant.idempotency.claims import Claim, check_repeat
 from reliant.idempotency.models import IdempotencyKey
 from reliant.lib import sql
 from reliant.lib.ids import digest
-from reliant.projects.people import lock_person
+from reliant.projects.people import lock_people
 
 logger = logging.getLogger(__name__)
 
@@ -78,5 +78,5 @@ class Parts:
         with sql.atomic():
             # Or this and a deletion of theirs could each wait for a row that the other has.
             if self._claim.person is not None:
-                lock_person(self._claim.person)
+                lock_people([self._claim.person])
             self._rows.delete()

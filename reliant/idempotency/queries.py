@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from reliant.idempotency import leases
 from reliant.lib import sql
-from reliant.projects.people import LOCK_PERSON
+from reliant.projects.people import locking_people
 
 # An erasure holds from its start, before it has reached every key.
 _READ = """
@@ -27,13 +27,13 @@ WHERE held.expires_at <= %(now)s
 RETURNING 1
 """
 _SAVE = f"""
-WITH person AS ({LOCK_PERSON})
+WITH person AS ({locking_people("%(person)s")})
 UPDATE idempotency_idempotencykey
 SET end_user_id = %(person)s, conversation_id = %(conversation)s, status = %(status)s,
     reply = %(reply)s, created_at = coalesce(%(since)s, created_at), answered_at = %(answered_at)s,
     expires_at = %(expires_at)s
 WHERE id = %(id)s AND status IS NULL AND fingerprint IS NOT NULL
-    AND (NOT %(personal)s OR EXISTS (SELECT 1 FROM person))
+    AND (NOT %(personal)s OR EXISTS (SELECT 1 FROM person WHERE erased_at IS NULL))
 RETURNING 1
 """
 

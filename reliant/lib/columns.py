@@ -1,10 +1,11 @@
-"""Model fields and constraints that behave the same on SQLite and PostgreSQL."""
+"""Model fields, constraints and migration steps that behave the same on SQLite and PostgreSQL."""
 
 import json
 from typing import Any, TypeVar
 
-from django.db import models
+from django.db import migrations, models
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 from django.db.backends.ddl_references import Statement, Table
 
 from reliant.lib import jsontext
@@ -85,3 +86,27 @@ class SameProject(models.BaseConstraint):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, SameProject) and self.deconstruct() == other.deconstruct()
+
+
+class AddColumn(migrations.AddField):
+    """For a field with a `db_default`. Given AddField, Django copies the whole table on SQLite."""
+
+    def database_forwards(self, app_label: str, editor: Any, before: Any, after: Any) -> None:
+        model = after.apps.get_model(app_label, self.model_name)
+        BaseDatabaseSchemaEditor.add_field(editor, model, model._meta.get_field(self.name))
+
+
+class FinishSQL(migrations.RunPython):
+    """Last in a migration that adds a table, an index or a foreign key by way of a field.
+
+    Django otherwise runs that SQL late, and records the migration only after its transaction. An
+    interruption between the two would leave it applied, unrecorded, and unable to run again.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(self.run, migrations.RunPython.noop)
+
+    @staticmethod
+    def run(apps: Any, editor: BaseDatabaseSchemaEditor) -> None:
+        while editor.deferred_sql:
+            editor.execute(editor.deferred_sql.pop(0), None)

@@ -39,10 +39,10 @@ def fetch(statement: str, params: Mapping[str, Any]) -> list[Row]:
 
 
 @contextmanager
-def atomic() -> Iterator[None]:
-    """A transaction for frequent writers, who on SQLite take their turn in the queue."""
+def atomic(*, savepoint: bool = True) -> Iterator[None]:
+    """Every transaction is opened here, so that on SQLite each writer takes its turn in a queue."""
     queues = not POSTGRESQL and not connections["default"].in_atomic_block
-    with sqlite_writer if queues else nullcontext(), transaction.atomic():
+    with sqlite_writer if queues else nullcontext(), transaction.atomic(savepoint=savepoint):
         yield
 
 

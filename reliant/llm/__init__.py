@@ -3,6 +3,7 @@
 from reliant.llm.calls import complete, stream, warm_up
 from reliant.llm.choice import (
     check_configured,
+    configured_model,
     configured_providers,
     default_model,
     parse_model,
@@ -28,6 +29,7 @@ __all__ = [
     "Try",
     "check_configured",
     "complete",
+    "configured_model",
     "configured_providers",
     "default_model",
     "parse_model",

@@ -47,6 +47,13 @@ def default_model() -> ModelRef:
         raise ProviderError("unconfigured", f"RELIANT_DEFAULT_MODEL is wrong. {error}") from None
 
 
+def configured_model(spec: str) -> ModelRef:
+    """The named model or, for an empty name, the default. ProviderError if it is not set up."""
+    model = resolve_model(spec) if spec else default_model()
+    check_configured(model)
+    return model
+
+
 def configured_providers() -> list[str]:
     return list(filter(_is_configured, PROVIDERS))
 

@@ -16,7 +16,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from pals.models import Learning, LearningState
+from memory.models import Learning, LearningState
 from reliant.lib import jobs, sql
 from reliant.operations import meters
 from reliant.operations.views import not_found

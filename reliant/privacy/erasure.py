@@ -15,7 +15,7 @@ from typing import Any
 from django.db.models import F
 from django.utils import timezone
 
-from pals.models import MemoryTag
+from memory.models import MemoryTag
 from reliant.lib import sql
 from reliant.privacy import sqlite_files
 from reliant.privacy.batches import write_in_turns
@@ -35,7 +35,7 @@ from reliant.privacy.ties import (
 from reliant.privacy.unattributed import find_leftovers
 from reliant.projects.errors import NotFound
 from reliant.projects.models import EndUser
-from reliant.projects.people import ensure_person, lock_person
+from reliant.projects.people import ensure_person, lock_people
 
 # How long a request waits for an erasure before leaving the rest to the background.
 PATIENCE_SECONDS = 20.0
@@ -106,7 +106,7 @@ def _mark(subject: Subject, also: Ties) -> dict[str, Any]:
 
 def _lock(subject: Subject, identifier: str) -> None:
     """Lock their row. Of two erasures at once, the second finds nobody."""
-    if not lock_person(subject.person_id or ensure_person(subject.project_id, identifier)):
+    if not lock_people([subject.person_id or ensure_person(subject.project_id, identifier)]):
         raise NotFound("Person")
 
 

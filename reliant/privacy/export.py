@@ -14,14 +14,15 @@ from django.db.models import Prefetch, QuerySet
 from django.utils import timezone
 
 from memory.api.threads import ThreadSerializer, TurnSerializer
-from memory.models import Turn
-from pals.models import MemoryTag, Message, MigratedMemory, Pal, StoreSource, TagSource
+from memory.facts import sources_to_show
+from memory.models import ConversationThread, MemoryTag, StoreFact, TagMemory, Turn
+from pals.models import MigratedMemory, Pal
 from reliant.lib import sql
 from reliant.privacy import export_shapes as shapes
 from reliant.privacy import json_stream
-from reliant.privacy.batches import PAGE, PAGE_CHARS, fitting, pages, with_lengths
-from reliant.privacy.deleted_text import deleted_memories
-from reliant.privacy.holdings import all_counts, rows_of
+from reliant.privacy.batches import PAGE_CHARS, fitting, pages, with_lengths
+from reliant.privacy.deleted_memories import deleted_memories
+from reliant.privacy.holdings import all_counts, model_calls, rows_of
 from reliant.privacy.models import Action, Receipt
 from reliant.privacy.receipts import Actor, open_receipt, receipts_for
 from reliant.privacy.serializers import ReceiptSummary
@@ -34,7 +35,6 @@ from schemas.models import SchemaVersion
 from schemas.serializers import ExecutionSerializer
 
 _CHUNK_CHARS = 256 * 1024
-# A turn is cut to 4,000 characters, so many more fit in a page.
 _TURNS_A_PAGE = 1000
 _VERSIONS_KEPT = 16
 
@@ -118,36 +118,36 @@ class _Document:
     def _held(self, name: str, *related: Any) -> Iterator[Any]:
         return chain.from_iterable(self._held_pages(name, *related))
 
-    def _with_lines(
-        self,
-        chats: Iterable[tuple[Any, int]],
-        name: str,
-        lines: QuerySet[Any],
-        link: str,
-        size: int,
-    ) -> Iterator[tuple[Any, Iterable[Any]]]:
-        """Each thread or conversation with its turns or messages. Short ones share a query."""
-        for group in fitting(chats, size):
-            of_group = lines.filter(**{f"{link}__in": [chat.pk for chat in group]})
-            lengths = with_lengths(of_group).order_by().values_list("chars", flat=True)
+    def _with_turns(
+        self, threads: Iterable[ConversationThread]
+    ) -> Iterator[tuple[ConversationThread, Iterable[Turn]]]:
+        """Short threads share a query."""
+        for group in fitting(((thread, thread.turn_count) for thread in threads), _TURNS_A_PAGE):
+            of_group = Turn.objects.filter(thread__in=[thread.pk for thread in group])
+            lengths = with_lengths(of_group).values_list("chars", flat=True)
             if len(group) == 1 or sum(lengths) > PAGE_CHARS:
-                for chat in group:
-                    yield chat, self._read(name, lines.filter(**{link: chat.pk}), size=size)
+                for thread in group:
+                    its_turns = Turn.objects.filter(thread=thread.pk)
+                    yield thread, chain.from_iterable(pages(its_turns, size=_TURNS_A_PAGE))
                 continue
             found = defaultdict(list)
-            for line in of_group.order_by(link, "created_at", "pk"):
-                found[getattr(line, link)].append(line)
-                self.counts[name] += 1
-            yield from ((chat, found[chat.pk]) for chat in group)
+            for turn in of_group.order_by("thread", "created_at", "pk"):
+                found[turn.thread_id].append(turn)
+            yield from ((thread, found[thread.pk]) for thread in group)
 
-    def _their_sources(self, source: type[StoreSource | TagSource]) -> Any:
+    def _counted(self, name: str, items: Iterable[Any]) -> Iterator[Any]:
+        for item in items:
+            self.counts[name] += 1
+            yield item
+
+    def _their_sources(self, kind: type[StoreFact | TagMemory]) -> Any:
         """Someone else may have said the same, and those words are not for this person to see."""
-        theirs = source.objects.filter(self.subject.took_part())
-        return Prefetch("sources", theirs.order_by("said_at", "pk"), to_attr="their_sources")
+        theirs = sources_to_show(kind).filter(self.subject.took_part())
+        return Prefetch("sources", theirs, to_attr="their_sources")
 
     def _about_tag_memories(self) -> list[Any]:
         copies = MigratedMemory.objects.prefetch_related(_pals_name())
-        return [Prefetch("migrations", copies, "copies"), self._their_sources(TagSource)]
+        return [Prefetch("migrations", copies, "copies"), self._their_sources(TagMemory)]
 
     def _sections(self) -> dict[str, Any]:
         subject = self.subject
@@ -161,12 +161,14 @@ class _Document:
         }
         shared = self._held("shared_tag_memories", "bucket", *self._about_tag_memories())
         receipts = receipts_for(subject.project_id, self.identifier).exclude(pk=self.receipt.pk)
+        calls = chain.from_iterable(map(pages, model_calls(subject)))
         deleted_tags = pages(DeletedTag.objects.filter(end_user=subject.person_id), "deleted_at")
         return {
             **present(shapes.Heading, heading),
             "threads": self._threads(),
             "executions": _each(ExecutionSerializer, self._executions()),
             "conversations": self._conversations(),
+            "model_calls": _each(ExecutionSerializer, chain.from_iterable(calls)),
             "stores": self._stores(),
             "tags": self._tags(),
             "deleted_tags": _each(shapes.DeletedTag, chain.from_iterable(deleted_tags)),
@@ -179,11 +181,9 @@ class _Document:
 
     def _threads(self) -> Iterator[dict[str, Any]]:
         for page in self._held_pages("threads", "end_user", "schema__latest"):
-            sized = ((thread, thread.turn_count) for thread in page)
-            for thread, turns in self._with_lines(
-                sized, "turns", Turn.objects.all(), "thread_id", _TURNS_A_PAGE
-            ):
-                yield {**present(ThreadSerializer, thread), "turns": _each(TurnSerializer, turns)}
+            for thread, turns in self._with_turns(page):
+                shown = _each(TurnSerializer, self._counted("turns", turns))
+                yield {**present(ThreadSerializer, thread), "turns": shown}
 
     def _executions(self) -> Iterator[Any]:
         @lru_cache(_VERSIONS_KEPT)
@@ -195,19 +195,18 @@ class _Document:
             yield execution
 
     def _conversations(self) -> Iterator[dict[str, Any]]:
-        for page in self._held_pages("conversations", _pals_name(), "tags", "learnings"):
-            sized = ((conversation, conversation.message_count) for conversation in page)
-            for conversation, lines in self._with_lines(
-                sized, "messages", Message.objects.all(), "conversation_id", PAGE
-            ):
-                messages = _each(shapes.Message, lines)
+        for page in self._held_pages("conversations", _pals_name(), "tags", "thread__learnings"):
+            with_turns = self._with_turns(conversation.thread for conversation in page)
+            for conversation, (_, turns) in zip(page, with_turns, strict=True):
+                said = (message for turn in turns for message in turn.messages)
+                messages = _each(shapes.Message, self._counted("messages", said))
                 yield {**present(shapes.Conversation, conversation), "messages": messages}
                 # What was prefetched points back to the row, which so waits for the collector.
                 conversation.context = ""
 
     def _stores(self) -> Iterator[dict[str, Any]]:
         for store in self._held("stores", _pals_name()):
-            sources = [self._their_sources(StoreSource)]
+            sources = [self._their_sources(StoreFact)]
             facts = self._read("facts", store.facts.all(), date="said_at", related=sources)
             yield {
                 **present(shapes.Store, store),

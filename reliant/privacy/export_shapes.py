@@ -21,7 +21,7 @@ class Heading(serializers.Serializer[Any]):
 
 
 class Conversation(serializers.Serializer[Any]):
-    conversation_id = serializers.CharField(source="id")
+    conversation_id = serializers.CharField(source="pk")
     pal_id = serializers.CharField(source="pal.public_id")
     pal_name = serializers.CharField(source="pal.name")
     name = serializers.CharField()
@@ -47,7 +47,7 @@ class Message(QuickSerializer):
 
 
 class Source(QuickSerializer):
-    conversation_id = serializers.CharField()
+    conversation_id = serializers.CharField(source="thread_id")
     message_id = serializers.CharField(allow_null=True)
     quote = serializers.CharField()
     said_at = Timestamp()

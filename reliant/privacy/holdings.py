@@ -10,29 +10,30 @@ from typing import Any
 
 from django.db.models import Exists, F, OuterRef, QuerySet
 
-from memory import index_cache
-from memory.models import ConversationThread, Turn
-from pals import locks
-from pals.models import (
-    Conversation,
+from memory import deleted_text, locks, search
+from memory.models import (
+    ConversationThread,
     MemoryStore,
     MemoryTag,
-    Message,
     PinnedMemory,
     StoreFact,
     StoreSource,
     TagMemory,
     TagSource,
+    ThreadKind,
+    Turn,
 )
+from memory.threads import count_messages
+from pals.models import Conversation
 from reliant.idempotency import replies
 from reliant.idempotency.models import IdempotencyKey
-from reliant.privacy import deleted_text
+from reliant.lib.rows import locked
 from reliant.privacy.batches import ROWS
 from reliant.privacy.subjects import Subject
 from reliant.projects.models import DeletedTag
 from reliant.webhooks.models import Delivery
 from schemas.metrics import rollups
-from schemas.models import Execution
+from schemas.models import CallKind, Execution
 
 # The keys of a dry run's and a receipt's `counts`, and what to call them.
 LABELS = {
@@ -72,10 +73,12 @@ class Holding:
     # Emptied first, so that deleting a row never cascades to an unbounded number of others.
     parts: tuple["Holding", ...] = ()
     remove: Callable[[Rows], int | None] = _delete
+    # How many of `name` some rows are.
+    measure: Callable[[Rows], int] = QuerySet.count
 
     def count(self, scope: Any) -> Counter[str]:
         rows = self.rows(scope).order_by()
-        counts = Counter({self.name: rows.count()} if self.name else {})
+        counts = Counter({self.name: self.measure(rows)} if self.name else {})
         for part in self.parts:
             counts.update(part.count(rows.values("pk")))
         return counts
@@ -88,12 +91,12 @@ class Holding:
                 yield from part.removals(ids)
             # Whoever else is finishing this erasure may have got to some of them since.
             batch = rows.model._default_manager.filter(pk__in=ids).order_by()
-            found = batch.count() if self.parts else len(ids)
+            found = self.measure(batch) if self.name else 0
             self.remove(batch)
             yield self.name, found
 
 
-class _Plenty(Holding):
+class _LargeHolding(Holding):
     """Rows that can be very many: larger steps, whose ids never leave the database.
 
     Their order must be total, since `remove` may read the batch twice. It returns their number.
@@ -107,18 +110,19 @@ class _Plenty(Holding):
 
 
 def _delete_threads(threads: Rows) -> None:
-    for thread_id in threads.values_list("pk", flat=True):
-        index_cache.forget(thread_id)
-    threads.delete()
+    ids = list(locked(threads).values_list("pk", flat=True))
+    deleted_text.drop(ids)
+    for thread_id in ids:
+        search.forget(thread_id)
+    _delete(threads)
 
 
 def outdate(buckets: Rows) -> None:
     """Lock stores or tags in the order that writers do, and outdate every cache of them."""
-    held = locks.locked_tags(buckets) if buckets.model is MemoryTag else locks.locked(buckets)
-    ids = [bucket.pk for bucket in held]
+    ids = [bucket.pk for bucket in locks.lock_buckets(buckets)]
     buckets.model._default_manager.filter(pk__in=ids).update(revision=F("revision") + 1)
     for bucket_id in ids:
-        index_cache.forget(("bucket", bucket_id))
+        search.forget(bucket_id)
 
 
 def _delete_from_shared_tags(memories: Rows) -> None:
@@ -132,8 +136,26 @@ def _delete_buckets(buckets: Rows) -> None:
 
 
 def _delete_conversations(conversations: Rows) -> None:
-    deleted_text.drop_for(list(locks.locked(conversations).values_list("pk", flat=True)))
-    _delete(conversations)
+    ids = list(conversations.values_list("pk", flat=True))
+    _delete_threads(ConversationThread.objects.filter(pk__in=ids))
+
+
+def _turns_of(threads: Any) -> Rows:
+    return Turn.objects.filter(thread__in=threads).order_by("thread", "created_at", "pk")
+
+
+def _calls_naming(subject: Subject) -> Rows:
+    return Execution.objects.filter(end_user=subject.person_id).order_by("created_at", "pk")
+
+
+def _calls_in(conversations: Any) -> Rows:
+    return Execution.objects.filter(version=None, conversation_id__in=conversations)
+
+
+def model_calls(subject: Subject) -> list[Rows]:
+    """What is logged of PALs' replies to them, and of learning. Receipts do not count these."""
+    unnamed = _calls_in(subject.conversation_ids()).exclude(end_user=subject.person_id)
+    return [_calls_naming(subject).exclude(kind=CallKind.EXECUTE), unnamed]
 
 
 def _said_in_shared_tags(subject: Subject) -> QuerySet[TagMemory]:
@@ -143,12 +165,12 @@ def _said_in_shared_tags(subject: Subject) -> QuerySet[TagMemory]:
 def _learned_only_from_them(subject: Subject) -> QuerySet[TagMemory]:
     """What their conversations put in a shared tag without naming them as the speaker."""
     theirs = subject.conversation_ids()
-    from_others = TagSource.objects.filter(fact=OuterRef("pk")).exclude(conversation__in=theirs)
+    from_others = TagSource.objects.filter(fact=OuterRef("pk")).exclude(thread__in=theirs)
     return (
         TagMemory.objects.filter(
             ~Exists(from_others),
             stands_alone=False,
-            pk__in=TagSource.objects.filter(conversation__in=theirs).values("fact"),
+            pk__in=TagSource.objects.filter(thread__in=theirs).values("fact"),
         )
         .exclude(speaker=subject.person_id)
         .exclude(bucket__in=subject.tag_ids())
@@ -175,13 +197,13 @@ def _bucket_facts(name: str, fact: Any, source: Any) -> Holding:
     )
 
 
-def _traces_of_conversations(fact: Any, source: Any) -> tuple[Holding, ...]:
+def _traces_of_threads(fact: Any, source: Any) -> tuple[Holding, ...]:
     """In facts that stay, because someone else said them too."""
     return (
-        Holding(None, lambda conversations: source.objects.filter(conversation__in=conversations)),
+        Holding(None, lambda threads: source.objects.filter(thread__in=threads)),
         Holding(
             None,
-            lambda conversations: fact.objects.filter(retired_by__in=conversations),
+            lambda threads: fact.objects.filter(retired_by__in=threads),
             remove=lambda facts: facts.update(retired_by=None),
         ),
     )
@@ -224,37 +246,28 @@ HOLDINGS = (
         "conversations",
         lambda subject: Conversation.objects.filter(pk__in=subject.conversation_ids()),
         (
-            *_traces_of_conversations(TagMemory, TagSource),
-            *_traces_of_conversations(StoreFact, StoreSource),
-            Holding(
-                "messages",
-                lambda conversations: Message.objects.filter(
-                    conversation__in=conversations
-                ).order_by("conversation", "created_at"),
-            ),
+            *_traces_of_threads(TagMemory, TagSource),
+            *_traces_of_threads(StoreFact, StoreSource),
+            Holding("messages", _turns_of, measure=count_messages),
+            Holding(None, _calls_in, remove=rollups.delete_executions),
         ),
         _delete_conversations,
     ),
     Holding(
         "threads",
-        lambda subject: ConversationThread.objects.filter(end_user=subject.person_id),
-        (
-            _Plenty(
-                "turns",
-                lambda threads: Turn.objects.filter(thread__in=threads).order_by(
-                    "thread", "created_at", "pk"
-                ),
-            ),
+        lambda subject: ConversationThread.objects.filter(
+            end_user=subject.person_id, kind=ThreadKind.EXECUTE
         ),
+        (_LargeHolding("turns", _turns_of),),
         _delete_threads,
     ),
-    _Plenty(
+    _LargeHolding(
         "executions",
-        lambda subject: Execution.objects.filter(end_user=subject.person_id).order_by(
-            "created_at", "pk"
-        ),
+        lambda subject: _calls_naming(subject).filter(kind=CallKind.EXECUTE),
         remove=rollups.delete_executions,
     ),
+    # What is left is of conversations that were deleted earlier.
+    _LargeHolding(None, _calls_naming, remove=rollups.delete_executions),
 )
 
 

@@ -80,13 +80,13 @@ class RetentionProgress(models.Model):
     )
     # No execution older than this has content.
     executions_from = models.DateTimeField(null=True)
-    # The latest pass over threads and conversations: its setting, and when it began.
+    # The latest pass over threads: its setting, and when it began.
     memory_days = models.PositiveIntegerField(null=True)
     pass_began_at = models.DateTimeField(null=True)
     # Turns after this one were stored since, and may be back-dated.
     newest_turn = models.BigIntegerField(default=0)
-    # Where that pass stands: an index into `retention.STAGES`, and the last row done in it.
-    stage = models.PositiveSmallIntegerField(default=0)
+    # Whether that pass is still going, and the last thread that it has done.
+    passing = models.BooleanField(default=False)
     cursor_at = models.DateTimeField(null=True)
     cursor_id = TokenField(blank=True)
 

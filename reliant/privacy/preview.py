@@ -6,7 +6,9 @@ from typing import Any
 
 from django.db.models import Count, QuerySet, Sum
 
-from pals.models import Message, Pal, PinnedMemory, StoreFact
+from memory.models import PinnedMemory, StoreFact, Turn
+from memory.threads import MESSAGE_COUNT
+from pals.models import Pal
 from reliant.privacy.holdings import HOLDINGS, all_counts, rows_of
 from reliant.privacy.subjects import Subject, find_subject
 from reliant.privacy.unattributed import NamedLeftover, find_leftovers, named
@@ -56,9 +58,10 @@ def _by_schema(subject: Subject) -> list[dict[str, Any]]:
 
 def _by_pal(subject: Subject) -> list[dict[str, Any]]:
     [conversations], [stores] = rows_of("conversations", subject), rows_of("stores", subject)
+    turns = Turn.objects.filter(thread__in=conversations.values("pk"))
     table = _tally(
         conversations=_per("pal", conversations),
-        messages=_per("conversation__pal", Message.objects.filter(conversation__in=conversations)),
+        messages=turns.values_list("thread__conversation__pal").annotate(n=MESSAGE_COUNT),
         stores=_per("pal", stores),
         pins=_per("store__pal", PinnedMemory.objects.filter(store__in=stores)),
         facts=_per("bucket__pal", StoreFact.objects.filter(bucket__in=stores)),

@@ -13,10 +13,11 @@ from django.db.models import QuerySet
 from django.utils import timezone
 from rest_framework import serializers
 
-from pals.batching import batches
+from memory.models import MemoryTag
 from pals.legacy.ownership import splits
-from pals.models import MemoryTag, Pal
+from pals.models import Pal
 from reliant.lib import jsonlines, jsontext, sql
+from reliant.lib.rows import batches
 from reliant.privacy.batches import ROWS, pages
 from reliant.privacy.erasure import begin_erasure, begin_erasure_of_ties, finish_erasures
 from reliant.privacy.models import Action, ActorKind, Receipt

@@ -1,119 +1,60 @@
 """Clearing content that has outlived a project's retention settings.
 
-Executions are indexed by time, so a watermark finds the next that are due. Turns and messages are
-indexed only within their thread or conversation, since another index would cost every call. They
-are cleared by a pass that probes each thread and conversation once: hourly, and at once when the
-setting changes or a turn that is already too old is imported.
+Executions are indexed by time, so a watermark finds the next that are due. Turns are indexed only
+within their thread, since another index would cost every call. They are cleared by a pass that
+probes each thread once: hourly, and at once when the setting changes or a turn that is already too
+old is imported.
 """
 
 import time
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.conf import settings
-from django.db.models import Exists, Max, OuterRef, Q, QuerySet
+from django.db.models import Exists, Max, OuterRef, Q
 from django.utils import timezone
 
-from memory.models import ConversationThread, Turn
-from memory.threads import delete_turns, visible_threads
-from pals.locks import locked
-from pals.models import Conversation, Message, Party, StoreSource, TagSource
+from memory.facts import SOURCES
+from memory.locks import lock_threads
+from memory.models import ConversationThread, ThreadKind, Turn
+from memory.threads import count_messages, delete_turns
 from reliant.lib import sql
-from reliant.privacy import deleted_text, sqlite_files
+from reliant.privacy import sqlite_files
 from reliant.privacy.batches import ROWS, let_others_write, page_after, write_in_turns
 from reliant.privacy.models import RetentionProgress
 from reliant.projects.models import Project
-from reliant.projects.people import lock_those_present
 from schemas.log import clear_content
 from schemas.models import Execution
 
 PASS_INTERVAL = timedelta(hours=1)
 _PROBES = 2000
-# How many threads or conversations are cleared together. Their people are locked meanwhile.
+# How many threads are cleared together. Their people are locked meanwhile.
 _TOGETHER = 100
-
-
-def _first(rows: QuerySet[Any], *order: str) -> list[Any]:
-    return list(rows.order_by(*order).values_list("pk", flat=True)[:ROWS])
-
-
-def _threads(project: Project, cutoff: datetime) -> QuerySet[Any]:
-    old = Turn.objects.filter(thread=OuterRef("pk"), created_at__lt=cutoff)
-    return ConversationThread.objects.filter(project=project).annotate(due=Exists(old))
 
 
 def _clear_threads(thread_ids: list[str], cutoff: datetime) -> bool:
     """One batch. True if the threads may need another."""
-    visible = list(visible_threads().filter(pk__in=thread_ids).values_list("pk", flat=True))
-    old = Turn.objects.filter(thread__in=visible, created_at__lt=cutoff)
-    return delete_turns(_first(old, "thread", "created_at")) == ROWS
-
-
-def _old_in(conversations: Q, cutoff: datetime) -> list[QuerySet[Any]]:
-    """Their quotes in stores, their quotes in tags, and their messages."""
-    quoted = conversations & Q(said_at__lt=cutoff) & ~Q(quote="")
-    return [
-        StoreSource.objects.filter(quoted),
-        TagSource.objects.filter(quoted),
-        Message.objects.filter(conversations, created_at__lt=cutoff),
-    ]
-
-
-def _conversations(project: Project, cutoff: datetime) -> QuerySet[Any]:
-    in_stores, in_tags, messages = map(Exists, _old_in(Q(conversation=OuterRef("pk")), cutoff))
-    begun = Conversation.objects.filter(project=project, created_at__lt=cutoff)
-    return begun.annotate(due=Q(messages) | Q(in_stores) | Q(in_tags))
-
-
-def _lock_conversations(ids: list[str]) -> list[str]:
-    """Leaves out those that are gone, or that an erasure is seeing to."""
-    parties = list(
-        Party.objects.filter(conversation__in=ids).values_list("conversation", "end_user")
-    )
-    present = lock_those_present(person for _, person in parties)
-    wanted = set(ids) - {conversation for conversation, person in parties if person not in present}
-    return list(locked(Conversation.objects.filter(pk__in=wanted)).values_list("pk", flat=True))
-
-
-def _clear_conversations(conversation_ids: list[str], cutoff: datetime) -> bool:
-    ids = _lock_conversations(conversation_ids)
-    # First, since it locks tags and stores, whose writers go on to lock the quotes.
-    deleted_text.drop_for(ids)
-    *quotes, messages = _old_in(Q(conversation__in=ids), cutoff)
-    cleared = [rows.model.objects.filter(pk__in=_first(rows)).update(quote="") for rows in quotes]
-    oldest = _first(messages, "conversation", "created_at")
-    Message.objects.filter(pk__in=oldest).only("pk").delete()
-    return ROWS in (*cleared, len(oldest))
+    held = lock_threads(thread_ids)
+    old = Turn.objects.filter(thread__in=held, created_at__lt=cutoff)
+    oldest = list(old.order_by("thread", "created_at").values_list("pk", flat=True)[:ROWS])
+    return delete_turns(oldest) == ROWS
 
 
 def count_older_memory(project: Project, cutoff: datetime) -> dict[str, int]:
     """What a memory retention that ends at `cutoff` clears."""
     turns = Turn.objects.filter(thread__project=project, created_at__lt=cutoff)
-    *quotes, messages = _old_in(Q(conversation__project=project), cutoff)
+    quoted = Q(thread__project=project, said_at__lt=cutoff) & ~Q(quote="")
     return {
-        "Turns": turns.count(),
-        "Messages": messages.count(),
-        "Quotes": sum(rows.count() for rows in quotes),
+        "Turns": turns.filter(thread__kind=ThreadKind.EXECUTE).count(),
+        "Messages": count_messages(turns.filter(thread__kind=ThreadKind.PAL)),
+        "Quotes": sum(source.objects.filter(quoted).count() for source in SOURCES.values()),
     }
 
 
 def count_older_executions(project: Project, cutoff: datetime) -> dict[str, int]:
     old = Execution.objects.filter(project=project, created_at__lt=cutoff, content__isnull=False)
     return {"Executions' prompts and outputs": old.count()}
-
-
-class _Stage(NamedTuple):
-    rows: Callable[[Project, datetime], QuerySet[Any]]
-    # Rows are visited in the order of an index on this. It never falls, so none is missed.
-    date: str
-    clear: Callable[[list[str], datetime], bool]
-
-
-STAGES = (
-    _Stage(_threads, "last_active_at", _clear_threads),
-    _Stage(_conversations, "created_at", _clear_conversations),
-)
 
 
 class _Retention:
@@ -168,13 +109,13 @@ class _Retention:
             self._save(memory_days=None)
             return
         cutoff = self.now - timedelta(days=days)
-        if progress.memory_days != days or progress.stage == len(STAGES):
+        if progress.memory_days != days or not progress.passing:
             newest = Turn.objects.aggregate(id=Max("pk"))["id"] or 0
             if self._pass_is_due(cutoff):
-                self._save(memory_days=days, pass_began_at=self.now, stage=0, cursor_at=None)
+                self._save(memory_days=days, pass_began_at=self.now, passing=True, cursor_at=None)
             self._save(newest_turn=newest)
-        while progress.stage < len(STAGES):
-            yield from self._next_page(STAGES[progress.stage], cutoff)
+        while progress.passing:
+            yield from self._next_page(cutoff)
             yield
 
     def _pass_is_due(self, cutoff: datetime) -> bool:
@@ -187,22 +128,25 @@ class _Retention:
         stored_since = Turn.objects.filter(pk__gt=progress.newest_turn)
         return stored_since.filter(Exists(ours), created_at__lt=cutoff).exists()
 
-    def _next_page(self, stage: _Stage, cutoff: datetime) -> Iterator[None]:
+    def _next_page(self, cutoff: datetime) -> Iterator[None]:
         progress = self.progress
         cursor = (progress.cursor_at, progress.cursor_id) if progress.cursor_at else None
-        rows = stage.rows(self.project, cutoff).values_list(stage.date, "pk", "due")
-        page = page_after(rows, stage.date, cursor, _PROBES)
+        old = Turn.objects.filter(thread=OuterRef("pk"), created_at__lt=cutoff)
+        threads = ConversationThread.objects.filter(project=self.project).annotate(due=Exists(old))
+        # They are visited in the order of an index. That date never falls, so none is missed.
+        rows = threads.values_list("last_active_at", "pk", "due")
+        page = page_after(rows, "last_active_at", cursor, _PROBES)
         due = [pk for _, pk, is_due in page if is_due]
 
         def step() -> bool:
-            if not stage.clear(due[:_TOGETHER], cutoff):
+            if not _clear_threads(due[:_TOGETHER], cutoff):
                 del due[:_TOGETHER]
             return bool(due)
 
         if due:
             yield from self._write(step)
         if len(page) < _PROBES:
-            self._save(stage=progress.stage + 1, cursor_at=None)
+            self._save(passing=False, cursor_at=None)
         else:
             self._save(cursor_at=page[-1][0], cursor_id=page[-1][1])
 

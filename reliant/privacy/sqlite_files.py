@@ -16,8 +16,8 @@ from django.db.models import QuerySet
 from django.utils import timezone
 from filelock import FileLock, Timeout
 
-from pals.batching import batches
 from reliant.lib import sql
+from reliant.lib.rows import batches
 from reliant.lib.sqlite import wal
 from reliant.lib.storage import database_file
 from reliant.privacy.models import Receipt

@@ -7,10 +7,11 @@ from typing import Any
 from django.db.models import BigIntegerField, Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Coalesce
 
-from pals.batching import batches
+from memory.models import ConversationThread, MemoryTag, Party
 from pals.legacy.ownership import SEPARATORS, participant_by_name
-from pals.models import Conversation, MemoryTag, Pal, Party
+from pals.models import Conversation, Pal
 from reliant.lib.ids import digest
+from reliant.lib.rows import batches
 from reliant.projects.errors import NotFound
 from reliant.projects.people import find_person
 
@@ -33,33 +34,34 @@ class Subject:
         owned = MemoryTag.objects.filter(owner=self.person_id).values_list("pk", flat=True)
         return [*owned, *self.named_tags]
 
-    def conversation_ids(self) -> QuerySet[Any, dict[str, str]]:
-        undisputed = ~Q(conversation__in=self.disputed)
-        theirs = Party.objects.filter(undisputed, end_user=self.person_id).values("conversation_id")
+    def conversation_ids(self) -> QuerySet[Any, Any]:
+        theirs = Party.objects.filter(end_user=self.person_id).exclude(thread__in=self.disputed)
         if not self.named_tags:
-            return theirs  # type: ignore[return-value]
-        in_tags = _LINKS.filter(undisputed, memorytag__in=self.named_tags)
-        return theirs.union(in_tags.values("conversation_id"))  # type: ignore[return-value]
+            return theirs.values_list("thread_id", flat=True)
+        in_tags = _LINKS.filter(memorytag__in=self.named_tags).exclude(
+            conversation__in=self.disputed
+        )
+        return theirs.values_list("thread_id", flat=True).union(in_tags.values("conversation_id"))
 
     def took_part(self) -> Q:
-        """For rows with a `conversation`. Unlike the ids, it is quick for a few rows among many."""
-        here = {"conversation": OuterRef("conversation")}
-        in_tags = Exists(_LINKS.filter(memorytag__in=self.named_tags, **here))
-        is_party = Exists(Party.objects.filter(end_user=self.person_id, **here))
-        return (Q(is_party) | Q(in_tags)) & ~Q(conversation__in=self.disputed)
+        """For rows with a `thread`. Unlike the ids, it is quick for a few rows among many."""
+        here = OuterRef("thread")
+        in_tags = Exists(_LINKS.filter(memorytag__in=self.named_tags, conversation=here))
+        is_party = Exists(Party.objects.filter(end_user=self.person_id, thread=here))
+        return (Q(is_party) | Q(in_tags)) & ~Q(thread__in=self.disputed)
 
 
 def _disputed(subject: Subject) -> Iterable[str]:
     """Conversations that name nobody, and used a tag of theirs and another person's own tag."""
     person = subject.person_id
     on_own_tags = _LINKS.filter(memorytag__in=subject.tag_ids()).values("conversation_id")
-    met = Party.objects.filter(end_user=person).values("conversation_id").union(on_own_tags)
+    met = Party.objects.filter(end_user=person).values("thread_id").union(on_own_tags)
     used = MemoryTag.objects.filter(pk__in=_LINKS.filter(conversation__in=met).values("memorytag"))
     unowned = [tag for tag in used.exclude(pk__in=subject.named_tags) if not tag.owner_id]
     rivals = [tag.pk for tag in unowned if participant_by_name(tag)]
-    parties = Party.objects.filter(conversation=OuterRef("pk"))
+    parties = Party.objects.filter(thread=OuterRef("pk"))
     links = _LINKS.filter(conversation=OuterRef("pk"))
-    found = Conversation.objects.filter(
+    found = ConversationThread.objects.filter(
         Exists(parties.exclude(end_user=person))
         | Exists(links.filter(memorytag__in=rivals))
         # The other person's erasure has left it to nobody.

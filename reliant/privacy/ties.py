@@ -7,10 +7,10 @@ conversations on it that name nobody follow. An erasure's receipt keeps their id
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
-from pals import locks
-from pals.batching import batches
-from pals.models import Conversation, MemoryTag, Party
+from memory.models import ConversationThread, MemoryTag, Party
+from pals.models import Conversation
 from reliant.idempotency.models import IdempotencyKey
+from reliant.lib.rows import batches, locked
 from reliant.privacy.subjects import Subject
 from reliant.projects.models import DeletedTag
 from reliant.webhooks.models import Delivery
@@ -32,7 +32,7 @@ def merged(several: Iterable[Ties]) -> Ties:
 
 def ties_of(subject: Subject) -> Ties:
     deleted = DeletedTag.objects.filter(end_user=subject.person_id).values_list("tag_id", flat=True)
-    theirs = Conversation.objects.filter(pk__in=subject.conversation_ids())
+    theirs = ConversationThread.objects.filter(pk__in=subject.conversation_ids())
     return Ties(
         [*subject.tag_ids(), *deleted.filter(was_theirs=True)],
         [pk for pk, named in theirs.values_list("pk", "end_user") if named is None],
@@ -53,15 +53,15 @@ def still_here(project_id: int, ties: Ties) -> Ties:
 
 def give_conversations(person_id: int, conversation_ids: Iterable[str]) -> None:
     Party.objects.bulk_create(
-        [Party(conversation_id=pk, end_user_id=person_id) for pk in conversation_ids],
+        [Party(thread_id=pk, end_user_id=person_id) for pk in conversation_ids],
         ignore_conflicts=True,
     )
 
 
 def leave_disputed_to_nobody(subject: Subject) -> None:
     """Untie everyone from them, or whoever is left would seem to be the one who spoke."""
-    disputed = locks.locked(Conversation.objects.filter(pk__in=subject.disputed))
+    disputed = locked(ConversationThread.objects.filter(pk__in=subject.disputed))
     for batch in batches(list(disputed.values_list("pk", flat=True))):
         Delivery.objects.filter(conversation_id__in=batch).update(end_user=None)
         IdempotencyKey.objects.filter(conversation_id__in=batch).update(end_user=None)
-        Party.objects.filter(conversation__in=batch).delete()
+        Party.objects.filter(thread__in=batch).delete()

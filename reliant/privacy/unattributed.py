@@ -6,8 +6,9 @@ from typing import TypedDict
 
 from django.db.models import Count
 
-from pals.batching import batches
-from pals.models import Conversation, MemoryTag, MigratedMemory, Pal, TagMemory, TagSource
+from memory.models import MemoryTag, TagMemory, TagSource
+from pals.models import Conversation, MigratedMemory, Pal
+from reliant.lib.rows import batches
 from reliant.privacy.holdings import rows_of
 from reliant.privacy.subjects import Subject
 
@@ -75,8 +76,8 @@ def _in_tags(subject: Subject, identifier: str) -> Iterable[Leftover]:
 
 def _disputed(subject: Subject) -> Iterable[Leftover]:
     """Each with the number of memories that it left outside their own tags."""
-    sources = TagSource.objects.filter(conversation__in=subject.disputed)
-    elsewhere = sources.exclude(fact__bucket__in=subject.tag_ids()).values_list("conversation")
+    sources = TagSource.objects.filter(thread__in=subject.disputed)
+    elsewhere = sources.exclude(fact__bucket__in=subject.tag_ids()).values_list("thread")
     counts = dict(elsewhere.annotate(Count("fact", distinct=True)))
     for conversation in sorted(subject.disputed):
         yield {"kind": "conversation", "id": conversation, "memories": counts.get(conversation, 0)}

@@ -52,7 +52,7 @@ def _checked_name(name: str) -> str:
 def create_project(name: str) -> tuple[Project, str]:
     """Returns the project and its first key, which can manage it."""
     name = _checked_name(name)
-    with transaction.atomic():
+    with sql.atomic():
         project, created = Project.objects.get_or_create(name=name)
         if not created:
             raise Conflict(f"A project named {name!r} exists. Make more keys in the dashboard.")
@@ -64,7 +64,7 @@ def update_project(project: Project, changes: Mapping[str, Any]) -> None:
     columns = {name: value for name, value in changes.items() if name != "members"}
     if "name" in columns:
         columns["name"] = _checked_name(columns["name"])
-    with transaction.atomic():
+    with sql.atomic():
         Project.objects.filter(pk=project.pk).update(**columns)
         if "members" in changes:
             project.members.set(changes["members"])

@@ -1,12 +1,16 @@
-"""Finding, creating and locking the row that everything personal hangs from."""
+"""Finding, creating and locking the row that everything personal hangs from.
 
-from collections.abc import Iterable
+People are locked in the order of their ids, and then new ones are made in that of their digests.
+"""
 
-from django.db.models import QuerySet
+from collections.abc import Collection, Iterable
+
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from reliant.lib import sql
 from reliant.lib.ids import digest
+from reliant.lib.rows import locked
 from reliant.projects.models import EndUser
 
 # The update changes nothing: it makes an existing row come back too.
@@ -16,11 +20,6 @@ VALUES (%(project)s, %(identifier)s, %(digest)s, %(now)s)
 ON CONFLICT (project_id, digest) DO UPDATE SET identifier = excluded.identifier
 RETURNING id
 """
-
-# A write transaction on SQLite already excludes every other writer.
-LOCK_PERSON = "SELECT id FROM projects_enduser WHERE id = %(person)s AND erased_at IS NULL" + (
-    " FOR NO KEY UPDATE" if sql.POSTGRESQL else ""
-)
 
 
 def being_erased() -> QuerySet[EndUser]:
@@ -54,12 +53,36 @@ def ensure_people(project_id: int, identifiers: list[str]) -> dict[str, int]:
     return dict(found.values_list("identifier", "pk"))
 
 
-def lock_person(person_id: int) -> bool:
-    """Lock a person until the transaction ends. False if they were erased: then write nothing."""
-    return bool(sql.fetch(LOCK_PERSON, {"person": person_id}))
+def lock_people(ids: Iterable[int | None]) -> bool:
+    """Until the transaction ends. False if any has been erased: then add nothing for them."""
+    wanted = {person for person in ids if person is not None}
+    marks = locked(EndUser.objects.filter(pk__in=wanted)).values_list("erased_at", flat=True)
+    return list(marks) == [None] * len(wanted)
 
 
-def lock_those_present(person_ids: Iterable[int]) -> set[int]:
-    """Lock several people, in the order of their ids. Returns those who have not been erased."""
-    people = EndUser.objects.filter(pk__in=set(person_ids), erased_at=None).order_by("pk")
-    return set(people.select_for_update(no_key=True).values_list("pk", flat=True))
+def locking_people(ids: str) -> str:
+    """The same lock for a hand-written statement, as a query for `id` and `erased_at`."""
+    # A write transaction on SQLite already excludes every other writer.
+    lock = " ORDER BY id FOR NO KEY UPDATE" if sql.POSTGRESQL else ""
+    return f"SELECT id, erased_at FROM projects_enduser WHERE id IN ({ids}){lock}"
+
+
+def ensure_and_lock_people(
+    project_id: int, identifiers: Collection[str], also: Collection[int] = ()
+) -> dict[str, int]:
+    """The row id of each identifier, made if need be. `also` are the ids of more people to lock."""
+    missing = {digest(identifier): identifier for identifier in identifiers}
+    wanted = Q(project_id=project_id, digest__in=list(missing)) | Q(pk__in=also)
+    found = locked(EndUser.objects.filter(wanted)).values_list("digest", "pk")
+    people = {missing.pop(key): pk for key, pk in found if key in missing}
+    made = EndUser.objects.bulk_create(
+        [
+            EndUser(project_id=project_id, identifier=missing[key], digest=key)
+            for key in sorted(missing)
+        ],
+        # The update changes nothing: it locks and returns someone who was made just now.
+        update_conflicts=True,
+        unique_fields=["project", "digest"],
+        update_fields=["identifier"],
+    )
+    return people | {person.identifier: person.pk for person in made}

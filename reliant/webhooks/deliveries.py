@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-from django.db import transaction
 from django.utils import timezone
 from yarl import URL
 
@@ -12,7 +11,7 @@ from reliant.lib import sql
 from reliant.lib.ids import digest
 from reliant.projects.errors import Conflict
 from reliant.projects.fields import Timestamp
-from reliant.projects.people import lock_person
+from reliant.projects.people import lock_people
 from reliant.webhooks import http
 from reliant.webhooks.models import Delivery, Event, State, Webhook, new_delivery_id
 from reliant.webhooks.targets import check_url
@@ -57,8 +56,8 @@ def send_callback(
     person: int | None,
 ) -> Delivery | None:
     """Owe a conversation's event to a URL that passed `check_url`. None if the person is erased."""
-    with transaction.atomic():
-        if person is not None and not lock_person(person):
+    with sql.atomic():
+        if not lock_people([person]):
             return None
         send_deliveries.enqueue()
         return _owe(

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from django.db import transaction
-
+from reliant.lib import sql
 from reliant.projects.errors import Conflict, Invalid, NotFound
 from reliant.projects.models import Project, new_secret
 from reliant.webhooks.models import Event, Webhook
@@ -18,7 +17,7 @@ MAX_WEBHOOKS = 50
 def _changing(project_id: int) -> Iterator[None]:
     """One change at a time, after which the project's row says what a call must announce."""
     project = Project.objects.filter(pk=project_id)
-    with transaction.atomic():
+    with sql.atomic():
         project.select_for_update(no_key=True).get()
         yield
         active = Webhook.objects.filter(project_id=project_id, is_active=True)

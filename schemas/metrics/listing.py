@@ -13,7 +13,7 @@ from schemas.models import Execution
 
 
 class Log:
-    """Executions, newest first. Filters can name `project`, `version_id` and `status`."""
+    """Executions, newest first. Filters can name `project`, `kind`, `version_id` and `status`."""
 
     def __init__(self, **filters: Any) -> None:
         self._executions = Execution.objects.filter(**filters)

@@ -9,14 +9,16 @@ BEGINNING = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class DailyRollup(models.Model):
-    """The sums of one UTC day's executions of one kind. It names nobody."""
+    """The sums of one UTC day's executions of one group. It names nobody."""
 
     project = models.ForeignKey(Project, models.CASCADE, db_index=False)
     day = models.DateField()
+    # Empty where the `kind` has no schema.
     version_id = TokenField()
     provider = models.CharField(max_length=20)
     model = models.CharField(max_length=200)
     status = models.CharField(max_length=8)
+    kind = models.CharField(max_length=10, db_default="execute")
     executions = models.BigIntegerField()
     attempts = models.BigIntegerField()
     latency_ms = models.BigIntegerField()
@@ -30,7 +32,7 @@ class DailyRollup(models.Model):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["project", "day", "version_id", "provider", "model", "status"],
+                fields=["project", "day", "version_id", "provider", "model", "status", "kind"],
                 name="one_rollup_per_kind_and_day",
             )
         ]

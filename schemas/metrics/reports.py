@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from django.utils import timezone
 from schemas.metrics import rollups
 from schemas.metrics.models import BEGINNING, DailyRollup
 from schemas.metrics.sums import MEASURES, Sums, add_up, start_of
-from schemas.models import Execution, Schema, SchemaVersion
+from schemas.models import CallKind, Execution, Schema, SchemaVersion
 
 
 @dataclass(slots=True)
@@ -95,17 +95,28 @@ def _read(
 
     def from_rollups(columns: tuple[str, ...]) -> Rows:
         at = len(columns)
-        found = rolled_up.values_list(*columns, "status").annotate(*sums)
-        return [(row[:at], row[at], Sums(*row[at + 1 :])) for row in found]
+        found = rolled_up.values_list(*columns, "status", "kind").annotate(*sums)
+        return [(row[:at], row[at], _counted(row[at + 1], Sums(*row[at + 2 :]))) for row in found]
 
     older, until = rollups.read(lambda: [from_rollups(columns) for columns in groupings])
     newer = add_up(Execution.objects.filter(created_at__gte=max(until, start_of(since)), **scope))
     for columns, rows in zip(groupings, older, strict=True):
         rows += [
-            (tuple(getattr(kind, column) for column in columns), kind.status, each)
-            for kind, each in newer.items()
+            (
+                tuple(getattr(group, name) for name in columns),
+                group.status,
+                _counted(group.kind, each),
+            )
+            for group, each in newer.items()
         ]
     return older
+
+
+def _counted(kind: str, sums: Sums) -> Sums:
+    """Tokens and cost are those of every call. Counts, rates and latency are execute's alone."""
+    return (
+        sums if kind == CallKind.EXECUTE else replace(sums, executions=0, attempts=0, latency_ms=0)
+    )
 
 
 def _first_day(days: int) -> date:

@@ -11,14 +11,14 @@ from datetime import date, datetime, timedelta
 from typing import Any, TypeVar
 
 from django.conf import settings
-from django.db import transaction
 from django.db.models import Count, F, Min, OuterRef, QuerySet, Subquery, Sum
 from django.utils import timezone
 
+from reliant.lib import sql
 from reliant.projects.models import Project
 from schemas.metrics import prices
 from schemas.metrics.models import BEGINNING, DailyRollup, RollupMark
-from schemas.metrics.sums import DAY, MEASURES, Kind, Sums, add_up, end_of, start_of
+from schemas.metrics.sums import DAY, MEASURES, Group, Sums, add_up, end_of, start_of
 from schemas.models import Execution
 
 T = TypeVar("T")
@@ -60,19 +60,19 @@ def _rollups_of(projects: set[int], days: set[date]) -> QuerySet[DailyRollup]:
     return DailyRollup.objects.filter(project__in=projects, day__in=days)
 
 
-def _add(changes: Mapping[Kind, Sums], times: int = 1) -> None:
-    rollups = _rollups_of({kind.project_id for kind in changes}, {kind.day for kind in changes})
-    width = len(Kind._fields)
+def _add(changes: Mapping[Group, Sums], times: int = 1) -> None:
+    rollups = _rollups_of({group.project_id for group in changes}, {group.day for group in changes})
+    width = len(Group._fields)
     kept = {
-        row[:width]: Sums(*row[width:]) for row in rollups.values_list(*Kind._fields, *MEASURES)
+        row[:width]: Sums(*row[width:]) for row in rollups.values_list(*Group._fields, *MEASURES)
     }
     rows = []
-    for kind, change in changes.items():
-        sums = kept.get(kind, Sums())
+    for group, change in changes.items():
+        sums = kept.get(group, Sums())
         sums.add(change, times)
-        rows.append(DailyRollup(**kind._asdict(), **asdict(sums)))
+        rows.append(DailyRollup(**group._asdict(), **asdict(sums)))
     DailyRollup.objects.bulk_create(
-        rows, update_conflicts=True, unique_fields=Kind._fields, update_fields=MEASURES
+        rows, update_conflicts=True, unique_fields=Group._fields, update_fields=MEASURES
     )
     if times < 0:
         rollups.filter(executions=0, input_tokens=0, output_tokens=0).delete()
@@ -93,7 +93,7 @@ def roll_up() -> None:
             return
         until = min(settled, end_of(first.date()))
         sums = add_up(_between(mark.until, until))
-        with transaction.atomic():
+        with sql.atomic():
             if not _revise(mark, until=until):
                 return
             _add(sums)
@@ -102,7 +102,7 @@ def roll_up() -> None:
 def delete_executions(executions: QuerySet[Execution]) -> int:
     """Delete executions, and take them out of the rollups in the same transaction."""
     # For a savepoint, SQLite would first copy every page that changes to a temporary file.
-    with transaction.atomic(savepoint=False):
+    with sql.atomic(savepoint=False):
         while not _revise(mark := _mark()):
             pass
         _add(add_up(executions.filter(created_at__lt=mark.until)), times=-1)
@@ -112,7 +112,7 @@ def delete_executions(executions: QuerySet[Execution]) -> int:
 def _recount(project_id: int, day: date) -> bool:
     mark = _mark()
     sums = add_up(_between(start_of(day), min(end_of(day), mark.until)).filter(project=project_id))
-    with transaction.atomic():
+    with sql.atomic():
         if revised := _revise(mark):
             _rollups_of({project_id}, {day}).delete()
             _add(sums)

@@ -15,13 +15,14 @@ from schemas.models import Execution, SchemaVersion
 DAY = Func("created_at", function="date", output_field=DateField())
 
 
-class Kind(NamedTuple):
+class Group(NamedTuple):
     project_id: int
     day: date
     version_id: str
     provider: str
     model: str
     status: str
+    kind: str
 
 
 @dataclass(slots=True)
@@ -62,7 +63,7 @@ def end_of(day: date) -> datetime:
     return start_of(day) + timedelta(days=1)
 
 
-def add_up(executions: QuerySet[Execution]) -> dict[Kind, Sums]:
+def add_up(executions: QuerySet[Execution]) -> dict[Group, Sums]:
     """A call counts for the model that answered, and each token for the model that used it."""
     with_fallbacks = SchemaVersion.objects.exclude(fallback_providers=[])
     # Only these can have more than one price, so only their attempts need reading.
@@ -70,33 +71,37 @@ def add_up(executions: QuerySet[Execution]) -> dict[Kind, Sums]:
         attempts__gt=1, version__in=with_fallbacks.values("pk")
     )
     executions = executions.order_by().annotate(day=DAY)
-    groups = executions.values_list(*Kind._fields).annotate(
+    groups = executions.values_list(*Group._fields).annotate(
         Sum("attempts"),
         Sum("latency_ms"),
         calls=Count("*"),
         mixed_calls=Count("status", filter=mixed),
         **{f"flat_{name}": Sum(name, filter=~mixed, default=0) for name in Tokens._fields},
     )
-    sums: defaultdict[Kind, Sums] = defaultdict(Sums)
-    any_mixed, width = False, len(Kind._fields)
+    sums: defaultdict[Group, Sums] = defaultdict(Sums)
+    any_mixed, width = False, len(Group._fields)
     for row in groups:
         attempts, latency_ms, calls, mixed_calls, *flat = row[width:]
-        kind, tokens = Kind(*row[:width]), Tokens(*flat)
-        sums[kind] = Sums(calls, attempts, latency_ms)
-        sums[kind].spend(tokens, prices.at_flat_rate(kind.provider, kind.model, kind.day, tokens))
+        group, tokens = _group(*row[:width]), Tokens(*flat)
+        sums[group] = Sums(calls, attempts, latency_ms)
+        usd = prices.at_flat_rate(group.provider, group.model, group.day, tokens)
+        sums[group].spend(tokens, usd)
         any_mixed = any_mixed or mixed_calls > 0
     if not any_mixed:
         return sums
-    logs = executions.filter(mixed).values_list(
-        "project_id", "day", "version_id", "status", "attempt_log"
-    )
-    for project_id, day, version_id, status, attempt_log in logs.iterator():
+    logs = executions.filter(mixed).values_list(*Group._fields, "attempt_log")
+    for *columns, attempt_log in logs.iterator():
         for attempt in attempt_log:
-            kind = Kind(project_id, day, version_id, attempt["provider"], attempt["model"], status)
+            group = _group(*columns)._replace(provider=attempt["provider"], model=attempt["model"])
             # An attempt that was logged before cached tokens were counted has none.
             tokens = Tokens(*(attempt.get(name, 0) for name in Tokens._fields))
             if any(tokens):
                 is_long = tokens.input_tokens > prices.FLAT_RATE_TOKENS
                 price = prices.of_request if is_long else prices.at_flat_rate
-                sums[kind].spend(tokens, price(kind.provider, kind.model, day, tokens))
+                sums[group].spend(tokens, price(group.provider, group.model, group.day, tokens))
     return sums
+
+
+def _group(project_id: int, day: date, version_id: str | None, *rest: str) -> Group:
+    # A unique constraint would take every NULL for a different value.
+    return Group(project_id, day, version_id or "", *rest)

@@ -60,11 +60,12 @@ def check_keywords(nodes: list[Node], draft: Draft) -> None:
 
 
 def check_constrains(root: Node) -> None:
-    if not _constrains(root):
+    # An empty schema is JSON Schema's own way to take any value, and no mistake.
+    if root.schema and not _constrains(root):
         raise BadDefinition(
             (),
             f"it constrains nothing, so every output would be valid; {_right_form('name', None)}, "
-            "or true to take any JSON",
+            "or {} to take any JSON",
         )
 
 

@@ -10,8 +10,8 @@ from django.contrib import admin
 from django.utils import timezone
 from playwright.sync_api import expect
 
-from memory.models import Turn
-from pals.models import MemoryTag, Pal, StoreFact
+from memory.models import MemoryTag, StoreFact, Turn
+from pals.models import Pal
 from reliant.dashboard.base import list_url, url_of
 from reliant.projects.models import ApiKey, Project
 from reliant.webhooks.models import Webhook

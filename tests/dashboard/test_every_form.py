@@ -13,8 +13,8 @@ from django.contrib.auth.models import Group
 from django.urls import resolve
 from playwright.sync_api import expect
 
-from memory.models import ConversationThread, Turn
-from pals.models import Conversation, MemoryStore, MemoryTag, Pal
+from memory.models import ConversationThread, MemoryStore, MemoryTag, Turn
+from pals.models import Conversation, Pal
 from reliant.dashboard.base import list_url, url_of
 from reliant.lib.ids import digest
 from reliant.privacy.models import Receipt

@@ -13,8 +13,8 @@ from django.db import connection
 from django.test import Client
 from django.utils import timezone
 
-from memory.models import Turn
-from pals.models import MemoryStore, Pal, PinnedMemory
+from memory.models import MemoryStore, PinnedMemory, Turn
+from pals.models import Pal
 from reliant.dashboard.base import list_url, url_of
 from reliant.dashboard.models import Submission
 from reliant.lib.ids import digest

@@ -1,18 +1,19 @@
 import pytest
 
-from pals.facts import correct_fact, delete_fact
-from pals.models import (
+from memory.facts import correct_fact, delete_fact
+from memory.models import (
     MemoryStore,
     MemoryTag,
-    Message,
-    Pal,
     PinnedMemory,
     StoreFact,
     StoreSource,
     TagMemory,
 )
+from memory.threads import delete_turns
+from pals.models import Pal
 from reliant.dashboard.base import url_of
 from tests.pals.stage import CHARLIE
+from tests.support.transcripts import pal_turns
 
 
 def migrate(staff, page, **choices):
@@ -54,7 +55,7 @@ def test_a_shared_tag_migrates_only_with_a_decision_for_each_memory(support, dev
     stage.talk("ben", "I live in Ghent", tags=["classroom-1"])
     stage.add("classroom-1", "Exams are in June")
     stage.add(f"anna-{CHARLIE}", "Likes tea")
-    shared = support.get("/admin/pals/memorytag/", sharing="shared").response.context["cl"]
+    shared = support.get("/admin/memory/memorytag/", sharing="shared").response.context["cl"]
     [tag] = shared.result_list
     field = {memory.text: f"memory-{memory.pk}" for memory in TagMemory.objects.all()}
     url = url_of(tag, "migrate")
@@ -214,7 +215,7 @@ def test_a_migrated_fact_gives_the_true_reason_for_its_missing_quote(support, cl
     assert "not known to be this person's" in his and "retention" not in his
 
     # What retention does to a transcript and its quotes.
-    Message.objects.all().delete()
+    delete_turns(list(pal_turns().values_list("pk", flat=True)))
     StoreSource.objects.update(quote="")
     assert "retention has cleared this quote" in page_of("Is a nurse")
     assert "retention" not in page_of("Lives in Ghent")

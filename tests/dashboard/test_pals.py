@@ -1,13 +1,7 @@
 from django.contrib.admin.models import LogEntry
 
-from pals.models import (
-    Conversation,
-    Learning,
-    MemoryStore,
-    Pal,
-    PinnedMemory,
-    StoreFact,
-)
+from memory.models import Learning, MemoryStore, PinnedMemory, StoreFact
+from pals.models import Conversation, Pal
 from reliant.dashboard.base import url_of
 from tests.pals.stage import CHARLIE
 from tests.support.jobs import run_jobs
@@ -101,7 +95,7 @@ def test_a_deleted_conversation_takes_what_only_it_taught(support, stage):
 def test_failed_learning_is_on_the_home_page_and_can_be_retried(support, stage):
     stage.talk("ben", "I live in Ghent")
     conversation = Conversation.objects.get(pk=stage.talk("anna", "I'm a nurse", learn=False))
-    Learning.objects.filter(conversation=conversation).update(state="failed", error="No model")
+    Learning.objects.filter(thread=conversation.pk).update(state="failed", error="No model")
     [stuck] = [link for link in support.get("/admin/").links if "stuck" in link]
     assert support.get(stuck).response.context["cl"].result_list == [conversation]
     assert "No model" in support.get(url_of(conversation))

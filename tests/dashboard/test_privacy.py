@@ -5,8 +5,8 @@ import pytest
 from django.contrib.admin.models import LogEntry
 from django.contrib.sessions.models import Session
 
-from memory.models import Turn
-from pals.models import Conversation, MemoryTag
+from memory.models import MemoryTag, Turn
+from pals.models import Conversation
 from reliant.dashboard.base import url_of
 from reliant.lib import sql
 from reliant.privacy import erasure, sqlite_files
@@ -17,6 +17,7 @@ from schemas.models import Execution
 from tests.pals.stage import CHARLIE
 from tests.support.dashboard import Staff
 from tests.support.jobs import run_sweeps
+from tests.support.transcripts import messages
 
 FIND = "/admin/find/"
 PEOPLE = "/admin/projects/enduser/"
@@ -92,7 +93,7 @@ def test_erasing_shows_counts_first_and_a_receipt_after(support, stage, say):
     question = support.get(url_of(person("wendeline"), "delete"))
     for shown in ("Erase wendeline?", "Turns 2", "contact 1 2 2", "Charlie 1", "classroom-1"):
         assert shown in question
-    assert Turn.objects.count() == 3
+    assert (Turn.objects.count(), len(messages())) == (4, 2)
 
     receipt = support.submit(question)
     assert receipt.path == url_of(Receipt.objects.get())
@@ -160,8 +161,9 @@ def test_a_person_is_on_no_page_once_their_erasure_has_begun(root, api, stage, s
     stage.talk("ana", "I'm a nurse")
     stage.talk("ana", "I'm a nurse", tags=[f"ana-{CHARLIE}"])
     ana = person("ana")
-    theirs = [ana, Turn.objects.get(), Execution.objects.get(), *ana.threads.all()]
-    theirs += [*ana.stores.all(), *ana.owned_tags.all(), *ana.conversations.all()]
+    theirs = [ana, Turn.objects.get(output_is_text=False), *ana.threads.filter(kind="execute")]
+    theirs += [Execution.objects.get(kind="execute")]
+    theirs += [*ana.stores.all(), *ana.owned_tags.all(), *Conversation.objects.all()]
     assert {root.get(url_of(row)).status for row in theirs} == {200}
     erasure.begin_erasure(api.project.pk, "ana", Actor.staff("root"))
     assert {root.get(url_of(row)).status for row in theirs} == {404}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from memory.models import ConversationThread, Turn
-from pals.models import Conversation, MemoryStore, MemoryTag
+from memory.models import ConversationThread, MemoryStore, MemoryTag, Turn
+from pals.models import Conversation
 from reliant.dashboard.base import list_url, url_of
 from reliant.projects.models import EndUser
 from reliant.webhooks.models import Delivery, Webhook

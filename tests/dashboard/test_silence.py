@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from memory.models import Turn
-from pals.models import Conversation, Learning, MemoryStore
+from memory.models import Learning, MemoryStore, Turn
+from pals.models import Conversation
 from reliant.dashboard.base import url_of
 from reliant.privacy.models import Receipt
 from reliant.projects.models import EndUser

@@ -1,6 +1,6 @@
 """A project with one of everything, in which every stored text holds a given word."""
 
-from pals.models import Learning, LearningState
+from memory.models import Learning, LearningState
 from reliant.webhooks import deliveries
 from tests.pals.stage import CHARLIE, Stage, ok
 from tests.support.jobs import run_jobs
@@ -32,7 +32,7 @@ def furnish(api, provider, word, hook_url):
         provider.reply(text)
         api.execute(text, word, end_user_id=who, options={"max_retries": 1})
         failed = stage.talk(who, f"I live in Ghent {text}", conversation_name=text)
-        Learning.objects.filter(conversation=failed).update(state=LearningState.FAILED, error=text)
+        Learning.objects.filter(thread=failed).update(state=LearningState.FAILED, error=text)
         stage.pin(who, text)
         stage.talk(who, f"I moved to Tartu. {text}", tags=[f"class {text}", f"{who}-{CHARLIE}"])
         deliveries.send_callback(

@@ -18,7 +18,10 @@ def audit(installation, load, receiver):
     _check_facts(installation, load)
     check_counts(installation)
     delivered = {each.json["execution_id"] for each in receiver.received}
-    logged = {row[0] for row in installation.query("SELECT id FROM schemas_execution")}
+    logged = {
+        row[0]
+        for row in installation.query("SELECT id FROM schemas_execution WHERE kind = 'execute'")
+    }
     assert load.announced <= delivered <= logged
 
 
@@ -27,10 +30,10 @@ def _finish_background_work(installation):
     unlearned = "state NOT IN ('open', 'done')"
     # As if the leases of interrupted work, and the pauses before retries, had run out.
     installation.query(f"UPDATE webhooks_delivery SET next_attempt_at = {_LONG_AGO} WHERE {unsent}")
-    installation.query(f"UPDATE pals_learning SET due_at = {_LONG_AGO} WHERE {unlearned}")
+    installation.query(f"UPDATE memory_learning SET due_at = {_LONG_AGO} WHERE {unlearned}")
     owed = (
         f"SELECT state FROM webhooks_delivery WHERE {unsent} "
-        f"UNION SELECT state FROM pals_learning WHERE {unlearned}"
+        f"UNION SELECT state FROM memory_learning WHERE {unlearned}"
     )
     wait_for(lambda: not installation.query(owed), seconds=120)
 
@@ -43,18 +46,20 @@ def _check_once_each(acknowledged, stored):
 
 
 def _check_turns(installation, load):
-    turns = installation.query("SELECT input, output, execution_id FROM memory_turn")
+    turns = installation.query(
+        "SELECT input, output, execution_id FROM memory_turn WHERE NOT output_is_text"
+    )
     acknowledged = load.acknowledged["plain"] + load.acknowledged["hooked"]
     _check_once_each(acknowledged, [turn[0] for turn in turns])
     assert all(json.loads(output) == {"said": said} for said, output, _ in turns)
-    executions = installation.query("SELECT id FROM schemas_execution")
+    executions = installation.query("SELECT id FROM schemas_execution WHERE kind = 'execute'")
     assert sorted(executions) == sorted(turn[2:] for turn in turns)
 
 
 def _check_messages(installation, load):
-    messages = installation.query("SELECT role, content FROM pals_message")
-    said = [text for role, text in messages if role == "user"]
-    answered = [json.loads(text)["said"] for role, text in messages if role == "assistant"]
+    turns = installation.query("SELECT input, output FROM memory_turn WHERE output_is_text")
+    said = [text for text, _ in turns]
+    answered = [json.loads(text)["said"] for _, text in turns]
     _check_once_each(load.acknowledged["chat"] + load.acknowledged["visit"], said)
     assert sorted(said) == sorted(answered)
 
@@ -62,7 +67,7 @@ def _check_messages(installation, load):
 def _check_facts(installation, load):
     # A row for each source, so a passage learned twice would show.
     sourced = installation.query(
-        "SELECT f.text FROM pals_storefact f LEFT JOIN pals_storesource s ON s.fact_id = f.id"
+        "SELECT f.text FROM memory_storefact f LEFT JOIN memory_storesource s ON s.fact_id = f.id"
     )
     _check_once_each(load.acknowledged["visit"], [row[0] for row in sourced])
 
@@ -71,10 +76,6 @@ def check_counts(installation):
     assert not installation.query(
         "SELECT id FROM memory_conversationthread t "
         "WHERE turn_count != (SELECT count(*) FROM memory_turn WHERE thread_id = t.id)"
-    )
-    assert not installation.query(
-        "SELECT id FROM pals_conversation c "
-        "WHERE message_count != (SELECT count(*) FROM pals_message WHERE conversation_id = c.id)"
     )
     if not installation.url:
         assert installation.query("PRAGMA integrity_check") == [("ok",)]

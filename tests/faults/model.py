@@ -2,7 +2,7 @@
 
 import re
 
-from pals.learning import extraction
+from memory.learning import extraction
 
 ECHO = {"type": "object", "properties": {"said": {"type": "string"}}, "required": ["said"]}
 

@@ -4,7 +4,8 @@ import threading
 
 import pytest
 
-from pals.models import Conversation, Learning
+from memory.models import Learning
+from pals.models import Conversation
 from reliant.lib import sql
 from reliant.projects.people import ensure_person
 from reliant.webhooks import sender

@@ -74,7 +74,7 @@ def test_the_child_is_killed_and_then_the_server(start_server, installation, loa
         work.wait_until_begun()
         os.kill(server.process.pid, signal.SIGKILL)
         wait_for(lambda: not server.is_listening())
-        assert installation.query("SELECT 1 FROM pals_learning WHERE state = 'running'")
+        assert installation.query("SELECT 1 FROM memory_learning WHERE state = 'running'")
         work.let_go()
         load.move_to(start_server())
         load.wait_for_more()
@@ -94,7 +94,7 @@ def test_a_worker_is_killed_and_another_finishes_its_work(
         worker.kill()
         worker.wait()
         load.wait_for_more()
-    assert installation.query("SELECT 1 FROM pals_learning WHERE state = 'running'")
+    assert installation.query("SELECT 1 FROM memory_learning WHERE state = 'running'")
     work.let_go()
 
     successor = start_worker()

@@ -6,13 +6,14 @@ from contextlib import contextmanager
 
 import pytest
 
-from memory.models import Turn
-from pals.models import Conversation, MemoryTag, Message
+from memory.models import MemoryTag, Turn
+from pals.models import Conversation
 from reliant.lib import sql
 from reliant.projects.people import ensure_person
 from tests.faults.audit import check_counts, logged_errors
 from tests.faults.load import post
 from tests.faults.model import ECHO, create_pal, echo
+from tests.support.transcripts import messages
 
 pytestmark = pytest.mark.faults
 
@@ -92,7 +93,7 @@ def test_calls_for_locked_people_wait_without_emptying_the_pool(clients, install
 
     assert Turn.objects.filter(input="I am anna").count() == 1 + 2 * WAITING
     assert Turn.objects.filter(input__startswith="I am new").count() == WAITING
-    assert Message.objects.filter(role="user", content="Waited").count() == WAITING
+    assert [each.content for each in messages("user")].count("Waited") == WAITING
     assert Conversation.objects.filter(end_user__identifier__startswith="new").count() == WAITING
     check_counts(installation)
 

@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from memory.models import Turn
-from pals.models import Message
 from reliant.projects.keys import create_key
 from reliant.projects.models import ApiKey
 from tests.faults.audit import check_counts, logged_errors
 from tests.faults.load import post
 from tests.faults.model import ECHO, create_pal, echo
 from tests.support.api import Api
+from tests.support.transcripts import messages
 
 pytestmark = pytest.mark.faults
 
@@ -55,7 +55,7 @@ def test_64_writers_on_two_servers_all_succeed(api, provider, two_servers, insta
 
     kept = ["Keep this"] * WRITERS * ROUNDS
     assert list(Turn.objects.values_list("input", flat=True)) == kept
-    assert list(Message.objects.filter(role="user").values_list("content", flat=True)) == kept
+    assert [each.content for each in messages("user")] == kept
     assert logged_errors(*two_servers) == []
     check_counts(installation)
 

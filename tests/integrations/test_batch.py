@@ -5,8 +5,8 @@ import pytest
 from django.db import OperationalError, connection
 from django.utils import timezone
 
-from memory import queries
 from memory.models import Turn
+from memory.recorder import record
 from reliant.lib import sql
 from reliant.lib.logs import JsonFormatter
 from reliant.projects.models import EndUser
@@ -104,14 +104,12 @@ def test_failures_and_fallbacks_are_items_of_a_200(api, provider):
 def test_an_item_that_raises_loses_no_other_and_is_logged_under_the_request_id(
     api, monkeypatch, caplog
 ):
-    write_call = queries.write_call
-
-    def fail_one(params):
-        if "doomed" in params["content"]:
+    def fail_one(call, *turn):
+        if call.content["prompt"] == "doomed":
             raise OperationalError("doomed")
-        return write_call(params)
+        return record(call, *turn)
 
-    monkeypatch.setattr(queries, "write_call", fail_one)
+    monkeypatch.setattr("memory.execute.record", fail_one)
     caplog.handler.setFormatter(JsonFormatter())
     response = batch(api, ["a", "doomed", "c"])
     first, item, last = response.json()["results"]
@@ -126,12 +124,10 @@ def test_an_item_that_raises_loses_no_other_and_is_logged_under_the_request_id(
 def test_with_a_key_an_outage_is_a_503_and_the_repeat_runs_only_what_was_not_stored(
     api, provider, monkeypatch
 ):
-    write_call = queries.write_call
-
-    def fail_one(params):
-        if params["input"] == "b":
+    def fail_one(call, *turn):
+        if call.content["prompt"] == "b":
             raise OperationalError
-        return write_call(params)
+        return record(call, *turn)
 
     def send():
         call = {"schema_id": "contact", "provider": "openai", "model": "test-model"}
@@ -139,7 +135,7 @@ def test_with_a_key_an_outage_is_a_503_and_the_repeat_runs_only_what_was_not_sto
         return api.post("/execute-batch", json=call, headers={"Idempotency-Key": "once"})
 
     with monkeypatch.context() as outage:
-        outage.setattr(queries, "write_call", fail_one)
+        outage.setattr("memory.execute.record", fail_one)
         refused = send()
     repeat = send()
 

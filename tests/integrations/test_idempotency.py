@@ -96,11 +96,11 @@ def test_a_refusal_frees_the_key(api):
 
 
 def test_a_server_error_frees_the_key(api, monkeypatch):
-    def fail(params):
+    def fail(*call):
         raise OperationalError
 
     with monkeypatch.context() as patch:
-        patch.setattr("memory.queries.write_call", fail)
+        patch.setattr("memory.execute.record", fail)
         assert execute_once(api).status_code == 503
     assert execute_once(api).status_code == 200
 

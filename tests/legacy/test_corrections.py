@@ -4,8 +4,9 @@ import pytest
 from django.core.management import CommandError
 from django.utils import timezone
 
-from pals import facts, stores
-from pals.models import Pal, TagMemory
+from memory import facts, stores
+from memory.models import TagMemory
+from pals.models import Pal
 from tests.legacy.world import ANNA_MIGRATED, ANNAS, CHARLIE
 
 CORRECTED = {("anna", CHARLIE): (["Allergic to peanuts"], ["Lives in Oslo"])}
@@ -72,7 +73,7 @@ def test_being_said_again_is_no_correction(world, migrated, migrate):
     stores.change_pin(world.store().pins.get(), "Allergic to peanuts")
     now = timezone.now()
     TagMemory.objects.filter(pk=nuts.pk).update(said_at=now)
-    nuts.sources.create(conversation=tartu.sources.get().conversation, quote="Nuts", said_at=now)
+    nuts.sources.create(thread=tartu.sources.get().thread, quote="Nuts", said_at=now)
     migrate()
     assert world.contents() == {("anna", CHARLIE): (["Allergic to peanuts"], ["Lives in Tartu"])}
 

@@ -6,8 +6,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from memory.models import MemoryStore, MemoryTag
 from pals import definitions
-from pals.models import MemoryStore, MemoryTag
 from tests.legacy.world import run
 
 

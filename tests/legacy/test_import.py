@@ -3,9 +3,9 @@ import json
 import pytest
 from django.core.management import CommandError
 
-from pals import facts
-from pals.batching import BATCH
-from pals.models import MemoryTag, TagMemory
+from memory import facts
+from memory.models import MemoryTag, TagMemory
+from reliant.lib.rows import BATCH
 from tests.legacy.world import ANNA_MIGRATED, ANNAS, CHARLIE, SPRING, run
 from tests.support.server import manage
 

@@ -21,7 +21,7 @@ BENS = f"ben-{CHARLIE}"
 
 @pytest.fixture(autouse=True)
 def _one_to_a_batch(monkeypatch):
-    monkeypatch.setattr("pals.batching.BATCH", 1)
+    monkeypatch.setattr("reliant.lib.rows.BATCH", 1)
 
 
 @contextmanager
@@ -72,9 +72,7 @@ def test_an_import_and_a_conversation_on_two_of_its_tags_both_succeed(world, api
 
 
 def test_a_conversation_deleted_during_a_plan_takes_the_copy_of_its_fact(world, api):
-    conversation = (
-        world.learn("class", "The trip is on Friday", by="ben").sources.get().conversation
-    )
+    conversation = world.learn("class", "The trip is on Friday", by="ben").sources.get().thread_id
     rows = [{**world.plan()[0], "action": "learned", "participant": "anna", "reassign": "yes"}]
     world.apply(rows, "--dry-run")
     delete = partial(api.delete, f"/v2/conversations/{conversation.pk}?hard=true")
@@ -85,7 +83,7 @@ def test_a_conversation_deleted_during_a_plan_takes_the_copy_of_its_fact(world, 
 
 def test_a_long_import_shows_the_planner_its_uncommitted_rows(world):
     lines = "\n".join(json.dumps({"tag": f"class-{n}", "memory": "Room 4"}) for n in range(17))
-    rows, seen = "SELECT reltuples FROM pg_class WHERE relname = 'pals_tagmemory'", []
+    rows, seen = "SELECT reltuples FROM pg_class WHERE relname = 'memory_tagmemory'", []
     file = io.BytesIO(lines.encode())
     import_tags(world.project_id, file, on_progress=lambda _: seen.extend(sql.fetch(rows, {})))
     assert (seen[3], seen[15]) == ((3,), (15,))

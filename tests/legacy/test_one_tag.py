@@ -5,11 +5,14 @@ import pytest
 from django.core.management import CommandError
 from django.utils import timezone
 
-from pals import conversations, definitions, facts, stores
+from memory import facts, stores
+from memory.models import MAX_PINS, MemoryStore, Party, TagMemory
+from memory.search.buckets import search_facts
+from memory.threads import delete_thread
+from pals import definitions
 from pals.legacy.ownership import give_whole_tags
 from pals.legacy.single import migrate_tag, propose_tag
-from pals.models import MAX_PINS, MemoryStore, Pal, Party, TagMemory
-from pals.shelf import search_facts
+from pals.models import Pal
 from reliant.projects.errors import Conflict, Refusal
 from reliant.projects.models import EndUser
 from tests.legacy.world import ANNA_MIGRATED, ANNAS, CHARLIE, GLORIA, SPRING, run
@@ -78,7 +81,9 @@ def test_another_projects_pal_is_refused(world, other_api):
 
 def test_an_existing_store_is_reused_and_gains_no_duplicates(world):
     world.fill_annas()
-    store = stores.create_store(world.pals[CHARLIE], "anna", ["allergic to nuts!"])
+    store = stores.create_store(
+        world.project_id, world.pals[CHARLIE].pk, "anna", ["allergic to nuts!"]
+    )
     assert "Already there: 1" in world.migrate(ANNAS)
     assert world.contents() == {("anna", CHARLIE): (["allergic to nuts!"], ["Lives in Tartu"])}
     assert MemoryStore.objects.get().revision > store.revision
@@ -86,7 +91,7 @@ def test_an_existing_store_is_reused_and_gains_no_duplicates(world):
 
 def test_a_store_that_is_in_use_serves_the_copies_at_once(world):
     world.fill_annas()
-    store = stores.create_store(world.pals[CHARLIE], "anna")
+    store = stores.create_store(world.project_id, world.pals[CHARLIE].pk, "anna")
     assert search_facts(store, "Tartu") == []
     world.migrate(ANNAS)
     assert [fact.text for fact in search_facts(world.store(), "Tartu")] == ["Lives in Tartu"]
@@ -163,8 +168,8 @@ def test_a_copy_of_anothers_memory_leaves_out_their_words_and_goes_with_their_co
     memory = world.learn("classroom-1", "The trip is on Friday", by="ben")
     world.migrate("classroom-1", "--learn", memory.public_id)
     source = world.store().facts.get().sources.get()
-    assert (source.quote, source.message) == ("", None)
-    conversations.delete_conversation(source.conversation)
+    assert (source.quote, source.turn) == ("", None)
+    delete_thread(source.thread_id)
     assert world.contents() == {("anna", CHARLIE): ([], [])}
 
 
@@ -180,7 +185,9 @@ def test_context_is_added_once_and_only_on_request(world):
 
 
 def test_what_cannot_be_pinned_is_reported_and_can_be_kept_whole_as_learned(world):
-    stores.create_store(world.pals[CHARLIE], "anna", [f"Pin {n}" for n in range(MAX_PINS - 1)])
+    stores.create_store(
+        world.project_id, world.pals[CHARLIE].pk, "anna", [f"Pin {n}" for n in range(MAX_PINS - 1)]
+    )
     long, fits, extra = (world.add(ANNAS, text) for text in ("x" * 501, "Fits", "One too many"))
     for flags in ([], ["--pin", long.public_id, extra.public_id]):
         with pytest.raises(CommandError) as refusal:

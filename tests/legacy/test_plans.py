@@ -1,9 +1,11 @@
 import pytest
 from django.core.management import CommandError
 
-from pals import facts, stores, tags
-from pals.batching import BATCH
-from pals.models import MAX_PINS, MemoryStore, MemoryTag, Pal
+from memory import facts, stores
+from memory.models import MAX_PINS, MemoryStore, MemoryTag
+from pals.legacy import tags
+from pals.models import Pal
+from reliant.lib.rows import BATCH
 from tests.legacy.world import ANNA_MIGRATED, ANNAS, CHARLIE, GLORIA, run
 from tests.support.server import manage
 

@@ -6,9 +6,10 @@ from io import StringIO
 
 from django.core.management import call_command
 
-from pals import conversations, definitions, tags
-from pals.models import LearningState, MemoryStore, MemoryTag, Role, TagMemory
-from pals.wording import fingerprint
+from memory.models import ConversationThread, LearningState, MemoryStore, MemoryTag, TagMemory
+from memory.wording import fingerprint
+from pals import conversations, definitions
+from pals.legacy import tags
 
 CHARLIE, GLORIA = "p123456789ab", "p456789abcdef"
 ANNAS = f"anna-{CHARLIE}"
@@ -44,17 +45,19 @@ class World:
     def learn(self, name, text, by=None, pal=CHARLIE, **fields):
         """What a finished conversation leaves in a tag."""
         conversation = self.talk(name, by, pal)
-        said = conversation.messages.create(role=Role.USER, content=text, created_at=SPRING)
-        conversation.learnings.update(state=LearningState.DONE)
+        thread = conversation.thread
+        said = thread.turns.create(input=text, output_is_text=True, created_at=SPRING)
+        ConversationThread.objects.filter(pk=thread.pk).update(turn_count=1)
+        thread.learnings.update(state=LearningState.DONE)
         tag = self.tag(name)
         memory = TagMemory.objects.create(
             **{"said_at": SPRING, **fields},
             bucket=tag,
             text=text,
             fingerprint=fingerprint(text),
-            speaker_id=conversation.end_user_id or tag.owner_id,
+            speaker_id=thread.end_user_id or tag.owner_id,
         )
-        memory.sources.create(conversation=conversation, message=said, quote=text, said_at=SPRING)
+        memory.sources.create(thread=thread, turn=said, quote=text, said_at=SPRING)
         return memory
 
     def fill_annas(self):

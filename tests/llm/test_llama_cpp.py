@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pals.learning import extraction
+from memory.learning import extraction
 from reliant.llm import OutputSchema, resolve_model
 from schemas.validation import Validator
 from tests.llm.asking import ask

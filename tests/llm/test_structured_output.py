@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pals.learning import extraction
+from memory.learning import extraction
 from reliant.llm import OutputSchema
 from schemas.validation import Validator
 from tests.llm.asking import CONTACT, ask, failure

@@ -2,7 +2,7 @@
 
 import re
 
-from pals.learning.extraction import SYSTEM
+from memory.learning.extraction import SYSTEM
 from tests.support.jobs import run_jobs
 from tests.support.provider import Reply
 

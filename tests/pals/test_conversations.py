@@ -1,3 +1,4 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from threading import Event
@@ -6,12 +7,13 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from pals.models import Conversation, MemoryStore, MemoryTag, Message
+from memory.models import ConversationThread, MemoryStore, MemoryTag
+from pals.models import Conversation
 from reliant.lib import sql
-from schemas.models import Execution
 from tests.pals.stage import CHARLIE, ok
 from tests.support.jobs import run_jobs, run_sweeps
 from tests.support.provider import Reply
+from tests.support.transcripts import messages
 
 
 def test_a_conversation_has_the_shape_that_clients_read(stage, api):
@@ -23,7 +25,7 @@ def test_a_conversation_has_the_shape_that_clients_read(stage, api):
     assert (made["memory_store_id"], made["learning"]["state"]) == (None, None)
     reply = ok(stage.respond(made["conversation_id"]))
     assert reply == {"status": "ready", "text": "I see.", "stored": True, "truncated": False}
-    assert not Execution.objects.exists()
+    assert ok(api.get("/executions"))["executions"] == []
 
 
 def test_the_model_gets_the_prompt_both_contexts_and_the_transcript(stage, api):
@@ -97,7 +99,7 @@ def test_an_idle_or_overlong_conversation_ends_by_itself_and_is_learned(stage):
     limited = stage.start(properties={"max_call_duration": 60})
     stage.say(idle, "I'm a nurse")
     earlier = timezone.now() - timedelta(minutes=31)
-    Conversation.objects.filter(pk__in=[idle, silent, busy]).update(last_active_at=earlier)
+    ConversationThread.objects.filter(pk__in=[idle, silent, busy]).update(last_active_at=earlier)
     Conversation.objects.filter(pk=limited, expires_at__isnull=False).update(expires_at=earlier)
     stage.say(busy)
     run_sweeps()
@@ -192,7 +194,7 @@ def test_whatever_is_stored_while_a_conversation_ends_is_learned(stage):
     assert {call.result().status_code for call in calls} <= {200, 400}
     stored = [n for n, call in enumerate(calls) if call.result().json().get("stored")]
     assert stage.known("anna") == sorted(f"Owns locker {n}00" for n in stored)
-    assert Conversation.objects.get().message_count == Message.objects.count() == 2 * len(stored)
+    assert Conversation.objects.get().message_count == len(messages()) == 2 * len(stored)
 
 
 @pytest.mark.parametrize("fields", [{}, {"tags": ["b", f"anna-{CHARLIE}", "a"]}])
@@ -221,3 +223,27 @@ def test_no_connection_is_held_while_a_model_replies_or_extracts(stage, provider
     stage.talk("anna", "Hello")
     stage.talk("anna", "Hello", tags=["a"])
     assert len(in_use) == 5 and max(in_use) == in_use[0]
+
+
+@pytest.mark.parametrize("idle_minutes", [30, 0.001])
+def test_a_conversation_does_not_go_idle_while_its_model_is_answering(
+    stage, provider, settings, idle_minutes
+):
+    conversation = stage.start("anna")
+    settings.CONVERSATION_IDLE_MINUTES = idle_minutes
+    idle = timedelta(minutes=idle_minutes)
+    ConversationThread.objects.update(last_active_at=timezone.now() - idle * 0.99)
+
+    def slowly(request):
+        ConversationThread.objects.update(last_active_at=timezone.now() - 2 * idle)
+        time.sleep(0.1)
+        run_sweeps()
+        return "At last."
+
+    provider.respond_with(slowly)
+    assert ok(stage.respond(conversation, "Just in time"))["stored"]
+    assert stage.get(conversation)["status"] == "active"
+    provider.respond_with(stage.model)
+    settings.CONVERSATION_IDLE_MINUTES = 0
+    run_sweeps()
+    assert stage.get(conversation)["status"] == "ended"

@@ -4,10 +4,13 @@ import pytest
 from django.apps import apps
 from django.utils import timezone
 
-from pals.models import Conversation, Message, StoreFact, TagMemory
+from memory.models import StoreFact, TagMemory
+from memory.threads import delete_turns
+from pals.models import Conversation
 from reliant.projects.models import EndUser
 from tests.pals.stage import CHARLIE, ok
 from tests.support.jobs import run_jobs, run_sweeps
+from tests.support.transcripts import messages, pal_turns
 
 ANNAS = f"anna-{CHARLIE}"
 EVERY_KIND = [("anna", {}), (None, {"tags": [ANNAS]}), ("anna", {"tags": ["class"]})]
@@ -16,6 +19,9 @@ EVERY_KIND = [("anna", {}), (None, {"tags": [ANNAS]}), ("anna", {"tags": ["class
 def delete_fact(stage, text):
     [fact] = [each for each in stage.facts("anna", "all") if each["memory"] == text]
     assert stage.api.delete(f"{stage.store('anna')}/facts/{fact['memory_id']}").status_code == 204
+
+
+MODELS = [each for app in ("pals", "memory") for each in apps.get_app_config(app).get_models()]
 
 
 def meanwhile(stage, action):
@@ -34,7 +40,7 @@ def begin_erasing(who):
 
 
 def everything_stored():
-    return str([list(model.objects.values()) for model in apps.get_app_config("pals").get_models()])
+    return str([list(model.objects.values()) for model in MODELS])
 
 
 def test_a_deleted_conversation_is_hidden_and_its_facts_stay(stage, api):
@@ -176,7 +182,7 @@ def test_deleting_a_fact_does_not_bring_back_the_one_before(stage):
 def test_facts_outlive_a_transcript_that_retention_cleared(stage):
     conversation = stage.talk("anna", "I'm a nurse")
     stage.talk("anna", "My badge is 5521", learn=False)
-    meanwhile(stage, lambda: Message.objects.all().delete())
+    meanwhile(stage, lambda: delete_turns(list(pal_turns().values_list("pk", flat=True))))
     run_jobs()
     assert stage.facts("anna")[0]["sources"][0]["message_id"] is None
     assert stage.known("anna") == ["Is a nurse"]
@@ -189,7 +195,7 @@ def test_nothing_is_stored_for_a_person_erased_while_the_model_replies(stage, wh
     conversation = stage.start(who, **fields)
     meanwhile(stage, lambda: begin_erasing("anna"))
     assert ok(stage.respond(conversation))["stored"] is False
-    assert not Message.objects.exists()
+    assert not messages()
     assert stage.respond(conversation).json()["error"] == "Invalid conversation_id"
 
 
@@ -215,6 +221,5 @@ def test_no_row_names_itself_with_personal_text(stage):
     stage.pin("anna", "Anna is a nurse")
     stage.talk("anna", "I'm a nurse", conversation_name="anna")
     stage.talk(None, "I'm a nurse", tags=[ANNAS])
-    models = apps.get_app_config("pals").get_models()
-    names = " ".join(str(row) for model in models for row in model.objects.all()).lower()
+    names = " ".join(str(row) for model in MODELS for row in model.objects.all()).lower()
     assert "anna" not in names and "nurse" not in names

@@ -5,11 +5,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from pals.facts import history
-from pals.models import Message, StoreFact
-from schemas.models import Execution
+from memory.facts import history
+from memory.models import StoreFact
 from tests.pals.stage import TOO_LONG, claim, numbered
 from tests.support.jobs import run_jobs
+from tests.support.transcripts import pal_turns
 
 
 def learn_with(stage, said, *claims):
@@ -27,7 +27,7 @@ def test_a_fact_carries_the_participants_own_words_and_their_message(stage):
     assert (source["quote"], source["conversation_id"]) == ("i LIVE in  Ghent", conversation)
     assert source["message_id"] == stage.get(conversation)["transcript"][2]["message_id"]
     assert stage.learning(conversation) == {"state": "done", "error": None}
-    assert not Execution.objects.exists()
+    assert stage.api.get("/executions").json()["executions"] == []
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ def test_a_fact_is_dated_from_when_it_was_said(stage):
     stage.extracts("I sprained my wrist yesterday", "Sprained a wrist yesterday")
     stage.talk("anna", "I sprained my wrist yesterday", learn=False)
     then = timezone.now() - timedelta(days=7)
-    Message.objects.update(created_at=then)
+    pal_turns().update(created_at=then)
     run_jobs()
     assert f'<fact date="{then.date()}">Sprained a wrist yesterday' in stage.shown("anna")
 

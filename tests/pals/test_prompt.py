@@ -3,10 +3,10 @@
 from django.utils import timezone
 
 from memory.context import CLOSING, MAX_BLOCK_CHARS, OPENING
-from pals.locks import note_change
-from pals.models import MemoryStore, MemoryTag, StoreFact, TagMemory
-from pals.shelf import shelf_for
-from pals.tags import ensure_tags
+from memory.locks import note_change
+from memory.models import MemoryStore, MemoryTag, StoreFact, TagMemory
+from memory.search.buckets import BucketState, index_of
+from pals.legacy.tags import ensure_tags
 from reliant.lib import sql
 from tests.pals.stage import TOO_LONG, ok
 from tests.support.statements import statements
@@ -115,8 +115,8 @@ def test_a_reply_takes_three_statements_however_many_memories_there_are(stage, a
     stage.say(conversation)
     with statements() as seen:
         stage.say(conversation)
-    # SQLite writes in two steps, between BEGIN and COMMIT.
-    assert len(seen) == (3 if sql.POSTGRESQL else 6), seen
+    # SQLite writes in three steps, between BEGIN and COMMIT.
+    assert len(seen) == (3 if sql.POSTGRESQL else 7), seen
 
 
 def test_a_large_memory_follows_each_kind_of_change(stage, api):
@@ -145,7 +145,7 @@ def test_a_large_memory_follows_each_kind_of_change(stage, api):
 
 def test_an_index_is_kept_across_changes_but_never_with_a_deleted_facts_words(stage, api):
     def index():
-        return shelf_for(MemoryStore.objects.get())._index
+        return index_of(BucketState.of(MemoryStore.objects.get()))._index
 
     stage.talk("anna", "I live in Ghent")
     first = index()
@@ -154,3 +154,12 @@ def test_an_index_is_kept_across_changes_but_never_with_a_deleted_facts_words(st
     [retired] = stage.facts("anna", "retired")
     api.delete(f"{stage.store('anna')}/facts/{retired['memory_id']}")
     assert index().search("Tartu", 1) and not index().search("Ghent", 1)
+
+
+def test_the_transcript_is_marked_for_the_cache_and_the_memory_is_not(stage, settings):
+    settings.DEFAULT_MODEL = "anthropic:test-model"
+    stage.pin("anna", "Is vegan")
+    conversation = stage.start("anna")
+    stage.say(conversation, "One")
+    marked = stage.say(conversation, "Two").cache_marks
+    assert marked == ["You are Charlie.", "I see."]

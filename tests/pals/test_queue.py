@@ -6,7 +6,7 @@ from threading import Event
 import pytest
 from django.utils import timezone
 
-from pals.models import Learning
+from memory.models import Learning
 from reliant.lib import jobs
 from tests.pals.stage import claim, numbered
 from tests.support.jobs import run_jobs, run_sweeps

@@ -2,8 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pals.models import MemoryStore, PinnedMemory, StoreFact, StoreSource
-from pals.shelf import search_facts
+from memory.models import MemoryStore, PinnedMemory, StoreFact, StoreSource
+from memory.search.buckets import search_facts
 from tests.pals.stage import CHARLIE, GLORIA, ok
 from tests.support.jobs import run_jobs
 

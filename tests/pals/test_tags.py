@@ -1,7 +1,8 @@
 import pytest
 
+from memory.models import MemoryStore, MemoryTag
 from pals.legacy.ownership import give_whole_tags
-from pals.models import Conversation, MemoryStore, MemoryTag
+from pals.models import Conversation
 from reliant.projects.people import ensure_person, find_person
 from tests.pals.stage import CHARLIE, GLORIA, ok
 from tests.support.jobs import run_jobs
@@ -153,7 +154,7 @@ def test_an_unnamed_conversation_is_the_owners_even_after_the_tag_is_shared(stag
     stage.start("ben", tags=[ANNAS])
     stage.start(tags=[ANNAS])
     for who in ("anna", "cleo"):
-        assert [each.pk for each in find_person(api.project.pk, who).conversations.all()] == [hers]
+        assert [each.thread_id for each in find_person(api.project.pk, who).parties.all()] == [hers]
 
 
 def test_a_tag_migrated_whole_is_owned_until_someone_else_uses_it(stage, api):
@@ -161,6 +162,6 @@ def test_a_tag_migrated_whole_is_owned_until_someone_else_uses_it(stage, api):
     give_whole_tags({MemoryTag.objects.get(): ensure_person(api.project.pk, "anna")})
     stage.start(tags=["notes"], pal=GLORIA)
     assert stage.owners() == {"notes": "anna"}
-    assert Conversation.objects.get(pk=earlier).people.get().identifier == "anna"
+    assert Conversation.objects.get(pk=earlier).thread.parties.get().end_user.identifier == "anna"
     stage.start("ben", tags=["notes"])
     assert stage.owners() == {"notes": None}

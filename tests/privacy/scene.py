@@ -11,8 +11,8 @@ from uuid import uuid4
 from django.conf import settings
 from django.db import connection
 
-from pals import facts
-from pals.models import StoreFact
+from memory import facts
+from memory.models import StoreFact
 from reliant.lib import sql
 from tests.support.jobs import run_jobs
 from tests.support.provider import Reply

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connections
 
-from memory import index_cache
 from memory.models import Turn
+from memory.search import cache
 from reliant.privacy import erasure
 from reliant.privacy.models import Receipt
 from reliant.privacy.receipts import Actor
@@ -219,9 +219,9 @@ def test_this_process_drops_its_search_indexes_of_the_person(scene):
     thread = scene.import_turns("anna", None)["conversation_id"]
     scene.post("/memory/search", schema_id="contact", end_user_id="anna", query="long ago")
     scene.converse("I sing", participant_tags=["anna"])
-    keys = [thread, ("bucket", scene.export("anna")["stores"][0]["store_id"])]
-    assert all(key in index_cache.indexes for key in keys)
+    keys = [thread, scene.export("anna")["stores"][0]["store_id"]]
+    assert all(key in cache.indexes for key in keys)
 
     scene.erase("anna")
 
-    assert not any(key in index_cache.indexes for key in keys)
+    assert not any(key in cache.indexes for key in keys)

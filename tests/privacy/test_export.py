@@ -4,9 +4,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from pals.facts import delete_fact
+from memory.facts import delete_fact
+from memory.models import MemoryStore, MemoryTag, TagMemory, TagSource
 from pals.legacy.ownership import give_whole_tags
-from pals.models import Conversation, MemoryStore, MemoryTag, Message, TagMemory, TagSource
+from pals.models import Conversation
 from reliant.privacy import batches, export
 from reliant.privacy.models import Receipt
 from reliant.privacy.receipts import Actor
@@ -14,6 +15,7 @@ from reliant.projects.errors import Conflict
 from reliant.projects.people import ensure_person
 from schemas.models import Execution
 from tests.privacy.scene import PLACES, files_holding, tables_holding
+from tests.support.transcripts import pal_turns
 
 SAM = Actor.staff("sam")
 
@@ -63,7 +65,6 @@ def test_turns_come_once_each_and_in_order_across_pages_and_equal_dates(scene):
 
 def test_short_and_long_threads_and_conversations_each_keep_their_own_lines(scene, monkeypatch):
     monkeypatch.setattr(export, "_TURNS_A_PAGE", 4)
-    monkeypatch.setattr(export, "PAGE", 6)
     lengths = [1, 2, 9, 1, 4, 2, 2]
     for number, length in enumerate(lengths):
         scene.import_turns("anna", *[None] * length, text=f"T{number}", external_id=number)
@@ -101,7 +102,7 @@ def test_deleted_text_is_found_also_where_a_migration_took_it(scene, word):
     scene.converse("I ski", participant_tags=["bo"], end=False)
     said = TagSource.objects.get()
     copy = MemoryStore.objects.get().facts.create(text=said.fact.text)
-    copy.sources.create(conversation=said.conversation, quote=said.quote, said_at=said.said_at)
+    copy.sources.create(thread=said.thread, quote=said.quote, said_at=said.said_at)
     delete_fact(copy)
 
     kept = {"memory": f"My badge is {word}", "store_id": None, "tag": None}
@@ -159,7 +160,7 @@ def test_memory_does_not_grow_with_the_number_of_large_rows(scene, monkeypatch, 
     elif kind == "contexts":
         Conversation.objects.update(context=text)
     else:
-        Message.objects.update(content=text)
+        pal_turns().update(output=text)
 
     tracemalloc.start()
     try:

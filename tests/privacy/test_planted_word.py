@@ -6,7 +6,7 @@ import pytest
 from django.contrib.admin.models import LogEntry
 from django.contrib.sessions.models import Session
 
-from pals.models import Learning
+from memory.models import Learning
 from reliant.lib import sql
 from reliant.privacy.models import Receipt
 from tests.privacy.desk import DASHBOARD_PLACES, Desk

@@ -6,9 +6,8 @@ import pytest
 from django.core.management import call_command
 from django.db import connection, transaction
 
-from memory.models import Turn
-from pals.models import MemoryTag, TagMemory
-from pals.tags import delete_tag
+from memory.models import MemoryTag, TagMemory, Turn
+from pals.legacy.tags import delete_tag
 from reliant.lib.ids import digest
 from reliant.privacy import erasure
 from reliant.privacy.receipts import Actor

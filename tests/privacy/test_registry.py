@@ -4,8 +4,9 @@ import re
 
 from django.apps import apps
 
-from pals.models import MemoryStore, MigratedMemory, TagMemory
-from pals.tags import delete_tag, find_tag
+from memory.models import MemoryStore, TagMemory
+from pals.legacy.tags import delete_tag, find_tag
+from pals.models import MigratedMemory
 from reliant.idempotency.models import IdempotencyKey
 from reliant.privacy.models import Receipt
 from reliant.projects.models import EndUser
@@ -21,16 +22,15 @@ PERSONAL = {
     "schemas_execution",
     "pals_conversation",
     "pals_conversation_tags",
-    "pals_party",
-    "pals_message",
-    "pals_learning",
-    "pals_memorystore",
-    "pals_pinnedmemory",
-    "pals_storefact",
-    "pals_storesource",
-    "pals_memorytag",
-    "pals_tagmemory",
-    "pals_tagsource",
+    "memory_party",
+    "memory_learning",
+    "memory_memorystore",
+    "memory_pinnedmemory",
+    "memory_storefact",
+    "memory_storesource",
+    "memory_memorytag",
+    "memory_tagmemory",
+    "memory_tagsource",
     "pals_migratedmemory",
     "webhooks_delivery",
     "idempotency_idempotencykey",
@@ -137,7 +137,7 @@ def test_erase_empties_every_personal_table(scene, word, receiver):
 
     left = {table: len(rows) for table, rows in all_rows().items() if rows and table in PERSONAL}
     # The shared tag itself, and the keys as bare hashes.
-    assert left == {"pals_memorytag": 1, "idempotency_idempotencykey": 3}
+    assert left == {"memory_memorytag": 1, "idempotency_idempotencykey": 3}
     kept = ("fingerprint", "end_user", "conversation_id", "reply")
     assert set(IdempotencyKey.objects.values_list(*kept)) == {(None,) * len(kept)}
     assert not EndUser.objects.exists()

@@ -5,17 +5,17 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from memory.models import ConversationThread, Turn
-from pals.facts import delete_fact
-from pals.models import (
-    Conversation,
+from memory.facts import delete_fact
+from memory.models import (
+    ConversationThread,
     Learning,
-    Message,
     StoreFact,
     StoreSource,
     TagMemory,
     TagSource,
+    Turn,
 )
+from pals.models import Conversation
 from reliant.idempotency.models import IdempotencyKey
 from reliant.lib import sql
 from reliant.privacy.erasure import begin_erasure
@@ -27,6 +27,7 @@ from tests.privacy.scene import Scene, database_rows, files_holding, ok, tables_
 from tests.support.jobs import run_sweeps
 from tests.support.locks import wait_until_we_block_someone
 from tests.support.statements import statements
+from tests.support.transcripts import messages, pal_turns
 
 
 @pytest.fixture
@@ -125,7 +126,7 @@ def test_someone_who_is_being_erased_holds_up_nobodys_retention(scene, later, sm
     apply_retention(seconds=60)
 
     assert {turn.input[:2] for turn in Turn.objects.all()} == {"an"}
-    assert Message.objects.count() == 4
+    assert len(messages()) == 4
 
 
 def test_many_threads_and_conversations_take_no_more_statements_than_few(scene, later):
@@ -138,7 +139,7 @@ def test_many_threads_and_conversations_take_no_more_statements_than_few(scene, 
         later(days=day)
         with statements() as seen:
             apply_retention(seconds=60)
-        assert not Turn.objects.exists() and not Message.objects.exists()
+        assert not Turn.objects.exists() and not messages()
         return len(seen)
 
     assert statements_to_clear("a", 11) + 6 >= statements_to_clear("bcdefg", 22)
@@ -150,16 +151,16 @@ def test_transcripts_and_quotes_go_and_facts_and_counts_stay(scene, later, small
     scene.converse("I row", memory_stores=["class"])
     later(days=9)
     run_sweeps()
-    assert Message.objects.count() == 8
+    assert len(messages()) == 8
 
     later(days=11)
     run_sweeps()
 
-    assert not Message.objects.exists()
+    assert not messages()
     for source in (StoreSource, TagSource):
         assert set(source.objects.values_list("quote", flat=True)) == {""}
     assert (StoreFact.objects.count(), TagMemory.objects.count()) == (3, 1)
-    assert sorted(Conversation.objects.values_list("message_count", flat=True)) == [2, 6]
+    assert sorted(each.message_count for each in Conversation.objects.all()) == [2, 6]
 
 
 def test_a_deleted_facts_text_goes_with_the_transcript_that_said_it(scene, later, word):
@@ -168,7 +169,7 @@ def test_a_deleted_facts_text_goes_with_the_transcript_that_said_it(scene, later
     scene.converse("Hello", memory_stores=["class"], end_user_id="anna", end=False)
     Learning.objects.filter(state="open").update(state="failed")
     delete_fact(TagMemory.objects.get())
-    assert "pals_learning" in tables_holding(word)
+    assert "memory_learning" in tables_holding(word)
 
     later(days=11)
     apply_retention(seconds=60)
@@ -199,8 +200,8 @@ def test_each_project_has_its_own_settings(scene, other_api, later):
     later(days=2)
     run_sweeps()
 
-    assert Turn.objects.get().thread.project == rival.project
-    assert {each.conversation.project for each in Message.objects.all()} == {rival.project}
+    assert Turn.objects.get(output_is_text=False).thread.project == rival.project
+    assert {each.thread.project for each in pal_turns()} == {rival.project}
     assert Execution.objects.get(content__isnull=False).project == rival.project
 
 
@@ -247,7 +248,7 @@ def test_retention_and_the_deletion_of_a_tag_that_keeps_deleted_text_both_succee
 
     def once_the_quotes_are_locked(execute, statement, *rest):
         result = execute(statement, *rest)
-        if statement.startswith('UPDATE "pals_tagsource"'):
+        if statement.startswith('UPDATE "memory_tagsource"'):
             deleting.append(pool.submit(scene.api.delete, "/v2/memories/class"))
             wait_until_we_block_someone()
         return result
@@ -256,4 +257,4 @@ def test_retention_and_the_deletion_of_a_tag_that_keeps_deleted_text_both_succee
         apply_retention(seconds=60)
 
     assert deleting[0].result().is_success
-    assert not Message.objects.exists() and not TagMemory.objects.exists()
+    assert not messages() and not TagMemory.objects.exists()

@@ -3,8 +3,10 @@
 import pytest
 from django.core.management import call_command
 
+from memory.models import MemoryStore, MemoryTag, TagMemory
+from pals.conversations import Opening, start_conversation
 from pals.legacy.ownership import give_whole_tags
-from pals.models import Conversation, MemoryStore, MemoryTag, MigratedMemory, Pal, TagMemory
+from pals.models import Conversation, MigratedMemory, Pal
 from reliant.lib.ids import digest
 from reliant.privacy.models import Receipt
 from reliant.projects.models import EndUser
@@ -82,9 +84,9 @@ def test_a_tag_with_their_name_that_someone_else_used_stays_and_is_listed(scene)
 
 def test_a_person_known_only_by_a_tags_name_can_be_counted_exported_and_erased(scene, word):
     tag = tag_without_owner(scene, f"{word}-{PAL}", f"Badge {word}")
-    conversation = Conversation.objects.create(project=scene.project, pal=Pal.objects.get())
+    conversation = start_conversation(Opening(Pal.objects.get()))
     conversation.tags.add(tag)
-    conversation.messages.create(role="user", content=word, created_at=tag.created_at)
+    conversation.thread.turns.create(input=word, created_at=tag.created_at)
     expected = {"tags": 1, "tag_memories": 1, "conversations": 1, "messages": 1}
 
     assert counted(scene.erase(word, dry_run=True)["counts"]) == expected

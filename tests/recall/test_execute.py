@@ -1,7 +1,8 @@
 import pytest
 from django.db import connection
 
-from memory import context, index_cache
+from memory import context
+from memory.search import cache
 from schemas.models import Execution
 from tests.recall.notes import ANA, NOTE, bring, dated, small_talk
 from tests.support.provider import Reply
@@ -43,7 +44,7 @@ def test_the_schema_turns_recall_on_and_a_call_can_turn_it_off(api, provider):
     thread = bring(api, dated([FACT, *small_talk(20)]), schema_id="diary")["conversation_id"]
     assert "recalled" not in ask(api, recall=False, schema_id="diary")["memory"]
     assert FACT not in block(provider)
-    assert thread not in index_cache.indexes
+    assert thread not in cache.indexes
     ask(api, recall=None, schema_id="diary")
     assert FACT in block(provider)
 
@@ -114,13 +115,13 @@ def test_a_model_with_a_short_context_gets_less_of_both_and_keeps_the_best(api, 
 
 def test_no_connection_is_held_while_waiting_for_an_index(api, monkeypatch):
     bring(api, dated([FACT, *small_talk(20)]))
-    held, get = [], index_cache.get
+    held, entry = [], cache.indexes._entry
 
     def watched(*arguments, **keywords):
         held.append(connection.connection)
-        return get(*arguments, **keywords)
+        return entry(*arguments, **keywords)
 
-    monkeypatch.setattr(index_cache, "get", watched)
+    monkeypatch.setattr(cache.indexes, "_entry", watched)
     # As if an earlier step of each request had used the ORM.
     connection.ensure_connection()
     ask(api)

@@ -2,8 +2,9 @@ import random
 
 import pytest
 
-from memory import index_cache, recall
 from memory.models import ConversationThread, Turn
+from memory.search import cache
+from memory.search import turns as turn_search
 from reliant.projects.keys import create_key
 from reliant.projects.models import EndUser
 from tests.recall.notes import ANA, NOTE, bring, dated, found, scored, search, small_talk, turn
@@ -85,7 +86,7 @@ def test_another_process_never_finds_a_deleted_turn_nor_counts_it(api, start_ser
     [secret] = search(elsewhere, "5521")
 
     api.delete(f"/memory/threads/{thread}/turns/{secret['turn_id']}")
-    assert thread not in index_cache.indexes
+    assert thread not in cache.indexes
     assert found(elsewhere, "5521") == []
     assert scored(elsewhere, "locker") == scored(api, "locker", end_user_id="never said it")
 
@@ -103,11 +104,11 @@ def test_a_turn_that_went_behind_the_index_is_not_shown(api):
 
 @pytest.mark.parametrize(("hour", "rows"), [(60, 1), (48, 6), (3, 5 + 51)])
 def test_a_new_turn_is_found_by_reading_no_more_than_its_place_needs(api, monkeypatch, hour, rows):
-    monkeypatch.setattr(recall, "REWIND_TURNS", 5)
+    monkeypatch.setattr(turn_search, "REWIND_TURNS", 5)
     bring(api, dated(small_talk(50)))
     assert found(api, "locker") == []
-    read, document = [], recall._document
-    monkeypatch.setattr(recall, "_document", lambda *row: read.append(row) or document(*row))
+    read, document = [], turn_search._document
+    monkeypatch.setattr(turn_search, "_document", lambda *row: read.append(row) or document(*row))
     bring(api, dated(["My locker is 5521"], start=hour))
     assert found(api, "locker")[0] == found(api, "5521")[0] == "My locker is 5521"
     assert len(read) == rows
@@ -115,8 +116,8 @@ def test_a_new_turn_is_found_by_reading_no_more_than_its_place_needs(api, monkey
 
 @pytest.mark.parametrize("seed", range(3))
 def test_results_do_not_depend_on_how_the_index_grew(api, monkeypatch, seed):
-    monkeypatch.setattr(recall, "PAGE_TURNS", 4)
-    monkeypatch.setattr(recall, "REWIND_TURNS", 12)
+    monkeypatch.setattr(turn_search, "PAGE_TURNS", 4)
+    monkeypatch.setattr(turn_search, "REWIND_TURNS", 12)
     choose = random.Random(seed)
     words = ["tea", "teas", "locker", "maçã", "maca", "não", "uma", "para", "花生", "run", "ran"]
     for step in range(15):
@@ -126,5 +127,5 @@ def test_results_do_not_depend_on_how_the_index_grew(api, monkeypatch, seed):
         query = " ".join(choose.sample(words, 2))
         grown = search(api, query, limit=100)
         if step % 3 == 2:
-            index_cache.forget(thread)
+            cache.forget(thread)
             assert search(api, query, limit=100) == grown

@@ -6,9 +6,9 @@ from drf_spectacular.drainage import GENERATOR_STATS
 from drf_spectacular.validation import validate_schema
 from jsonschema import Draft202012Validator
 
-from pals.facts import correct_fact
-from pals.models import StoreFact
-from pals.tags import add_memory, delete_tag
+from memory.facts import correct_fact
+from memory.models import StoreFact
+from pals.legacy.tags import add_memory, delete_tag
 from reliant.operations import demo
 from reliant.projects.keys import create_key
 from reliant.reference.document import build

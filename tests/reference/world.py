@@ -3,7 +3,7 @@
 import secrets
 from copy import deepcopy
 
-from pals.models import Learning, LearningState
+from memory.models import Learning, LearningState
 from reliant.reference.routes import SUBJECTS
 from reliant.reference.samples import SLUG
 from tests.pals.stage import CHARLIE, GLORIA, Stage, is_extraction, ok
@@ -39,7 +39,7 @@ class World:
         stage.talk(PERSON, "I live in Ghent", callback_url=receiver.url)
         stage.talk(PERSON, "I live in Ghent", tags=["class/7b", f"{PERSON}-{CHARLIE}"])
         unlearned = stage.talk("ines", "Hello")
-        Learning.objects.filter(conversation=unlearned).update(state=LearningState.FAILED)
+        Learning.objects.filter(thread=unlearned).update(state=LearningState.FAILED)
         webhook = api.post("/webhooks", json={"name": "Alerts", "url": receiver.url}).json()
         ok(api.post("/privacy/export", json={"end_user_id": PERSON}))
 

@@ -50,9 +50,9 @@ def test_only_the_token_opens_it_and_no_label_comes_from_a_caller(api, monitored
         for value in (b"", b"Bearer", b"Bearer caf\xe9", f"Bearer {api.key}", f"Basic {TOKEN}")
     ]
     for number in range(5):
-        client.get(f"/memory/threads/ines-{number}?end_user_id=ines")
+        client.get(f"/memory/threads/ines-{number}")
         client.get(f"/v2/memories/ines-{number}")
-        client.get(f"/ines/{number}")
+        client.get(f"/ines/{number}?end_user_id=ines")
         client.request(f"INES{number}", "/health")
 
     assert {(each.status_code, each.headers["WWW-Authenticate"]) for each in refused} == {

@@ -164,7 +164,7 @@ def test_true_takes_everything_and_false_nothing():
         ({"title": "string", "description": "string"}, "", "constrains nothing"),
         ({"$defs": {"a": TEXT}}, "", "constrains nothing"),
         ({"$schema": ZOD_STYLE["$schema"]}, "", "constrains nothing"),
-        ({}, "", "or true to take any JSON"),
+        ({"title": "Contact"}, "", "or {} to take any JSON"),
         ({"type": "object", "propertys": {}}, "/propertys", 'mean "properties"'),
         ({"items": TEXT | {"max_length": 3}}, "/items/max_length", 'mean "maxLength"'),
         ({"items": {"tpye": "string"}}, "/items/tpye", 'mean "type"'),

@@ -3,9 +3,9 @@ from typing import Any, BinaryIO
 
 from django.core.management import CommandError
 
+from memory.models import Origin
 from pals.legacy.cells import printable
 from pals.legacy.importing import ORIGINS, import_tags
-from pals.models import Origin
 from reliant.lib.jsonlines import BadLine
 from reliant.projects.commands import ProjectCommand
 

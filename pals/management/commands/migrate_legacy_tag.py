@@ -4,7 +4,8 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from pals import definitions, tags
+from pals import definitions
+from pals.legacy import tags
 from pals.legacy.cells import printable
 from pals.legacy.proposals import Action, Proposal, ProposedMemory
 from pals.legacy.report import MigrationRefused

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from pals import tags
+from pals.legacy import tags
 from pals.legacy.plan import write_plan
 from pals.legacy.plan_run import apply_plan, read_plan
 from reliant.projects.commands import ProjectCommand

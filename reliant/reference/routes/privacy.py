@@ -37,6 +37,7 @@ class Export(shapes.Heading):
     tags = ExportedTag(many=True)
     deleted_tags = shapes.DeletedTag(many=True)
     shared_tag_memories = shapes.SharedMemory(many=True)
+    model_calls = ExecutionSerializer(many=True, help_text="PALs' replies and learning.")
     deleted_memories = shapes.DeletedMemory(many=True)
     callbacks = shapes.Callback(many=True)
     stored_replies = shapes.StoredReply(many=True)

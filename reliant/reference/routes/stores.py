@@ -1,7 +1,7 @@
+from memory.models import MAX_PIN_CHARS, MAX_PINS
 from pals.api import stores, tags
 from pals.api.base import LongListQuery
 from pals.api.facts import FactQuery, FactSerializer, MemoryChange, MemoryText
-from pals.models import MAX_PIN_CHARS, MAX_PINS
 from reliant.reference.route import DELETED, Route, Subject
 from reliant.reference.routes.pals import NO_PAL
 from reliant.reference.samples import BY_NAME, PAL

@@ -1,0 +1,154 @@
+"""Reading, correcting and deleting facts: a store's learned ones, and a tag's memories."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from copy import copy
+from typing import Any, TypeVar
+
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.utils import timezone
+
+from memory import deleted_text, locks
+from memory.models import (
+    Bucket,
+    Fact,
+    MemoryStore,
+    Origin,
+    StoreFact,
+    StoreSource,
+    TagMemory,
+    TagSource,
+)
+from memory.models.buckets import new_memory_id
+from memory.wording import fingerprint
+from reliant.lib.rows import batches
+from reliant.projects.errors import Conflict, Invalid, NotFound
+from reliant.projects.people import being_erased
+
+MAX_FACT_CHARS = 4000
+
+SOURCES: dict[type[Fact], Any] = {StoreFact: StoreSource, TagMemory: TagSource}
+
+AnyFact = TypeVar("AnyFact", bound=Fact)
+
+
+def check_text(text: str, limit: int = MAX_FACT_CHARS) -> None:
+    if not text.strip() or len(text) > limit:
+        raise Invalid("memory", f"Give 1 to {limit:,} characters.")
+
+
+def visible_facts(bucket: Bucket) -> QuerySet[Any]:
+    """Current and retired alike, but for those of a speaker who is being erased."""
+    facts: QuerySet[Any] = bucket.facts.all()
+    return facts if isinstance(bucket, MemoryStore) else facts.exclude(speaker__in=being_erased())
+
+
+def current_facts(bucket: Bucket) -> QuerySet[Any]:
+    return visible_facts(bucket).filter(retired_at=None)
+
+
+def sources_to_show(kind: type[Fact]) -> QuerySet[Any]:
+    """Oldest first, and with as much of their turns as `message_id` needs."""
+    sources: QuerySet[Any] = SOURCES[kind].objects.select_related("turn")
+    return sources.defer("turn__input", "turn__output").order_by("said_at", "pk")
+
+
+def find_fact(bucket: Bucket, memory_id: str) -> Any:
+    fact = visible_facts(bucket).filter(public_id=memory_id).first()
+    if fact is None:
+        raise NotFound("Memory")
+    return fact
+
+
+def reread(fact: AnyFact) -> AnyFact:
+    current: AnyFact = find_fact(fact.bucket, fact.public_id)
+    return current
+
+
+def history(fact: AnyFact) -> list[AnyFact]:
+    """Every fact that this one took the place of, directly or not, the latest first."""
+    replaced = visible_facts(fact.bucket).filter(replaced_by__isnull=False)
+    replaces = defaultdict(list)
+    for pk, successor in replaced.values_list("pk", "replaced_by"):
+        replaces[successor].append(pk)
+    ids, step = [], [fact.pk]
+    while step := [pk for successor in step for pk in replaces.pop(successor, [])]:
+        ids += step
+    earlier: Iterable[AnyFact] = replaced.in_bulk(ids).values()
+    return sorted(earlier, key=lambda each: (each.said_at, each.pk), reverse=True)
+
+
+def _speaker(fact: Fact) -> int | None:
+    return fact.speaker_id if isinstance(fact, TagMemory) else None
+
+
+def correct_fact(fact: AnyFact, text: str) -> AnyFact:
+    """Reword a current fact. It keeps its id and sources, and the old wording becomes history."""
+    check_text(text)
+    with locks.changing(fact.bucket, _speaker(fact)):
+        fact = reread(fact)
+        if fact.retired_at:
+            raise Conflict("This fact is history. Correct the one that replaced it.")
+        if text == fact.text:
+            return fact
+        deleted_text.keep_out(fact)
+        now, sources, old = timezone.now(), list(fact.sources.all()), copy(fact)
+        old.pk, old.public_id, old.retired_at = None, new_memory_id(), now
+        old.replaced_by_id = fact.pk
+        old.save(force_insert=True)
+        for source in sources:
+            source.pk, source.fact = None, old
+        fact.sources.bulk_create(sources)
+        fact.text, fact.fingerprint, fact.said_at = text, fingerprint(text), now
+        if fact.origin == Origin.LEARNED:
+            fact.origin = Origin.CORRECTED
+        fact.save()
+        return fact
+
+
+def delete_fact(fact: Fact) -> None:
+    """It is not learned again unless it is said again. What it replaced stays history."""
+    with locks.changing(fact.bucket, _speaker(fact)):
+        fact = reread(fact)
+        deleted_text.keep_out(fact)
+        fact.replaces.update(replaced_by=fact.replaced_by_id)
+        fact.delete()
+
+
+def delete_all(facts: QuerySet[Any]) -> None:
+    """With what hangs from them. Django loads the rows that it deletes, so it gets a batch each."""
+    for batch in batches(list(facts.values_list("pk", flat=True))):
+        facts.model.objects.filter(pk__in=batch).only("pk").delete()
+
+
+def unlearn(kind: type[StoreFact | TagMemory], thread_id: str) -> None:
+    """Take out what a thread put in memory, as if it had never been held.
+
+    Lock the buckets that it touched first, and note their change.
+    """
+    facts: QuerySet[Any] = kind.objects.all()
+    sources = SOURCES[kind].objects.filter(thread=thread_id)
+    elsewhere = SOURCES[kind].objects.filter(fact=OuterRef("pk")).exclude(thread=thread_id)
+    touched = facts.filter(pk__in=sources.values("fact"))
+    last_said = Subquery(elsewhere.order_by("-said_at").values("said_at")[:1])
+    touched.filter(Exists(elsewhere), origin=Origin.LEARNED).update(said_at=last_said)
+    doomed = touched.filter(~Exists(elsewhere), stands_alone=False)
+    unsupported = {fact.pk: fact for fact in doomed.only("retired_at", "replaced_by", "retired_by")}
+    for fact in facts.filter(replaced_by__in=doomed):
+        if fact.pk not in unsupported:
+            _take_the_place_of(unsupported[fact.replaced_by_id], fact, unsupported)
+    delete_all(doomed)
+    sources.delete()
+    retired = facts.filter(retired_by=thread_id)
+    retired.filter(replaced_by=None).update(retired_at=None, retired_by=None)
+    # What replaced these was also said elsewhere, so they stay history.
+    retired.update(retired_by=None)
+
+
+def _take_the_place_of(gone: Fact, fact: Fact, all_gone: dict[int, Fact]) -> None:
+    """The fact is current again, unless what replaced it had been replaced in its turn."""
+    while gone.replaced_by_id in all_gone:
+        gone = all_gone[gone.replaced_by_id]
+    fact.retired_at = gone.retired_at
+    fact.replaced_by_id, fact.retired_by_id = gone.replaced_by_id, gone.retired_by_id
+    fact.save(update_fields=["retired_at", "replaced_by", "retired_by"])

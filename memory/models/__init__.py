@@ -1,0 +1,49 @@
+"""Memory is two things: turns in a thread, and facts in a bucket, which is a store or a tag.
+
+Stores and legacy tags have separate tables of the same shape, so one logic serves both:
+
+    Bucket        MemoryStore   MemoryTag    `.facts`, `.learnings`, `.revision`
+    Fact          StoreFact     TagMemory    `.bucket`, `.sources`, `.replaced_by`, `.replaces`
+    Source        StoreSource   TagSource    `.fact`, `.thread`, `.turn`, `.quote`
+
+A writer takes its locks in the order that `memory.locks` gives, and raises the `revision` of any
+bucket whose pins, facts or summaries it changes.
+"""
+
+from memory.models.buckets import Bucket, Fact, Origin, Source
+from memory.models.learning import UNFINISHED, Learning, LearningState
+from memory.models.stores import (
+    MAX_PIN_CHARS,
+    MAX_PINS,
+    MemoryStore,
+    PinnedMemory,
+    StoreFact,
+    StoreSource,
+)
+from memory.models.tags import MemoryTag, TagMemory, TagSource
+from memory.models.threads import ROLES, ConversationThread, Message, Party, ThreadKind, Turn
+
+__all__ = [
+    "MAX_PINS",
+    "MAX_PIN_CHARS",
+    "ROLES",
+    "UNFINISHED",
+    "Bucket",
+    "ConversationThread",
+    "Fact",
+    "Learning",
+    "LearningState",
+    "MemoryStore",
+    "MemoryTag",
+    "Message",
+    "Origin",
+    "Party",
+    "PinnedMemory",
+    "Source",
+    "StoreFact",
+    "StoreSource",
+    "TagMemory",
+    "TagSource",
+    "ThreadKind",
+    "Turn",
+]

@@ -1,0 +1,194 @@
+"""The messages that a model is sent: a pure function of what was loaded and of a level.
+
+Level 0 holds all the memory that fits, and each further level half of the one before. Pins and the
+new message are never left out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from memory import context
+from memory.cutting import cut
+from memory.models import MAX_PIN_CHARS, MAX_PINS, Turn
+from memory.search.buckets import BucketIndex, IndexedFact, alternating, that_fit
+from reliant import llm
+from schemas.log import MemoryShown
+
+# What a full window gives up for recalled turns, if there are any.
+RECALL_ROOM = 8000
+PIN_ROOM = MAX_PINS * (MAX_PIN_CHARS + len(context.entry("pinned", "")))
+MAX_TRANSCRIPT_CHARS = 24_000
+# Where one message is cut, in the transcript and among those that are not learned yet.
+MAX_REPLAYED_CHARS = 8000
+MAX_UNLEARNED_CHARS = 3000
+
+# Many models' chat templates refuse messages that open with the assistant's, as a greeting does.
+LEAD_IN = "(Earlier messages, if any, are not shown.)"
+PINS_WIN = "Pinned memories are right wherever anything else disagrees with them.\n"
+
+
+class PastTurn(NamedTuple):
+    id: int
+    input: str
+    output: str
+    # As YYYY-MM-DD, where it is shown.
+    day: str = ""
+
+
+@dataclass(slots=True)
+class Memory:
+    """What was loaded for one call."""
+
+    # The thread's latest turns, oldest first: to show in the block, or to replay as messages.
+    window: Sequence[PastTurn] = ()
+    transcript: Sequence[PastTurn] = ()
+    # Best first, and older than the turns that are `always_shown`.
+    recalled: Sequence[Turn] = ()
+    buckets: Sequence[BucketIndex] = ()
+    # From the store's other threads, oldest first.
+    unlearned: Sequence[PastTurn] = ()
+    # The row id of the person who is speaking.
+    speaker: int | None = None
+
+
+class _Recalled(NamedTuple):
+    turn: Turn
+    entry: str
+
+
+def always_shown(window: Sequence[PastTurn]) -> Sequence[PastTurn]:
+    """The end of the window, which recalled turns never displace. It has the latest turn."""
+    entries = [context.turn_entry(turn.input, turn.output) for turn in reversed(window)]
+    return window[-max(1, context.count_that_fit(entries, context.ROOM - RECALL_ROOM)) :]
+
+
+class Prompt:
+    def __init__(self, memory: Memory, said: str) -> None:
+        self._memory, self._said = memory, said
+        self._pins = pin_entries([pin for bucket in memory.buckets for pin in bucket.pins])
+        room = context.ROOM - sum(map(len, self._pins))
+        self._window, self._recalled = _choose_turns(memory, room)
+        turns = [*self._window, *(each.entry for each in self._recalled)]
+        self._room_for_notes = room - sum(map(len, turns))
+        self._transcript = _choose_transcript(memory.transcript)
+
+    def render(self, level: int) -> list[llm.Message] | None:
+        """None if the level before had nothing left to drop."""
+        if level and self._parts(level - 1) == ([], []):
+            return None
+        transcript, entries = self._parts(level)
+        if transcript:
+            # What follows differs from call to call.
+            transcript[-1] = transcript[-1] | {"cache": True}
+            if transcript[0]["role"] == "assistant":
+                transcript.insert(0, {"role": "user", "content": LEAD_IN})
+        last = context.with_block([*self._pins, *entries], self._said)
+        return [*transcript, {"role": "user", "content": last}]
+
+    def shown(self, level: int) -> MemoryShown:
+        window = self._memory.window
+        first = len(window) - (len(self._window) >> level)
+        recalled = [each.turn.pk for each in self._recalled_at(level)]
+        return {
+            "injected": [turn.id for turn in window[first:]],
+            "recalled": recalled,
+            "omitted": sum(turn.id not in recalled for turn in window[:first]),
+        }
+
+    def _parts(self, level: int) -> tuple[list[llm.Message], list[str]]:
+        """The transcript, and the block's entries after the pins. Each is oldest first."""
+        entries = [
+            *self._notes_at(level),
+            *(each.entry for each in self._recalled_at(level)),
+            *reversed(self._window[: len(self._window) >> level]),
+        ]
+        return self._transcript[: len(self._transcript) >> level][::-1], entries
+
+    def _recalled_at(self, level: int) -> list[_Recalled]:
+        best = self._recalled[: len(self._recalled) >> level]
+        return sorted(best, key=lambda each: each.turn.place)
+
+    def _notes_at(self, level: int) -> list[str]:
+        if not self._memory.buckets:
+            return []
+        room = sum(map(len, self._notes_at(level - 1))) // 2 if level else self._room_for_notes
+        return _choose_notes(self._memory, self._said, room)
+
+
+def pin_entries(pins: Sequence[str]) -> list[str]:
+    entries = [context.entry("pinned", pin) for pin in pins]
+    if sum(map(len, entries)) > PIN_ROOM:
+        # Escaping makes "<" four characters. Its look-alike is one, and opens no tag either.
+        entries = [context.entry("pinned", pin.replace("<", "‹")) for pin in pins]
+    return [PINS_WIN, *entries] if entries else []
+
+
+def _choose_turns(memory: Memory, room: int) -> tuple[list[str], list[_Recalled]]:
+    """The window's entries, newest first, and the recalled turns, best first."""
+    entries = [context.turn_entry(turn.input, turn.output) for turn in reversed(memory.window)]
+    if not memory.recalled:
+        return entries[: context.count_that_fit(entries, room)], []
+    for_recall = max(room - sum(map(len, entries)), min(RECALL_ROOM, room - len(entries[0])))
+    recalled: dict[int, _Recalled] = {}
+    for turn in memory.recalled:
+        entry = context.turn_entry(turn.input, turn.output, turn.created_at.date().isoformat())
+        if len(entry) <= for_recall:
+            recalled[turn.pk] = _Recalled(turn, entry)
+            for_recall, room = for_recall - len(entry), room - len(entry)
+    window = []
+    for past, entry in zip(reversed(memory.window), entries, strict=True):
+        # A recalled turn that the window reaches after all is shown once, in the window.
+        if same := recalled.pop(past.id, None):
+            room += len(same.entry)
+        if (room := room - len(entry)) < 0:
+            break
+        window.append(entry)
+    return window, list(recalled.values())
+
+
+def _newest_messages(turns: Sequence[PastTurn], chars: int) -> list[tuple[llm.Message, str]]:
+    """Each cut to that many characters, and with its day."""
+    sides: list[tuple[llm.Message, str]] = []
+    for turn in reversed(turns):
+        sides.append(({"role": "assistant", "content": cut(turn.output, chars)}, turn.day))
+        sides.append(({"role": "user", "content": cut(turn.input, chars)}, turn.day))
+    return [side for side in sides if side[0]["content"]]
+
+
+def _choose_transcript(turns: Sequence[PastTurn]) -> list[llm.Message]:
+    """Newest first."""
+    messages = [message for message, _ in _newest_messages(turns, MAX_REPLAYED_CHARS)]
+    texts = (message["content"] for message in messages)
+    return messages[: context.count_that_fit(texts, MAX_TRANSCRIPT_CHARS)]
+
+
+def _choose_notes(memory: Memory, said: str, room: int) -> list[str]:
+    """Facts, then recent talk. Each may use what the other leaves, and keeps at least half."""
+    recent = [
+        context.entry(message["role"], message["content"], date=day)
+        for message, day in _newest_messages(memory.unlearned, MAX_UNLEARNED_CHARS)
+    ]
+    recent += [entry for bucket in memory.buckets for entry in bucket.summaries]
+    fact_chars = sum(bucket.chars for bucket in memory.buckets)
+    del recent[context.count_that_fit(recent, max(room // 2, room - fact_chars)) :]
+    return [*_choose_facts(memory, said, room - sum(map(len, recent))), *reversed(recent)]
+
+
+def _choose_facts(memory: Memory, said: str, room: int) -> list[str]:
+    buckets = memory.buckets
+    shared = any(bucket.shared and bucket.facts for bucket in buckets)
+    heading = [_about_speakers(memory.speaker)] if shared else []
+    room -= sum(map(len, heading))
+    facts: list[IndexedFact]
+    if sum(bucket.chars for bucket in buckets) <= room:
+        facts = sorted(fact for bucket in buckets for fact in bucket.facts)
+    else:
+        orders = [bucket.by_priority([said], memory.speaker) for bucket in buckets]
+        facts = that_fit(alternating(orders), room)
+    return [*heading, *(fact.entry for fact in facts)] if facts else []
+
+
+def _about_speakers(person: int | None) -> str:
+    you = f"You are talking with participant {person}." if person else "Any may be someone else."
+    return f"A fact with a speaker is about that speaker alone. {you}\n"

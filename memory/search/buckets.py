@@ -1,0 +1,196 @@
+"""A store's or tag's current memory, kept ready to be searched or fitted into a prompt."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from copy import copy
+from datetime import datetime
+from itertools import chain, islice, zip_longest
+from typing import Any, NamedTuple, Self
+
+from django.db.models import IntegerField, QuerySet, TextField, Value
+from django.db.models.functions import Cast
+
+from memory import context
+from memory.facts import current_facts, visible_facts
+from memory.models import MemoryStore, MemoryTag, Origin, TagMemory
+from memory.ranking import Document, Index
+from memory.search import cache
+
+MAX_HITS = 100
+RECENT_SUMMARIES = 3
+# With what the index keeps of the words searched for lately.
+_BYTES_PER_FACT = 550
+# Past this many new or outdated facts, the index is built afresh.
+MAX_CHANGES = 500
+# After this many facts in a row were too long for what room is left, the rest are not tried.
+_MAX_MISSES = 8
+_STAMP = Cast("said_at", TextField())
+
+
+class BucketState(NamedTuple):
+    """Enough to tell whether an index of a bucket is up to date."""
+
+    model: type[MemoryStore | MemoryTag]
+    id: str
+    revision: int
+    # A tag with no owner, whose facts are labelled with who said them.
+    shared: bool = False
+    has_unlearned: bool = False
+
+    @classmethod
+    def of(cls, bucket: MemoryStore | MemoryTag) -> Self:
+        return cls(type(bucket), bucket.pk, bucket.revision, bucket.person_id is None)
+
+
+class IndexedFact(NamedTuple):
+    # The first two order facts by age.
+    said_at: datetime
+    pk: int
+    text: str
+    speaker: int | None
+    entry: str
+    # `said_at` as the database spells it, which is several times quicker to read.
+    stamp: str = ""
+
+
+def fact_entry(text: str, said_at: datetime, speaker: str | None) -> str:
+    labels = {"speaker": speaker} if speaker else {}
+    return context.entry("fact", text, date=said_at.date().isoformat(), **labels)
+
+
+class BucketIndex:
+    """Any thread may read it. It does not change: `updated` gives a new one."""
+
+    def __init__(self, stored: QuerySet[Any], *, shared: bool = False) -> None:
+        """Of the current facts among `stored`."""
+        self.shared, self._stored = shared, stored
+        self.revision: int | None = None
+        self.pins: list[str] = []
+        # As entries, newest first.
+        self.summaries: list[str] = []
+        # Updated copies share these two and add to them. A document's id is its place in the list.
+        self._index = Index(conversational=False)
+        self._indexed: list[IndexedFact] = []
+        # Those in the index that were retired or said again since, by their `id()`.
+        self._outdated: dict[int, IndexedFact] = {}
+        self._add([], self._read(stored))
+
+    def updated(self) -> "BucketIndex":
+        """With the facts as they are now. Indexing costs most, so only new ones are, if it can."""
+        dates = dict(self._stored.filter(retired_at=None).values_list("pk", _STAMP))
+        kept, outdated = [], self._outdated.copy()
+        for fact in self.facts:
+            # A correction changes the date too.
+            if dates.get(fact.pk) == fact.stamp:
+                kept.append(fact)
+                del dates[fact.pk]
+            else:
+                outdated[id(fact)] = fact
+        too_many = len(dates) + len(outdated) > MAX_CHANGES
+        if too_many or not self._all_still_stored(outdated.values()):
+            return BucketIndex(self._stored, shared=self.shared)
+        index = copy(self)
+        index._outdated = outdated
+        index._add(kept, self._read(self._by_id(dates)))
+        return index
+
+    def _by_id(self, ids: Iterable[int]) -> QuerySet[Any]:
+        # Given the bucket too, SQLite would walk its index instead.
+        found: QuerySet[Any] = self._stored.model.objects.filter(pk__in=list(ids))
+        return found
+
+    def _all_still_stored(self, facts: Collection[IndexedFact]) -> bool:
+        """The words of a fact that was deleted, corrected or erased may not stay in the index."""
+        texts = dict(self._by_id(fact.pk for fact in facts).values_list("pk", "text"))
+        return all(texts.get(fact.pk) == fact.text for fact in facts)
+
+    def _read(self, stored: QuerySet[Any]) -> list[IndexedFact]:
+        speaker = "speaker" if stored.model is TagMemory else Value(None, IntegerField())
+        current = stored.filter(retired_at=None)
+        rows = current.values_list("said_at", "pk", "text", speaker, "origin", _STAMP)
+        return sorted(
+            IndexedFact(at, pk, text, who, fact_entry(text, at, self._label(who, origin)), stamp)
+            for at, pk, text, who, origin, stamp in rows
+        )
+
+    def _add(self, kept: list[IndexedFact], new: list[IndexedFact]) -> None:
+        first = len(self._indexed)
+        self._indexed += new
+        self._index.add(Document(at, fact.text, fact.said_at) for at, fact in enumerate(new, first))
+        self.facts = sorted(kept + new)
+        self.chars = sum(len(fact.entry) for fact in self.facts)
+        self._by_speaker: dict[int | None, list[IndexedFact]] = defaultdict(list)
+        for fact in self.facts if self.shared else ():
+            self._by_speaker[fact.speaker].append(fact)
+
+    def _label(self, speaker: int | None, origin: str) -> str | None:
+        if not self.shared or origin == Origin.ADDED:
+            return None
+        # Never the caller's id for them, which can be a secret and would reach other people.
+        return "a participant" if speaker is None else f"participant {speaker}"
+
+    @property
+    def size(self) -> int:
+        return self._index.size + 2 * self.chars + _BYTES_PER_FACT * len(self.facts)
+
+    def search(self, query: str, limit: int) -> list[IndexedFact]:
+        hits = self._index.search(query, limit + len(self._outdated))
+        found = (self._indexed[hit.id] for hit in hits)
+        return [fact for fact in found if id(fact) not in self._outdated][:limit]
+
+    def by_priority(
+        self, queries: Sequence[str], speaker: int | None = None
+    ) -> Iterator[IndexedFact]:
+        """What bears on the queries, alternating with the speaker's own; then all, newest first."""
+        leading: list[Iterable[IndexedFact]] = [self.search(query, MAX_HITS) for query in queries]
+        if self.shared and speaker:
+            leading.append(islice(reversed(self._by_speaker.get(speaker, [])), MAX_HITS))
+        return chain(alternating(leading), reversed(self.facts))
+
+
+def alternating(orders: Sequence[Iterable[IndexedFact]]) -> Iterable[IndexedFact]:
+    if len(orders) == 1:
+        return orders[0]
+    return filter(None, chain.from_iterable(zip_longest(*orders)))
+
+
+def that_fit(facts: Iterable[IndexedFact], room: int) -> list[IndexedFact]:
+    """Each whole and once, oldest first."""
+    chosen: dict[int, IndexedFact] = {}
+    misses = 0
+    for fact in facts:
+        if fact.pk in chosen:
+            continue
+        if (left := room - len(fact.entry)) >= 0:
+            chosen[fact.pk], room, misses = fact, left, 0
+        elif (misses := misses + 1) == _MAX_MISSES:
+            break
+    return sorted(chosen.values())
+
+
+def index_of(state: BucketState) -> BucketIndex:
+    def up_to_date(known: BucketIndex | None) -> BucketIndex:
+        if known and known.revision == state.revision:
+            return known
+        bucket = state.model(pk=state.id)
+        index = (
+            known.updated() if known else BucketIndex(visible_facts(bucket), shared=state.shared)
+        )
+        index.revision = state.revision
+        if isinstance(bucket, MemoryStore):
+            index.pins = list(bucket.pins.values_list("text", flat=True))
+            recent = bucket.timeline.values_list("thread__created_at", "summary")
+            index.summaries = [
+                context.entry("summary", summary, date=date.date().isoformat())
+                for date, summary in recent[:RECENT_SUMMARIES]
+            ]
+        return index
+
+    return cache.get(state.id, state.shared, up_to_date)
+
+
+def search_facts(bucket: MemoryStore | MemoryTag, query: str, limit: int = 20) -> list[Any]:
+    """The current facts of a store or tag that bear on a query, best first."""
+    ids = [fact.pk for fact in index_of(BucketState.of(bucket)).search(query, limit)]
+    found = current_facts(bucket).in_bulk(ids)
+    return [found[pk] for pk in ids if pk in found]

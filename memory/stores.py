@@ -1,0 +1,98 @@
+"""Memory Stores and their pins."""
+
+from collections.abc import Sequence
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from memory import locks, search
+from memory.facts import check_text, delete_all, reread
+from memory.models import MAX_PIN_CHARS, MAX_PINS, MemoryStore, PinnedMemory, StoreFact
+from reliant.lib import sql
+from reliant.projects.errors import Conflict, NotFound, Refusal
+from reliant.projects.people import being_erased, ensure_person, lock_people
+
+
+def visible_stores() -> QuerySet[MemoryStore]:
+    """All but those of people who are being erased."""
+    return MemoryStore.objects.exclude(end_user__in=being_erased())
+
+
+def find_store(project_id: int, store_id: str) -> MemoryStore:
+    stores = visible_stores().filter(project_id=project_id, pk=store_id)
+    store = stores.select_related("pal", "end_user").first()
+    if store is None:
+        raise NotFound("Memory store")
+    return store
+
+
+def ensure_store(project_id: int, pal_id: int, participant: str) -> tuple[MemoryStore, bool]:
+    """The store, and whether it is new. Inside a transaction, its person is then locked."""
+    with sql.atomic():
+        person = ensure_person(project_id, participant)
+        return MemoryStore.objects.get_or_create(
+            project_id=project_id, pal_id=pal_id, end_user_id=person
+        )
+
+
+def create_store(
+    project_id: int, pal_id: int, participant: str, pins: Sequence[str] = ()
+) -> MemoryStore:
+    with sql.atomic():
+        store, created = ensure_store(project_id, pal_id, participant)
+        if not created:
+            raise Conflict(f"This PAL and participant already have the memory store {store.pk}.")
+        add_pins(store, pins)
+        store.refresh_from_db()
+        return store
+
+
+def delete_store(store: MemoryStore) -> None:
+    """Its pins, facts and timeline go. Its conversations stay, and are never learned again."""
+    with sql.atomic():
+        lock_people([store.end_user_id])
+        locks.lock_bucket(store)
+        delete_all(StoreFact.objects.filter(bucket=store))
+        locks.same_row(store).delete()
+    search.forget(store.pk)
+
+
+def add_pins(store: MemoryStore, texts: Sequence[str]) -> list[PinnedMemory]:
+    """All of them or, past a limit, none."""
+    for text in texts:
+        check_text(text, MAX_PIN_CHARS)
+    with locks.changing(store):
+        if store.pins.count() + len(texts) > MAX_PINS:
+            raise Refusal(f"A store holds at most {MAX_PINS} pinned memories. Delete one first.")
+        return [store.pins.create(text=text) for text in texts]
+
+
+def add_pin(store: MemoryStore, text: str) -> PinnedMemory:
+    return add_pins(store, [text])[0]
+
+
+def find_pin(store: MemoryStore, pin_id: str) -> PinnedMemory:
+    pin = store.pins.filter(pk=pin_id).first()
+    if pin is None:
+        raise NotFound("Pinned memory")
+    return pin
+
+
+def change_pin(pin: PinnedMemory, text: str) -> PinnedMemory:
+    check_text(text, MAX_PIN_CHARS)
+    with locks.changing(pin.store):
+        pin.store.pins.filter(pk=pin.pk).update(text=text, updated_at=timezone.now())
+        return find_pin(pin.store, pin.pk)
+
+
+def delete_pin(pin: PinnedMemory) -> None:
+    with locks.changing(pin.store):
+        pin.store.pins.filter(pk=pin.pk).delete()
+
+
+def pin_fact(fact: StoreFact) -> PinnedMemory:
+    """Pin a copy of a fact's text, once. The fact itself can still change; the pin cannot."""
+    with locks.changing(fact.bucket):
+        text = reread(fact).text
+        pinned: PinnedMemory | None = fact.bucket.pins.filter(text=text).first()
+        return pinned or add_pin(fact.bucket, text)

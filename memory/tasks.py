@@ -1,0 +1,7 @@
+from memory.learning import queue
+from reliant.lib import jobs
+
+
+@jobs.sweep
+def resume_learning() -> None:
+    queue.wake_stalled()

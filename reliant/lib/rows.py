@@ -1,0 +1,47 @@
+"""Locking rows, and working through any number of things in bounded memory."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, Self, TypeVar
+
+from django.db.models import Model, QuerySet
+
+BATCH = 250
+
+_Item = TypeVar("_Item")
+_Row = TypeVar("_Row", bound=Model)
+
+
+def locked(rows: QuerySet[_Row]) -> QuerySet[_Row]:
+    """In the order of their ids, so that two writers cannot each wait for the other."""
+    return rows.select_for_update(no_key=True).order_by("pk")
+
+
+def batches(items: Iterable[_Item]) -> Iterator[list[_Item]]:
+    rest = iter(items)
+    while batch := list(islice(rest, BATCH)):
+        yield batch
+
+
+class SortedRows:
+    """Rows of `width` strings and numbers in a temporary file. They come back sorted, each once."""
+
+    def __init__(self, width: int) -> None:
+        self._database = sqlite3.connect("")
+        columns = ", ".join(f"c{at}" for at in range(width))
+        self._database.execute(f"CREATE TABLE added ({columns})")
+        self._insert = f"INSERT INTO added VALUES ({', '.join('?' * width)})"
+        self._select = f"SELECT DISTINCT * FROM added ORDER BY {columns}"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self._database.close()
+
+    def add(self, rows: Iterable[tuple[Any, ...]]) -> None:
+        self._database.executemany(self._insert, rows)
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        return self._database.execute(self._select)
