@@ -75,7 +75,7 @@ def test_a_conversation_deleted_during_a_plan_takes_the_copy_of_its_fact(world, 
     conversation = world.learn("class", "The trip is on Friday", by="ben").sources.get().thread_id
     rows = [{**world.plan()[0], "action": "learned", "participant": "anna", "reassign": "yes"}]
     world.apply(rows, "--dry-run")
-    delete = partial(api.delete, f"/v2/conversations/{conversation.pk}?hard=true")
+    delete = partial(api.delete, f"/v2/conversations/{conversation}?hard=true")
     with read_plan(world.path) as plan, after_the_first_batch(delete) as on_progress:
         assert apply_plan(world.project_id, plan, on_progress=on_progress).learned == 1
     assert not world.store().facts.exists() and world.store().revision > 0
