@@ -1,4 +1,4 @@
-"""Runs learning one passage at a time, and one thread at a time for each store or tag.
+"""Decides whose turn it is: one passage and one thread at a time for each store or tag.
 
 A worker takes a lease, calls the model with nothing locked, and writes the result together with
 its new place in the transcript, only if the lease is still its own. So a passage has effect once.
@@ -8,20 +8,14 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
-from functools import partial
 from typing import Any
 
 from django.conf import settings
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from memory import locks, recorder
-from memory.cutting import cut
-from memory.learning import passages
-from memory.learning.causes import cause_of
-from memory.learning.evidence import supported_claims
-from memory.learning.extraction import MAX_SUMMARY_CHARS, Question, messages, questions, task
-from memory.learning.merging import Merger, own_facts, speaker_in
+from memory import locks
+from memory.learning import learner, passages
 from memory.models import (
     Bucket,
     ConversationThread,
@@ -30,15 +24,9 @@ from memory.models import (
     MemoryStore,
     MemoryTag,
 )
-from memory.search.buckets import BucketIndex, BucketState, index_of
-from reliant import llm
 from reliant.lib import jobs, sql
 from reliant.lib.ids import new_id
 from reliant.lib.rows import locked
-from reliant.lib.text import storable
-from schemas import log
-from schemas.attempts import Options, Result, generate
-from schemas.models import CallKind, Status
 
 # The pause after each failed try. One more failure after the last of them is a lasting one.
 PAUSE_SECONDS = (10, 60, 300, 900)
@@ -174,62 +162,6 @@ def _note_progress(learning: Learning, read: list[passages.Line]) -> None:
     _wake(learning)
 
 
-def _known(bucket: MemoryStore | MemoryTag, thread: ConversationThread) -> BucketIndex:
-    """What the thread may repeat or replace: in a shared tag, only its speaker's facts."""
-    if isinstance(bucket, MemoryStore) or (
-        bucket.owner_id and bucket.owner_id == speaker_in(bucket, thread)
-    ):
-        return index_of(BucketState.of(bucket))
-    return BucketIndex(own_facts(bucket, thread))
-
-
-def _ask(learning: Learning, render: llm.Render) -> Result:
-    """ProviderError if its model is not configured."""
-    model, began_at = llm.configured_model(learning.model), timezone.now()
-    result = generate(
-        task(small_model=model.provider == "embedded"), render, [str(model)], Options()
-    )
-    thread = learning.thread
-    recorder.record(
-        log.Entry(
-            kind=CallKind.LEARNING,
-            project_id=thread.project_id,
-            person=thread.end_user_id,
-            thread=thread.pk,
-            arrived_at=began_at,
-            status=Status.SUCCESS if result.answer else Status.FAILED,
-            model=model,
-            attempts=result.attempts,
-        )
-    )
-    return result
-
-
-def _fail(bucket: Bucket, learning: Learning, reason: str) -> None:
-    with _still_leased(bucket, learning) as current:
-        if current:
-            _note_failure(current, reason)
-
-
-def _merge(bucket: Bucket, learning: Learning, question: Question, answer: Any) -> None:
-    claims = supported_claims(question, answer["facts"])
-    summary = cut(storable(answer["summary"]).strip(), MAX_SUMMARY_CHARS)
-    with _still_leased(bucket, learning) as current:
-        if current is None:
-            return
-        # A tag's owner may have changed while the model was reading.
-        bucket.refresh_from_db()
-        complete = Merger(bucket, current.thread).merge(claims, current.forgotten.get("at", {}))
-        # A summary could repeat a fact that was deleted.
-        untainted = complete and current.summary == learning.summary
-        summarised = bool(isinstance(bucket, MemoryStore) and summary and untainted)
-        if summarised:
-            current.summary = summary
-        if claims or summarised:
-            locks.note_change(bucket)
-        _note_progress(current, question.lines)
-
-
 def _project_of(kind: str, bucket_id: str) -> int | None:
     return _KINDS[kind].objects.filter(pk=bucket_id).values_list("project_id", flat=True).first()
 
@@ -243,16 +175,14 @@ def learn_next_passage(kind: str, bucket_id: str) -> None:
     if thread is None:
         return
     learning.thread = thread
-    question = questions(learning, _known(bucket, thread))
-    if not any(line.is_theirs for line in question(0).lines):
-        _merge(bucket, learning, question(0), {"facts": [], "summary": ""})
-        return
     try:
-        result = _ask(learning, partial(messages, question))
-    except llm.ProviderError as error:
-        _fail(bucket, learning, str(error))
+        lesson = learner.read(bucket, learning)
+    except learner.NoAnswer as error:
+        with _still_leased(bucket, learning) as current:
+            if current:
+                _note_failure(current, str(error))
         return
-    if result.answer:
-        _merge(bucket, learning, question(result.level), result.answer.value)
-    else:
-        _fail(bucket, learning, cause_of(result.attempts[-1]))
+    with _still_leased(bucket, learning) as current:
+        if current:
+            learner.write(bucket, current, lesson)
+            _note_progress(current, lesson.question.lines)
