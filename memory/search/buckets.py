@@ -89,7 +89,7 @@ class BucketIndex:
         too_many = len(dates) + len(outdated) > MAX_CHANGES
         if too_many or not self._all_still_stored(outdated.values()):
             return BucketIndex(self._stored, shared=self.shared)
-        index = copy(self)
+        index: Self = copy(self)
         index._outdated = outdated
         index._add(kept, self._read(self._by_id(dates)))
         return index

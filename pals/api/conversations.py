@@ -123,7 +123,7 @@ class ConversationSerializer(serializers.Serializer[Any]):
     face_id = serializers.CharField(source="pal.extras.default_face_id", allow_null=True)
     replica_id = serializers.CharField(source="pal.extras.default_face_id", allow_null=True)
     memory_store_id = serializers.CharField(source="store_id", allow_null=True)
-    memory_stores = serializers.SerializerMethodField()
+    memory_stores = serializers.ListField(child=serializers.CharField(), source="tag_names")
     learning = LearningSerializer(source="*", help_text="state is null where there is no memory.")
     created_at = Timestamp()
     updated_at = Timestamp()
@@ -131,9 +131,6 @@ class ConversationSerializer(serializers.Serializer[Any]):
     def get_conversation_url(self, conversation: Conversation) -> str:
         """There is no room to join: this is where messages go."""
         return f"/v2/conversations/{conversation.pk}/respond"
-
-    def get_memory_stores(self, conversation: Conversation) -> list[str]:
-        return sorted(tag.name for tag in conversation.tags.all())
 
 
 class TranscriptItem(serializers.Serializer[Any]):

@@ -64,6 +64,10 @@ class Conversation(models.Model):
         return 2 * (self.thread.turn_count + self.thread.deleted_turn_count) - self.greeted
 
     @property
+    def tag_names(self) -> list[str]:
+        return sorted(tag.name for tag in self.tags.all())
+
+    @property
     def summary(self) -> str:
         return "".join(learning.summary for learning in self.thread.learnings.all())
 

@@ -29,7 +29,7 @@ class Conversation(serializers.Serializer[Any]):
     callback_url = serializers.CharField()
     summary = serializers.CharField()
     store_id = serializers.CharField(allow_null=True)
-    tags = serializers.SlugRelatedField[Any](slug_field="name", many=True, read_only=True)
+    tags = serializers.ListField(child=serializers.CharField(), source="tag_names")
     status = serializers.CharField()
     shutdown_reason = serializers.CharField()
     learning_state = serializers.CharField(allow_null=True)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from reliant.privacy.holdings import LABELS
@@ -70,5 +71,6 @@ class ReceiptSerializer(ReceiptSummary):
     unattributed = serializers.SerializerMethodField()
     vacuum_owed = serializers.BooleanField(help_text="SQLite's file is yet to be rebuilt.")
 
+    @extend_schema_field(NamedLeftoverSerializer(many=True))
     def get_unattributed(self, receipt: Receipt) -> list[NamedLeftover]:
         return named(receipt.project_id, receipt.unattributed)

@@ -6,13 +6,12 @@ from http import HTTPStatus
 from typing import Any
 
 from drf_spectacular.openapi import AutoSchema
-from drf_spectacular.utils import OpenApiExample, OpenApiParameter, OpenApiRequest, OpenApiResponse
+from drf_spectacular.utils import OpenApiExample, OpenApiParameter, OpenApiResponse
 from rest_framework import serializers
 
 from memory.serializers import PastTime
 from pals.api.base import NamesPal, V2Shape, V2View
 from reliant.privacy import export_shapes
-from reliant.privacy.serializers import NamedLeftoverSerializer
 from reliant.projects.api import ProjectView
 from reliant.projects.fields import AnyJSON, Identifier, Shape
 from reliant.reference import samples
@@ -128,8 +127,7 @@ class RouteInspector(AutoSchema):
         ]
 
     def get_request_serializer(self) -> Any:
-        body, examples = self.route.body, _examples(dict(self.route.examples))
-        return body and OpenApiRequest(body, examples=examples)
+        return self.route.body
 
     def get_response_serializers(self) -> Any:
         responses = {}
@@ -148,52 +146,52 @@ class RouteInspector(AutoSchema):
         name = type(serializer).__name__.removesuffix("Request")
         return f"Exported{name}" if type(serializer).__module__ == export_shapes.__name__ else name
 
-    def _get_request_body(self, direction: Any = "request") -> Any:
-        """Also where no one field is required."""
-        body = super()._get_request_body(direction)  # type: ignore[no-untyped-call]
-        return body and {**body, "required": True}
+    def get_operation(self, *args: Any, **kwargs: Any) -> Any:
+        operation: Any = super().get_operation(*args, **kwargs)
+        if body := operation.get("requestBody"):
+            # Also where no one field is required.
+            body["required"] = True
+            # Added here, or the example of a body that is a list would be put in another.
+            body["content"]["application/json"]["examples"] = {
+                title.title().replace(" ", ""): {"summary": title, "value": value}
+                for title, value in self.route.examples.items()
+            }
+        for parameter in operation.get("parameters", ()):
+            # A query string has no null.
+            if parameter["schema"].get("type") == ["string", "null"]:
+                parameter["schema"]["type"] = "string"
+        return operation
 
-    def _is_list_view(self, serializer: Any = None) -> bool:
-        """Every list is wrapped in an object, whatever its path suggests."""
-        return False
+    def resolve_serializer(self, serializer: Any, direction: Any, *args: Any) -> Any:
+        component = super().resolve_serializer(serializer, direction, *args)
+        serializer = serializer() if isinstance(serializer, type) else serializer
+        # A component is registered, and empty, while its own fields are being mapped.
+        if "properties" in (schema := component.schema or {}):
+            self._complete(schema, serializer, direction)
+        return component
 
-    def _in_query(self, field: Any) -> bool:
-        return bool(self.route.query) and isinstance(field.root, self.route.query)
-
-    def _map_basic_serializer(self, serializer: Any, direction: Any) -> Any:
-        schema = super()._map_basic_serializer(serializer, direction)  # type: ignore[no-untyped-call]
+    def _complete(self, schema: dict[str, Any], serializer: Any, direction: Any) -> None:
+        """Add what drf-spectacular cannot know. It may be given a schema again."""
+        properties = schema["properties"]
+        for name, field in serializer.fields.items():
+            if name in properties:
+                properties[name] = self._of_field(field, properties[name], direction)
         # A base class's docstring describes only a part.
         if not type(serializer).__doc__:
             schema.pop("description", None)
-        if (
-            isinstance(serializer, Shape)
-            and direction == "request"
-            and not self._in_query(serializer)
-        ):
+        if isinstance(serializer, Shape) and direction == "request":
             _add_other_names(schema, serializer)
         if isinstance(serializer, NamesPal) and type(serializer) is self.route.body:
             schema["anyOf"] = [{"required": [name]} for name in NamesPal().fields]
-        return schema
 
-    def _map_serializer_field(
-        self, field: Any, direction: Any, bypass_extensions: bool = False
-    ) -> Any:
-        schema: dict[str, Any]
-        if isinstance(field, AnyJSON):
-            schema = {"description": field.help_text or "Any JSON value."}
-        elif isinstance(field, serializers.SlugRelatedField):
-            return {"type": "string"}
-        elif getattr(field, "method_name", None) == "get_unattributed":
-            item = self.resolve_serializer(NamedLeftoverSerializer(), direction)
-            return {"type": "array", "items": item.ref}
-        else:
-            schema = super()._map_serializer_field(field, direction, bypass_extensions)  # type: ignore[no-untyped-call]
-        # A query string has only text, and an example there would be sent by "Try it out".
-        if self._in_query(field):
-            return {**schema, "type": "string"} if isinstance(field, Identifier) else schema
-        if isinstance(field, PastTime):
+    def _of_field(self, field: Any, schema: dict[str, Any], direction: Any) -> dict[str, Any]:
+        if isinstance(field, serializers.ListField):
+            schema["items"] = self._of_field(field.child, schema["items"], direction)
+        elif isinstance(field, PastTime):
             schema = {"type": ["string", "number", "null"], "description": field.help_text}
-        if isinstance(field, Identifier):
+        elif isinstance(field, AnyJSON):
+            schema = {"description": field.help_text or "Any JSON value."}
+        elif isinstance(field, Identifier):
             schema["type"] = ["string", "integer", *(["null"] if field.allow_null else [])]
         is_value = not isinstance(field, serializers.BaseSerializer | serializers.BooleanField)
         if is_value and direction == "response" and field.field_name in samples.BY_NAME:
