@@ -75,7 +75,7 @@ class BucketIndex:
         self._outdated: dict[int, IndexedFact] = {}
         self._add([], self._read(stored))
 
-    def updated(self) -> "BucketIndex":
+    def updated(self) -> Self:
         """With the facts as they are now. Indexing costs most, so only new ones are, if it can."""
         dates = dict(self._stored.filter(retired_at=None).values_list("pk", _STAMP))
         kept, outdated = [], self._outdated.copy()
@@ -88,7 +88,7 @@ class BucketIndex:
                 outdated[id(fact)] = fact
         too_many = len(dates) + len(outdated) > MAX_CHANGES
         if too_many or not self._all_still_stored(outdated.values()):
-            return BucketIndex(self._stored, shared=self.shared)
+            return type(self)(self._stored, shared=self.shared)
         index: Self = copy(self)
         index._outdated = outdated
         index._add(kept, self._read(self._by_id(dates)))
