@@ -65,6 +65,13 @@ def provider(_scripted_provider, settings):
 
 
 @pytest.fixture
+def embeddings(provider, settings):
+    """The scripted provider, chosen as the embedding model. Other tests have none."""
+    settings.EMBEDDING_MODEL = "openai:test-embedding"
+    return provider
+
+
+@pytest.fixture
 def api(provider):
     """A client with the managing key of the project `shop`."""
     return Api.for_new_project("shop")

@@ -15,6 +15,7 @@ for name in list(os.environ):
         del os.environ[name]
 _data_dir = tempfile.TemporaryDirectory(prefix="reliant-test-", ignore_cleanup_errors=True)
 os.environ.update(RELIANT_DATA_DIR=_data_dir.name, RELIANT_ENV_FILE=os.devnull, DATABASE_URL="")
+os.environ["RELIANT_EMBEDDING_MODEL"] = "none"
 if POSTGRES_URL.startswith("postgres"):
     own = urlsplit(POSTGRES_URL)._replace(path=f"/reliant_test_{os.getpid()}")
     os.environ["DATABASE_URL"] = own.geturl()

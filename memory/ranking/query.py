@@ -3,6 +3,7 @@
 import regex
 
 from memory.ranking.languages import STOP_WORDS, STOP_WORDS_OF_OTHER_SCRIPTS, likeliest
+from memory.ranking.scoring import Term
 from memory.ranking.vocabulary import Vocabulary
 from memory.ranking.words import chunks, fold, normalize, words
 
@@ -11,7 +12,7 @@ MAX_TERMS = 32
 # A lone character is often only a piece of a word, as in Chinese.
 CHARACTER_WEIGHT = 0.5
 
-_NAME = regex.compile(r"(?<=[\p{Ll},] )\p{Lu}\p{L}+")
+_NAME = regex.compile(r"(?<=[\p{Ll},] )(?!I\b)\p{Lu}\p{L}*")
 
 
 def shorten(query: str) -> str:
@@ -22,23 +23,27 @@ def shorten(query: str) -> str:
     return f"{query[:half]}\n{query[-half:]}"
 
 
-def terms(query: str, vocabulary: Vocabulary) -> list[tuple[bytes, float]]:
-    """For each telling word of the query, the slots where a form of it occurs, and its weight."""
+def terms(query: str, vocabulary: Vocabulary) -> tuple[list[Term], float]:
+    """The telling words of the query that were said, and the weight of those that never were."""
     spellings = {fold(w): w for chunk in dict.fromkeys(chunks(query)) for w in words(chunk)}
     languages = likeliest(spellings, vocabulary.languages)
     telling = _without_stop_words(list(spellings), languages, query) or list(spellings)
     if len(telling) > 2 * MAX_TERMS:
         telling = sorted(filter(vocabulary.count, telling), key=vocabulary.count)[:MAX_TERMS]
-    weights = {
-        vocabulary.forms(spellings[word], languages): CHARACTER_WEIGHT if len(word) == 1 else 1.0
+    every = [
+        Term(
+            *vocabulary.occurrences(spellings[word], languages),
+            CHARACTER_WEIGHT if len(word) == 1 else 1.0,
+        )
         for word in telling
-    }
-    found = [(vocabulary.slots(forms), weight) for forms, weight in weights.items() if forms]
-    return sorted(found, key=lambda term: len(term[0]))[:MAX_TERMS]
+    ]
+    said = dict.fromkeys(term for term in every if term.own or term.related)
+    unsaid = sum(term.weight for term in every if term not in said)
+    return sorted(said, key=lambda term: len(term.own))[:MAX_TERMS], unsaid
 
 
 def _without_stop_words(said: list[str], languages: list[str], query: str) -> list[str]:
-    # A capital in mid-sentence marks a name: Will, São Paulo, The Who.
+    # A capital in mid-sentence marks a name: Will, São Paulo, The Who, vitamin D.
     names = {fold(normalize(name)) for name in _NAME.findall(query, concurrent=False)}
     lists = [STOP_WORDS_OF_OTHER_SCRIPTS, *(STOP_WORDS[language] for language in languages)]
     return [word for word in said if word in names or not any(word in stops for stops in lists)]

@@ -6,26 +6,39 @@ word to the turns around it without reaching into another sitting.
 
 import math
 from array import array
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memory.ranking.dates import Period
 
-SATURATION = 1.0  # BM25's k1
+SATURATION = 0.8  # BM25's k1
 LENGTH_PENALTY = 0.75  # BM25's b
 # What one occurrence counts for, from two turns before it to two turns after. Later turns get
 # more, as an answer follows its question. Together they lend less than a turn's own word is worth.
 LENDING = np.array([0.1, 0.2, 1.0, 0.3, 0.15], np.float32)
 REACH = len(LENDING) // 2
-SITTING_WEIGHT = 0.3
+SITTING_WEIGHT = 0.4
+# People open a sitting with their news, or with what they came for.
+OPENING_WEIGHT = 1.25
+RELATIVE_WEIGHT = 0.5
+# As much as a word that is said over and over can gain.
+DATE_WEIGHT = 2.0
 MAX_RECENT_TERMS = 256
 
 Scores = NDArray[np.float32]
-# The slot of each occurrence of a word, and the word's weight.
-Term = tuple[bytes, float]
 # The slots that hold a term, and what each gains by it. Bytes, since joining them keeps the GIL.
-Gains = tuple[bytes, bytes]
+# Then the term's rarity.
+Gains = tuple[bytes, bytes, float]
+
+
+class Term(NamedTuple):
+    """A word of the query: the slot of each occurrence of it, and of its relatives."""
+
+    own: bytes
+    related: bytes
+    weight: float
 
 
 class Scorer:
@@ -48,46 +61,63 @@ class Scorer:
         self._word_value[self._slots] = _word_values(np.array(lengths, np.float32))
         opens_sitting = np.diff(self._slots, prepend=-2) > 1
         self._sitting = np.cumsum(opens_sitting) - 1
-        self._sitting_of_slot = np.zeros(self._width, np.int32)
-        self._sitting_of_slot[self._slots] = self._sitting
+        has_others = np.bincount(self._sitting).take(self._sitting) > 1
+        self._sitting_weight = np.float32(SITTING_WEIGHT) * has_others
+        self._own_weight = np.where(opens_sitting & has_others, OPENING_WEIGHT, 1).astype("f")
+        self._openings = self._slots[opens_sitting]
         self._sitting_word_value = _word_values(np.bincount(self._sitting, lengths).astype("f"))
 
-    def scores(self, terms: list[Term], periods: list[Period]) -> Scores:
-        """Each document's score, in the order they were added. Zero means no relevance."""
+    @property
+    def greatest_rarity(self) -> float:
+        """That of a word that was never said."""
+        return _rarity(0, len(self._slots))
+
+    def scores(self, terms: list[Term], periods: list[Period]) -> tuple[Scores, float]:
+        """Each document's score, in the order they were added, and the terms' total rarity.
+
+        Zero means no relevance. A document of average length that has each term once scores about
+        the total.
+        """
         if not self._conversational:
-            return self._with_dates(self._by_own_words(terms), periods)
+            scores, total = self._by_own_words(terms)
+            return self._with_dates(scores, periods), total
         by_slot = np.zeros(self._width, np.float32)
         by_sitting = np.zeros_like(self._sitting_word_value)
-        for occurrences, weight in terms:
-            slots = np.frombuffer(occurrences, np.uintc)
-            frequency, rarity = self._frequency_and_rarity(slots)
-            by_slot += _saturated(np.convolve(frequency, LENDING)[REACH:-REACH], weight * rarity)
-            totals = _tally(self._sitting_of_slot.take(slots), len(by_sitting))
-            by_sitting += _saturated(
-                totals * self._sitting_word_value, weight * _rarity(totals > 0, len(totals))
-            )
+        total = 0.0
+        for term in terms:
+            counts, rarity = self._counts_and_rarity(term)
+            total += rarity
+            lent = np.convolve(counts * self._word_value, LENDING)[REACH:-REACH]
+            by_slot += _saturated(lent, rarity)
+            totals = np.add.reduceat(counts, self._openings)
+            among_sittings = term.weight * _rarity(np.count_nonzero(totals), len(totals))
+            by_sitting += _saturated(totals * self._sitting_word_value, among_sittings)
         scores = self._with_dates(by_slot[self._slots], periods)
         # A sitting on the subject lifts its relevant turns, and makes no other turn relevant.
-        scores += SITTING_WEIGHT * by_sitting[self._sitting] * (scores > 0)
-        return scores
+        scores += self._sitting_weight * by_sitting[self._sitting] * (scores > 0)
+        return scores * self._own_weight, total
 
-    def _frequency_and_rarity(self, slots: NDArray[np.integer]) -> tuple[Scores, float]:
-        counts = _tally(slots, self._width)
-        return counts * self._word_value, _rarity(counts > 0, len(self._slots))
+    def _counts_and_rarity(self, term: Term) -> tuple[Scores, float]:
+        counts = _tally(term.own, self._width)
+        holders = np.count_nonzero(counts)
+        if term.related:
+            counts += RELATIVE_WEIGHT * _tally(term.related, self._width)
+        return counts, term.weight * _rarity(holders or np.count_nonzero(counts), len(self._slots))
 
-    def _by_own_words(self, terms: list[Term]) -> Scores:
+    def _by_own_words(self, terms: list[Term]) -> tuple[Scores, float]:
         """In few passes, since on a busy server each lets go of the GIL and costs a switch."""
         found = [self._gains(term) for term in terms]
-        slots = np.frombuffer(b"".join(slots for slots, _ in found), np.intp)
-        gains = np.frombuffer(b"".join(gains for _, gains in found), np.float64)
-        return np.bincount(slots, gains, self._width).astype(np.float32)
+        slots = np.frombuffer(b"".join(slots for slots, _, _ in found), np.intp)
+        gains = np.frombuffer(b"".join(gains for _, gains, _ in found), np.float64)
+        scores = np.bincount(slots, gains, self._width).astype(np.float32)
+        return scores, sum(rarity for _, _, rarity in found)
 
     def _gains(self, term: Term) -> Gains:
         if (gains := self._recent.get(term)) is None:
-            frequency, rarity = self._frequency_and_rarity(np.frombuffer(term[0], np.uintc))
-            slots = np.flatnonzero(frequency)
-            values = _saturated(frequency[slots], term[1] * rarity).astype(np.float64)
-            gains = slots.tobytes(), values.tobytes()
+            counts, rarity = self._counts_and_rarity(term)
+            slots = np.flatnonzero(counts)
+            values = _saturated(counts[slots] * self._word_value[slots], rarity).astype(np.float64)
+            gains = slots.tobytes(), values.tobytes(), rarity
             if len(self._recent) >= MAX_RECENT_TERMS:
                 self._recent.clear()
             self._recent[term] = gains
@@ -96,7 +126,8 @@ class Scorer:
     def _with_dates(self, scores: Scores, periods: list[Period]) -> Scores:
         for period in periods:
             within = self._within(period)
-            scores += within * np.float32(_rarity(within, len(within)))
+            rarity = _rarity(np.count_nonzero(within), len(within))
+            scores += within * np.float32(DATE_WEIGHT * rarity)
         return scores
 
     def _within(self, period: Period) -> NDArray[np.bool_]:
@@ -112,12 +143,12 @@ def best(scores: Scores, limit: int) -> NDArray[np.intp]:
     positions = np.flatnonzero(scores > 0)
     if len(positions) > limit:
         relevant = scores[positions]
-        positions = positions[relevant >= np.sort(relevant)[-limit]]
+        positions = positions[relevant >= np.partition(relevant, -limit)[-limit]]
     return positions[np.argsort(scores[positions], kind="stable")[::-1][:limit]]
 
 
-def _tally(places: NDArray[np.integer], length: int) -> Scores:
-    return np.bincount(places, minlength=length).astype(np.float32)
+def _tally(slots: bytes, length: int) -> Scores:
+    return np.bincount(np.frombuffer(slots, np.uintc), minlength=length).astype(np.float32)
 
 
 def _word_values(lengths: Scores) -> Scores:
@@ -126,8 +157,8 @@ def _word_values(lengths: Scores) -> Scores:
     return np.reciprocal(1 - LENGTH_PENALTY + LENGTH_PENALTY / average * lengths)
 
 
-def _rarity(matches: NDArray[np.bool_], total: int) -> float:
-    return math.log((total + 1) / (np.count_nonzero(matches) + 0.5))
+def _rarity(holders: int | np.integer, total: int) -> float:
+    return math.log((total + 1) / (holders + 0.5))
 
 
 def _saturated(frequency: Scores, weight: float) -> Scores:

@@ -9,15 +9,17 @@ words such as "home", "work" and "name", which are just what people ask their me
 IN_LATIN_SCRIPT = {
     # With what an apostrophe leaves of "it's", "we'll" and "I've".
     "english": """
-        a an the this that these those all any both each few more most no other own same some such
+        a an the this that these those all any both each few many more most much no other own
+        same some such
         i me my myself you your yours yourself yourselves he him his himself she her hers herself
         it its itself we us our ours ourselves they them their theirs themselves
         what which who whom when where why how
         about above after against at before below between by down during for from in into of off
         on out over through to under until up with
         and as because but if nor or so than while
-        again further here just not now once only then there too very
-        am are be been being is was were had has have having did do does doing can should will
+        again also ever further here just not now once only then there too very
+        am are be been being is was were had has have having did do does doing
+        can could might must should will would
         d ll m re s t ve
     """,
     "portuguese": """
@@ -132,4 +134,14 @@ IN_OTHER_SCRIPTS = """
     和 与 及 或 而 但 或者 而且 但是 可是 因为 所以 如果 虽然 然后 还是 以及
     的 地 得 了 着 过 之 所 吗 呢 吧 啊 呀 嘛 不 也 都 就 还 又 再 才 很
     是 有 能 要 不是 就是 可以
+"""
+
+# A message made only of these has no subject: greetings, thanks and assent, and what pads them.
+SMALL_TALK = """
+    hi hello hey there good morning afternoon evening night bye goodbye how are you thanks thank
+    a lot so very much ok okay yes yeah no please sure great cool
+    oi olá bom boa dia tarde noite tudo bem obrigado obrigada muito sim não tchau
+    hola buenos buenas días tardes noches gracias muchas sí adiós bonjour bonsoir salut merci
+    beaucoup oui non hallo guten morgen tag abend danke ja nein tschüss ciao buongiorno grazie
+    привет здравствуйте спасибо да нет пока 你好 您好 谢谢 再见 好的 こんにちは ありがとう
 """

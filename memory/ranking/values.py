@@ -16,6 +16,15 @@ def searchable_text(value: object) -> str:
     return "\n".join(_lines(value))
 
 
+def statement(value: object) -> str:
+    """The same for an embedding model. The key of an only field, such as "reply", is left out."""
+    if isinstance(value, dict) and len(value) == 1:
+        [member] = value.values()
+        if isinstance(member, str):
+            return member
+    return searchable_text(value)
+
+
 def _lines(value: object) -> Iterator[str]:
     if isinstance(value, dict):
         for key, member in value.items():

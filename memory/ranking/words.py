@@ -17,8 +17,15 @@ _UNSPACED = (
 )
 _WORD = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}][[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]*"
 _TOKEN = regex.compile(
-    rf"({_UNSPACED}+)|({_WORD}(?:[-_.@+/:]{_WORD})*)|(\p{{Extended_Pictographic}})", regex.V1
+    rf"({_UNSPACED}+)|({_WORD}(?:[-_.@+/:&]{_WORD})*)|(\p{{Extended_Pictographic}})",
+    regex.V1,
 )
+# F#, C++17, .NET, A* and the blood groups: without its symbol, each is another word.
+_WITH_SYMBOL = re.compile(
+    r"(?<![a-z0-9+#.])(?:([a-z]+)(?:\+\+|#)(?![a-z#+])|([abo]|ab)[-+*](?=[.,;:!?)]*$)|\.([a-z]{2,}))"
+)
+_CASE_CHANGE = regex.compile(r"\p{Ll}\p{Lu}|\p{Lu}\p{Lu}\p{Ll}{2}")
+_CASED_PART = regex.compile(r"\p{Lu}?\p{Ll}+|\p{Lu}+(?!\p{Ll})")
 _PART = regex.compile(r"\d+|[\p{L}\p{M}]+")
 _CHARACTER = regex.compile(r"\X")
 _WORD_IN_ITSELF = regex.compile(r"[\p{Han}\p{Hangul}]")
@@ -31,7 +38,11 @@ _UNREAD = re.compile(
 # Only these marks are accents. Those of Hindi, Thai or kana make a different word.
 _ACCENT = re.compile("[\u0300-\u036f\u0653-\u0655]")
 _ARABIC_ARTICLE = re.compile("^(?:[وبفك]?ال|لل)(?=..)")
-_PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "œ": "oe", "æ": "ae"})
+_PLAIN_LETTERS = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "œ": "oe", "æ": "ae"}
+    # The shapes that Hebrew and Arabic letters take at the end of a word.
+    | dict(zip("ךםןףץةى", "כמנפצهي", strict=True))
+)
 
 
 def normalize(text: str) -> str:
@@ -50,10 +61,22 @@ def fold(word: str) -> str:
 
 
 def chunks(text: str) -> list[str]:
-    """The pieces of a text between spaces, normalized, and the end of each phone number."""
-    text = normalize(text)
+    """The pieces of a text between spaces, normalized.
+
+    After them come the words of each name in camel case, and the end of each phone number.
+    """
+    text = normalize(" ".join([text, *_cased_parts(text)]))
     numbers = ("".join(filter(str.isdigit, number)) for number in _PHONE.findall(text))
     return text.split() + [n[-PHONE_DIGITS:] for n in numbers if len(n) >= PHONE_DIGITS]
+
+
+def _cased_parts(text: str) -> list[str]:
+    if not _CASE_CHANGE.search(text, concurrent=False):
+        return []
+    names = (name for name in text.split() if _CASE_CHANGE.search(name, concurrent=False))
+    parts = (part for name in names for part in _CASED_PART.findall(name, concurrent=False))
+    # Shorter ones are mostly pieces of random keys.
+    return [part for part in parts if len(part) > 2]
 
 
 def words(chunk: str) -> list[str]:
@@ -62,7 +85,12 @@ def words(chunk: str) -> list[str]:
         return [chunk[:MAX_WORD_LENGTH]]
     found: list[str] = []
     # Split at its apostrophe, "won't" would be a form of "win" and "don't" a name.
-    chunk = _NEGATION.sub("not", chunk)
+    chunk = _NEGATION.sub("not", chunk).replace("♯", "#")
+    for match in _WITH_SYMBOL.finditer(chunk):
+        found.append(match[0])
+        # Notepad++ is still found by "notepad", but C++ is not C.
+        if len(match[1] or match[2] or match[3]) == 1:
+            chunk = f"{chunk[: match.start()]}{' ' * len(match[0])}{chunk[match.end() :]}"
     # Otherwise `regex` lets go of the GIL for each word, and a busy server switches threads.
     for unspaced, spaced, emoji in _TOKEN.findall(chunk, concurrent=False):
         if unspaced:

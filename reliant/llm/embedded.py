@@ -14,12 +14,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from django.conf import settings
-from filelock import FileLock
-
 from reliant.lib import jsontext
 from reliant.lib.text import encodable
-from reliant.llm import loop
+from reliant.llm import downloads, loop
+from reliant.llm.downloads import DownloadFailed as DownloadFailed
 from reliant.llm.profiles import PROFILES, default_model_of
 from reliant.llm.types import InvalidRequest, Prompt, ProviderError, timed_out
 
@@ -34,10 +32,6 @@ NOT_INSTALLED = (
 _worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="embedded")
 
 
-class DownloadFailed(Exception):
-    pass
-
-
 def is_downloaded() -> bool:
     """Whether the model is on disk and can be run."""
     return (_folder() / "config.json").is_file() and _is_installed()
@@ -47,33 +41,9 @@ def download() -> None:
     """Fetch the model from Hugging Face with a progress bar, unless it is already here."""
     if not _is_installed():
         raise DownloadFailed(NOT_INSTALLED)
-    if is_downloaded():
-        return
-    from huggingface_hub import snapshot_download
-
-    name, folder = default_model_of("embedded"), _folder()
-    # Renamed when whole, so that an interrupted download is resumed and never loaded.
-    partial = folder.with_name(f"{folder.name}.partial")
-    try:
-        if Path(name).expanduser().is_dir() or Path(name).is_absolute():
-            raise DownloadFailed("it is not a folder that holds a model's config.json")
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{partial}.lock"):
-            if not is_downloaded():
-                snapshot_download(
-                    name,
-                    local_dir=partial,
-                    allow_patterns=["*.json", "*.safetensors", "*.jinja"],
-                    ignore_patterns=["*/*"],
-                )
-                # Out of reach of the hub, its client settles for whatever an earlier try left.
-                for needed in ("config.json", "tokenizer.json", "*.safetensors"):
-                    if not any(partial.glob(needed)):
-                        raise DownloadFailed(f"{needed} did not arrive")
-                partial.rename(folder)
-    except Exception as error:
-        # The hub's client raises its own, its HTTP library's and the system's errors.
-        raise DownloadFailed(f"Could not fetch the embedded model {name}: {error}") from error
+    if not is_downloaded():
+        needed = ("config.json", "tokenizer.json", "*.safetensors")
+        downloads.download(default_model_of("embedded"), needed, ["*.json", "*.jinja"], ["*/*"])
 
 
 def check_available(name: str) -> None:
@@ -130,15 +100,11 @@ async def _events(folder: Path, prompt: Prompt) -> AsyncGenerator[bytes]:
 
 
 def _is_installed() -> bool:
-    return bool(find_spec("mistralrs") and find_spec("huggingface_hub"))
+    return bool(find_spec("mistralrs"))
 
 
 def _folder() -> Path:
-    name = default_model_of("embedded")
-    chosen = Path(name).expanduser()
-    if chosen.is_dir():
-        return chosen
-    return Path(settings.DATA_DIR) / "models" / name.replace("/", "--")
+    return downloads.folder_of(default_model_of("embedded"))
 
 
 @functools.lru_cache(maxsize=1)

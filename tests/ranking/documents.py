@@ -1,6 +1,6 @@
 from datetime import UTC, datetime, timedelta
 
-from memory.ranking import Document, Index
+from memory.ranking import Document, Index, vectors_of
 
 NOON = datetime(2025, 1, 6, 12, tzinfo=UTC)
 
@@ -23,3 +23,10 @@ def facts(texts):
 
 def found(index, query, limit=100):
     return [hit.id for hit in index.search(query, limit)]
+
+
+def embedded(model, texts):
+    """A thread of turns a day apart, with their vectors."""
+    index = thread(texts, gap=timedelta(days=1))
+    index.add_vectors(dict(enumerate(vectors_of(model, [(text, "") for text in texts]))))
+    return index

@@ -157,3 +157,18 @@ def test_replaced_documents_leave_no_trace(replacing):
     assert changed.size == fresh.size
     for query in ("maca", "uma maçã para", "walrus", "son in March 2025"):
         assert changed.search(query, 5) == fresh.search(query, 5)
+
+
+def test_distinct_codes_take_little_room_and_each_is_found():
+    codes = [[f"{n * 7919:x}q{m}z{n * m}" for m in range(100)] for n in range(200)]
+    index = facts(" ".join(row) for row in codes)
+    assert index.size < 100 * 200 * 70
+    assert [found(index, codes[n][n // 2])[0] for n in (3, 77, 199)] == [3, 77, 199]
+
+
+def test_past_the_limit_of_its_dictionary_an_index_still_finds_new_words():
+    made_up = ["".join(chr(97 + int(digit)) for digit in str(n)) for n in range(1000, 4000)]
+    index = Index(conversational=False, max_bytes=200_000)
+    index.add(documents([" ".join(made_up), "I rented kayaks"]))
+    assert not index.is_full
+    assert found(index, "kayak") == [1]

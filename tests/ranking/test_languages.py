@@ -38,6 +38,16 @@ SAID_AND_ASKED = [
     ("Ring 07700900123", "+44 7700 900 123"),
     ("Invoice INV-2024-0017 is paid", "inv20240017"),
     ("Flight TP1357", "tp 1357"),
+    ("It threw java.net.SocketTimeoutException", "socket timeout"),
+    ("The XMLParser is slow", "xml parser"),
+    ("A bad file descriptor", "BadFileDescriptor"),
+    ("My ankle injury is healing", "injured"),
+    ("אני גר בחיפה", "חיפה"),
+    ("ירושלים יפה מאוד", "ולירושלים"),
+    ("הדירה שלנו קטנה", "דירתי"),
+    ("سافرت وبسيارتي الجديدة", "سيارة"),
+    ("هذا كتاب قديم", "بكتابها"),
+    ("ذهبت لدمشق", "دمشق"),
 ]
 SMALL_TALK = ["Thanks, that is all for today", "学生们今天很忙", "Bom dia, tudo bem com você?"] * 5
 TURNS = [said for said, _ in SAID_AND_ASKED] + SMALL_TALK
@@ -62,6 +72,7 @@ def test_a_lone_fact_is_found(said, asked):
         ("I won't go", "win"),
         ("I don’t ski", "Don"),
         ("cart", "car"),
+        ("internet", "interest"),
     ],
 )
 def test_a_word_that_only_looks_alike_is_not_found(said, asked):
@@ -84,3 +95,20 @@ def test_another_languages_stop_word_is_an_ordinary_word():
 def test_a_whole_address_outranks_its_scattered_parts():
     index = facts(["ana.lima@example.org", "lima.ana@example.org"])
     assert found(index, "ana.lima@example.org") == [0, 1]
+
+
+NAMES = ["F#", "C#", "C++", "C", "F", "A+", "A-", "A*", ".NET", "net", "R&D", "R"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("asked", ["{}", "Do I like {}?"])
+def test_a_name_keeps_its_symbols(name, asked):
+    index = facts([f"I like {each}." for each in NAMES])
+    assert NAMES[found(index, asked.format(name))[0]] == name
+
+
+@pytest.mark.parametrize(
+    ("said", "asked"), [("C++17", "c++"), ("F#/C#", "c#"), ("Notepad++", "notepad"), ("F♯", "F#")]
+)
+def test_a_name_with_symbols_is_found_as_people_write_it(said, asked):
+    assert found(facts([said, "C and F"]), asked) == [0]

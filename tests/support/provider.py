@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from tests.support import meanings
+
 HTTP_PROVIDERS = ("anthropic", "openai", "gemini", "groq", "mistral", "local")
 
 ANTHROPIC_FINISH = {"stop": "end_turn", "truncated": "max_tokens", "refused": "refusal"}
@@ -241,6 +243,9 @@ class Request:
 class ScriptedProvider:
     def __init__(self):
         self.requests = []
+        # Every text that was sent to be embedded. Those requests are not among the others.
+        self.embedded = []
+        self._embedder = None
         self._queue = deque()
         self._responder = None
         self._changed = threading.Condition()
@@ -279,6 +284,16 @@ class ScriptedProvider:
         """Answer with `responder(request)` whenever the queue is empty."""
         self._responder = responder
 
+    def embed_with(self, embedder):
+        """`embedder(texts)` gives a Reply, or None for the usual vectors."""
+        self._embedder = embedder
+
+    def embeddings(self, texts):
+        self.embedded += texts
+        data = [{"index": n, "embedding": meanings.vector(text)} for n, text in enumerate(texts)]
+        reply = self._embedder and self._embedder(texts)
+        return reply or Reply(raw={"data": data[::-1]}), self._abandoned
+
     def wait_for_requests(self, count, timeout=30):
         with self._changed:
             arrived = self._changed.wait_for(lambda: len(self.requests) >= count, timeout)
@@ -292,6 +307,8 @@ class ScriptedProvider:
             self._queue.clear()
             self._responder = None
             self.requests.clear()
+            self.embedded.clear()
+            self._embedder = None
 
     def close(self):
         self.reset()
@@ -335,12 +352,15 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         _, provider, route = self.path.split("/", 2)
         expected = "v1/messages" if provider == "anthropic" else "chat/completions"
-        if route != expected:
+        if route not in (expected, "embeddings"):
             self.send_error(404)
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(provider, self.path, headers, body)
-        reply, abandoned = self.server.script.answer(request)
+        if route == "embeddings":
+            reply, abandoned = self.server.script.embeddings(body["input"])
+        else:
+            reply, abandoned = self.server.script.answer(request)
 
         while reply.hold and not reply.hold.wait(0.5) and not abandoned.is_set():
             pass
