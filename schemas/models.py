@@ -24,6 +24,8 @@ class Schema(models.Model):
     memory_recall = models.BooleanField(
         default=False, help_text="Also show the older turns that matter to each prompt."
     )
+    # Calls with memory also read the person's profile, and are learned into it.
+    memory_profile = models.BooleanField(default=False, db_default=False)
     is_active = models.BooleanField(default=True)
     created_at = models.DateTimeField(default=timezone.now)
 

@@ -80,6 +80,11 @@ class SchemaChanges(Shape):
         min_value=1, max_value=settings.MAX_MEMORY_WINDOW, required=False, allow_null=True
     )
     memory_recall = Boolean(required=False, allow_null=True)
+    memory_profile = Boolean(
+        required=False,
+        allow_null=True,
+        help_text="Calls with memory also read the person's profile, and are learned into it.",
+    )
     is_active = Boolean(required=False, help_text="Only true, as a reply has it.")
 
     def validate_is_active(self, is_active: bool) -> bool:
@@ -137,6 +142,7 @@ class SchemaSerializer(serializers.Serializer[Any]):
     memory_enabled = serializers.BooleanField(source="schema.memory_enabled")
     memory_window = serializers.IntegerField(source="schema.memory_window")
     memory_recall = serializers.BooleanField(source="schema.memory_recall")
+    memory_profile = serializers.BooleanField(source="schema.memory_profile")
     is_active = serializers.BooleanField(source="schema.is_active")
     created_at = Timestamp()
 

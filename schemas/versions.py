@@ -13,7 +13,7 @@ from reliant.projects.models import Project
 from schemas.models import Schema, SchemaVersion
 from schemas.validation import BadDefinition, Validator, check_definition
 
-MEMORY_SETTINGS = ("memory_enabled", "memory_window", "memory_recall")
+MEMORY_SETTINGS = ("memory_enabled", "memory_window", "memory_recall", "memory_profile")
 CONTENT = (
     "name",
     "description",

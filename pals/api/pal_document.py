@@ -15,7 +15,7 @@ from reliant.lib import jsontext
 from reliant.lib.text import storable
 from reliant.projects import ignored
 from reliant.projects.errors import Invalid, Refusal
-from reliant.projects.fields import AnyJSON, List, OwnId, Shape, Text, validated
+from reliant.projects.fields import AnyJSON, Boolean, List, OwnId, Shape, Text, validated
 
 MAX_OPERATIONS = 100
 # In all of one patch. Copying a value into itself doubles it each time.
@@ -23,6 +23,7 @@ MAX_COPIED_CHARS = 250_000
 
 _OLD_NAMES = {"persona_name": "pal_name", "default_replica_id": "default_face_id"}
 _READ_ONLY = ("pal_id", "persona_id", "created_at", "updated_at")
+_SWITCHES = ("memory_profile", "memory_recall")
 _EXTRAS: dict[str, Any] = {
     "pipeline_mode": "full",
     "default_face_id": None,
@@ -79,6 +80,16 @@ class PalDocument(V2Shape):
         child=Text(), required=False, allow_null=True, help_text="Lines to add to the context."
     )
     model = OptionalText(max_length=255, help_text="Short for layers.llm.model.")
+    memory_profile = Boolean(
+        required=False,
+        allow_null=True,
+        help_text="Read a named participant's profile, and learn into it.",
+    )
+    memory_recall = Boolean(
+        required=False,
+        allow_null=True,
+        help_text="Recall turns of this PAL's earlier conversations with a named participant.",
+    )
     layers = Layers(required=False, allow_null=True)
     pipeline_mode = OptionalText(max_length=64)
     default_face_id = OptionalText(max_length=255)
@@ -111,7 +122,9 @@ def of(pal: Pal) -> dict[str, Any]:
     document = deepcopy({**_EXTRAS, "layers": {}, **pal.extras})
     layer = document["layers"].setdefault("llm", {})
     layer["model"] = pal.model or layer.get("model")
-    own = {"system_prompt": pal.system_prompt, "context": pal.context, "greeting": pal.greeting}
+    own = {
+        name: getattr(pal, name) for name in ("system_prompt", "context", "greeting", *_SWITCHES)
+    }
     return {**document, **own, "pal_name": pal.name}
 
 
@@ -137,6 +150,7 @@ def model_fields(sent: Mapping[str, Any]) -> dict[str, Any]:
         "context": "\n".join(line for line in lines if line),
         "greeting": sent.get("greeting") or "",
         "model": "" if hosted else model,
+        **{name: bool(sent.get(name)) for name in _SWITCHES},
         "extras": {name: sent.get(name) or empty for name, empty in _EXTRAS.items()}
         | {"layers": layers},
     }

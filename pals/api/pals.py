@@ -36,6 +36,8 @@ class PalSerializer(serializers.Serializer[Any]):
     system_prompt = serializers.CharField()
     context = serializers.CharField()  # type: ignore[assignment]
     greeting = serializers.CharField()
+    memory_profile = serializers.BooleanField()
+    memory_recall = serializers.BooleanField()
     pipeline_mode = serializers.CharField()
     default_face_id = serializers.CharField(allow_null=True)
     default_replica_id = serializers.CharField(source="default_face_id", allow_null=True)

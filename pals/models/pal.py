@@ -23,6 +23,9 @@ class Pal(models.Model):
     model = models.CharField(
         max_length=255, blank=True, help_text="provider:model. Empty means the server's default."
     )
+    # Both are for a conversation that names its participant.
+    memory_profile = models.BooleanField(default=False, db_default=False)
+    memory_recall = models.BooleanField(default=False, db_default=False)
     # Video and voice settings: shown again as they were sent, and otherwise unused.
     extras = JSONTextField(default=dict, editable=False)
     is_active = models.BooleanField(default=True)

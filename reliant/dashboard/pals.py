@@ -11,7 +11,7 @@ from pals.api.pal_document import NewPal
 from pals.models import Pal
 from reliant.dashboard import lists
 from reliant.dashboard.base import ProjectAdmin
-from reliant.dashboard.forms import Form, LongText, posted, refusals_shown
+from reliant.dashboard.forms import Form, LongText, Switch, posted, refusals_shown
 from reliant.dashboard.templatetags.dashboard import ago, badge, ident
 from reliant.projects.fields import validated
 
@@ -26,6 +26,14 @@ class PalForm(Form):
     greeting = LongText(rows=2, help_text="The first message of each conversation.")
     model = forms.CharField(
         max_length=255, required=False, help_text="provider:model. Empty is the server's default."
+    )
+    memory_recall = Switch(
+        label="Recall earlier conversations",
+        help_text="Also show what this PAL and the participant said before, where it matters.",
+    )
+    memory_profile = Switch(
+        label="Share the person's profile",
+        help_text="Read the participant's profile, and learn into it.",
     )
 
 

@@ -41,6 +41,10 @@ class SchemaForm(Form):
     memory_recall = Switch(
         label="Recall older turns", help_text="Also show the older turns that matter to a prompt."
     )
+    memory_profile = Switch(
+        label="Share the person's profile",
+        help_text="Calls with memory read the profile, and are learned into it.",
+    )
     examples = JSONText(
         rows=5, required=False, help_text='Worked examples: [{"input": "…", "output": {…}}].'
     )

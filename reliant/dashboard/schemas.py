@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern, path
 from django.utils.html import format_html
+from django.utils.text import get_text_list
 
 from memory.models import ConversationThread
 from reliant.dashboard import lists, playground
@@ -90,8 +91,12 @@ class SchemaAdmin(ProjectAdmin[Schema]):
     def memory(self, schema: Schema) -> str:
         if not schema.memory_enabled:
             return badge("off")
-        recall = " and recall" if schema.memory_recall else ""
-        return badge("on") + format_html(" {}{}", counted(schema.memory_window, "turn"), recall)
+        extras = {"recall": schema.memory_recall, "profile": schema.memory_profile}
+        used: list[Any] = [
+            counted(schema.memory_window, "turn"),
+            *(name for name in extras if extras[name]),
+        ]
+        return badge("on") + format_html(" {}", get_text_list(used, "and"))
 
     def changed(self, schema: Schema) -> str:
         return ago(_latest(schema).created_at)
