@@ -1,33 +1,18 @@
 """Learns one passage: `read` asks the model with nothing locked, and `write` keeps the result."""
 
+from datetime import datetime
 from functools import partial
-from typing import NamedTuple
-
-from django.utils import timezone
 
 from memory import locks, recorder
-from memory.cutting import cut
-from memory.learning.causes import cause_of
-from memory.learning.evidence import Claim, supported_claims
-from memory.learning.extraction import MAX_SUMMARY_CHARS, Question, messages, questions, task
+from memory.learning.asking import Lesson, NoAnswer, ask
+from memory.learning.extraction import questions
 from memory.learning.merging import Merger, own_facts, speaker_in
 from memory.models import Bucket, ConversationThread, Learning, MemoryStore, MemoryTag
 from memory.search.buckets import BucketIndex, BucketState, index_of
 from reliant import llm
-from reliant.lib.text import storable
 from schemas import log
-from schemas.attempts import Options, Result, generate
+from schemas.attempts import Result
 from schemas.models import CallKind, Status
-
-
-class NoAnswer(Exception):
-    """Its message quotes neither the thread nor the model."""
-
-
-class Lesson(NamedTuple):
-    question: Question
-    claims: list[Claim]
-    summary: str
 
 
 def _known(bucket: MemoryStore | MemoryTag, thread: ConversationThread) -> BucketIndex:
@@ -39,12 +24,7 @@ def _known(bucket: MemoryStore | MemoryTag, thread: ConversationThread) -> Bucke
     return BucketIndex(own_facts(bucket, thread))
 
 
-def _ask(learning: Learning, render: llm.Render) -> Result:
-    """ProviderError if its model is not configured."""
-    model, began_at = llm.configured_model(learning.model), timezone.now()
-    result = generate(
-        task(small_model=model.provider == "embedded"), render, [str(model)], Options()
-    )
+def _after_call(learning: Learning, model: llm.ModelRef, result: Result, began: datetime) -> None:
     thread = learning.thread
     recorder.record(
         log.Entry(
@@ -52,28 +32,26 @@ def _ask(learning: Learning, render: llm.Render) -> Result:
             project_id=thread.project_id,
             person=thread.end_user_id,
             thread=thread.pk,
-            arrived_at=began_at,
+            arrived_at=began,
             status=Status.SUCCESS if result.answer else Status.FAILED,
             model=model,
             attempts=result.attempts,
         )
     )
-    return result
+    # What was deleted meanwhile is not sent to the provider once more.
+    if not Learning.objects.filter(pk=learning.pk, lease=learning.lease).exists():
+        raise NoAnswer("The passage is no longer this worker's.")
 
 
 def read(bucket: MemoryStore | MemoryTag, learning: Learning) -> Lesson:
     question = questions(learning, _known(bucket, learning.thread))
     if not any(line.is_theirs for line in question(0).lines):
-        return Lesson(question(0), [], "")
+        return Lesson(question(0), [])
     try:
-        result = _ask(learning, partial(messages, question))
+        model = llm.configured_model(learning.model)
     except llm.ProviderError as error:
         raise NoAnswer(str(error)) from None
-    if not result.answer:
-        raise NoAnswer(cause_of(result.attempts[-1]))
-    asked, answer = question(result.level), result.answer.value
-    summary = cut(storable(answer["summary"]).strip(), MAX_SUMMARY_CHARS)
-    return Lesson(asked, supported_claims(asked, answer["facts"]), summary)
+    return ask(question, model, partial(_after_call, learning, model))
 
 
 def write(bucket: Bucket, learning: Learning, lesson: Lesson) -> None:

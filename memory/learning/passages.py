@@ -54,12 +54,18 @@ def unread_lines(learning: Learning) -> list[Line]:
     return lines
 
 
+def _both_ends(reply: str) -> str:
+    """A long reply's question is usually its last sentence."""
+    half = MAX_REPLY_CHARS // 2
+    return cut(reply[:-half], half) + reply[-half:]
+
+
 def passage(lines: list[Line], start: int, room: int) -> list[Line]:
     """As many lines as fit, the first of them from its character `start`."""
     taken: list[Line] = []
     for line in lines[:MAX_LINES]:
         offset = 0 if taken else start
-        text = line.text[offset:] if line.is_theirs else cut(line.text, MAX_REPLY_CHARS)
+        text = line.text[offset:] if line.is_theirs else _both_ends(line.text)
         if len(text) > room:
             if line.is_theirs and not any(each.is_theirs for each in taken):
                 resume_at = offset + room - OVERLAP_CHARS

@@ -16,6 +16,7 @@ from django.utils import timezone
 
 from memory import locks
 from memory.learning import learner, passages
+from memory.learning.asking import CALLS_A_PASSAGE, NoAnswer
 from memory.models import (
     Bucket,
     ConversationThread,
@@ -111,7 +112,8 @@ def _lease_next(kind: str, bucket_id: str) -> tuple[MemoryStore | MemoryTag, Lea
         if learning.tries > len(PAUSE_SECONDS):
             _note_failure(learning, "The worker stopped before it had finished.")
             return None
-        lease = timedelta(seconds=settings.CALL_TIMEOUT_SECONDS + LEASE_MARGIN_SECONDS)
+        asking = CALLS_A_PASSAGE * settings.CALL_TIMEOUT_SECONDS
+        lease = timedelta(seconds=asking + LEASE_MARGIN_SECONDS)
         learning.state, learning.lease = LearningState.RUNNING, new_id()
         learning.due_at, learning.tries = now + lease, learning.tries + 1
         _save(learning, "state", "lease", "due_at", "tries")
@@ -177,7 +179,7 @@ def learn_next_passage(kind: str, bucket_id: str) -> None:
     learning.thread = thread
     try:
         lesson = learner.read(bucket, learning)
-    except learner.NoAnswer as error:
+    except NoAnswer as error:
         with _still_leased(bucket, learning) as current:
             if current:
                 _note_failure(current, str(error))

@@ -2,7 +2,8 @@
 
 import re
 
-from tests.pals.stage import claim, is_extraction, numbered
+from tests.pals.stage import claim
+from tests.support.learning import is_check, is_extraction, numbered, verdicts
 
 _DETAILS = {
     "name": r"[Mm]y name is ([^,.<]+)",
@@ -12,6 +13,8 @@ _DETAILS = {
 
 
 def answer(request):
+    if is_check(request):
+        return verdicts(request)
     if is_extraction(request):
         said = numbered("participant", request)
         facts = [claim(line, line, number) for number, line in said.items()]

@@ -2,17 +2,15 @@
 
 import re
 
-from memory.learning import extraction
+from tests.support.learning import is_check, is_learning, verdicts
 
 ECHO = {"type": "object", "properties": {"said": {"type": "string"}}, "required": ["said"]}
 
 
-def is_learning(request):
-    return request.system.startswith(extraction.SYSTEM)
-
-
 def echo(request):
     """Says the last line back, as ECHO's JSON. Learning makes each message a fact."""
+    if is_check(request):
+        return verdicts(request)
     if not is_learning(request):
         return {"said": request.prompt.rpartition("\n")[2]}
     said = re.findall(r'<participant number="(\d+)">(.*?)</participant>', request.prompt)

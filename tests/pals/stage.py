@@ -1,9 +1,7 @@
 """A scripted PAL and extractor, and the calls that tests make of /v2."""
 
-import re
-
-from memory.learning.extraction import SYSTEM
 from tests.support.jobs import run_jobs
+from tests.support.learning import is_check, is_extraction, is_learning, numbered, verdicts
 from tests.support.provider import Reply
 
 CHARLIE, GLORIA = "p123456789ab", "p456789abcdef"
@@ -15,17 +13,6 @@ def ok(response):
     return response.json()
 
 
-def is_extraction(request):
-    return request.system.startswith(SYSTEM)
-
-
-def numbered(tag, request):
-    found = re.findall(
-        rf'<{tag} number="(\d+)">(.*?)</{tag}>', request.messages[0]["content"], re.S
-    )
-    return {int(number): text for number, text in found}
-
-
 def claim(text, quote, message=1, **fields):
     defaults = {"topic": "other", "repeats": None, "replaces": []}
     return {"message": message, "quote": quote, "text": text, **defaults, **fields}
@@ -35,6 +22,8 @@ class Stage:
     def __init__(self, api, provider):
         self.api, self.provider = api, provider
         self._rules = []
+        # The texts of the claims that the check turns down.
+        self.unsupported = set()
         provider.respond_with(self.model)
         for pal_id, name in ((CHARLIE, "Charlie"), (GLORIA, "Gloria")):
             body = {"pal_id": pal_id, "pal_name": name, "system_prompt": f"You are {name}."}
@@ -45,6 +34,8 @@ class Stage:
         self._rules.append((quote, text, replaces, repeats, topic))
 
     def model(self, request):
+        if is_check(request):
+            return verdicts(request, self.unsupported)
         if not is_extraction(request):
             return "I see."
         said = numbered("participant", request)
@@ -68,6 +59,10 @@ class Stage:
     def extractions(self):
         return [request for request in self.provider.requests if is_extraction(request)]
 
+    @property
+    def checks(self):
+        return [request for request in self.provider.requests if is_check(request)]
+
     def create(self, who=None, *, pal=CHARLIE, tags=None, **fields):
         """With `tags`, `who` is the end_user_id; without, the participant tag."""
         if tags is not None:
@@ -86,7 +81,7 @@ class Stage:
     def say(self, conversation, text="Hello"):
         """Returns what the model was sent."""
         ok(self.respond(conversation, text))
-        return [each for each in self.provider.requests if not is_extraction(each)][-1]
+        return [each for each in self.provider.requests if not is_learning(each)][-1]
 
     def end(self, conversation):
         assert self.api.post(f"/v2/conversations/{conversation}/end").status_code == 200

@@ -34,23 +34,35 @@ def test_a_fact_carries_the_participants_own_words_and_their_message(stage):
     ("said", "text", "quote"),
     [
         ("thanks", "Owns a boat", "I own a boat"),
-        ("ok", "Owns a boat", "ok"),
         ("ok", "Owns a boat", ""),
         ("ok", "Can see", "I see."),
-        ("I live in Ghent", "Lives in Paris", "I live in Ghent"),
-        ("My badge is 5521", "Has badge 5512", "My badge is 5521"),
         ("My badge is 5521", "Has badge 552", "My badge is 552"),
-        ("My badge is 5521", "Has badge 552", "My badge is 5521"),
-        ("Ich wohne in Gent", "Wohnt in Paris", "Ich wohne in Gent"),
-        ("I'm a nurse", "Is a nurse in Paris", "I'm a nurse"),
-        ("I have a car", "Has a cat", "I have a car"),
         ("It is -4 here", "It is 4 there", "is 4 here"),
-        ("I'm a nurse", "Is a pilot", "I'm a nurse"),
         ("I'm a nurse", " ", "I'm a nurse"),
     ],
 )
-def test_a_claim_that_the_participants_words_do_not_support_is_dropped(stage, said, text, quote):
+def test_a_claim_without_a_quote_from_the_participant_is_dropped_unasked(stage, said, text, quote):
+    assert learn_with(stage, [said], claim(text, quote)) == [] and stage.checks == []
+
+
+@pytest.mark.parametrize(
+    ("said", "text", "quote"),
+    [
+        ("ok", "Owns a boat", "ok"),
+        ("I live in Ghent", "Lives in Paris", "I live in Ghent"),
+        ("My badge is 5521", "Has badge 5512", "My badge is 5521"),
+        ("Ich wohne in Gent", "Wohnt in Paris", "Ich wohne in Gent"),
+        ("I'm a nurse", "Is a nurse in Paris", "I'm a nurse"),
+        ("I have a car", "Has a cat", "I have a car"),
+        ("I am not allergic to nuts", "Is allergic to nuts", "allergic to nuts"),
+        ("What are the sales figures for Benedikt?", "Is called Benedikt", "Benedikt"),
+    ],
+)
+def test_a_claim_that_the_check_turns_down_is_dropped(stage, said, text, quote):
+    stage.unsupported.add(text)
     assert learn_with(stage, [said], claim(text, quote)) == []
+    [check] = stage.checks
+    assert f'<message>{said}</message>\n<claim number="1">{text}</claim>' in check.prompt
 
 
 @pytest.mark.parametrize(
@@ -72,6 +84,7 @@ def test_a_claim_that_the_participants_words_do_not_support_is_dropped(stage, sa
         ("Olen sairaanhoitaja", "On sairaanhoitaja", "Olen sairaanhoitaja"),
         ("My budget is 15000", "Has a budget of 15,000", "My budget is 15000"),
         ("Ring 5550134", "Ring on 555-0134", "Ring 5550134"),
+        ("I earn 65k", "Earns 65,000", "I earn 65k"),
         ("Call me Al", "Goes by Al", "Call me Al"),
         ("I’m 34", "Is 34 years old", "I'm 34"),
         ("I have two dogs", "Is a dog owner", "I have two dogs"),

@@ -15,17 +15,16 @@ from memory import facts
 from memory.models import StoreFact
 from reliant.lib import sql
 from tests.support.jobs import run_jobs
+from tests.support.learning import is_check, is_learning, verdicts
 from tests.support.provider import Reply
 
 PAL = "charlie"
 
 
-def is_learning(request):
-    return request.system.startswith("You keep notes")
-
-
 def parrot(request):
     """Learns every line as a fact, and answers anything else with the last thing said."""
+    if is_check(request):
+        return verdicts(request)
     if is_learning(request):
         said = re.findall(r'<participant number="(\d+)">(.*?)</participant>', request.prompt)
         rest = {"topic": "other", "repeats": None, "replaces": []}

@@ -6,8 +6,9 @@ from copy import deepcopy
 from memory.models import Learning, LearningState
 from reliant.reference.routes import SUBJECTS
 from reliant.reference.samples import SLUG
-from tests.pals.stage import CHARLIE, GLORIA, Stage, is_extraction, ok
+from tests.pals.stage import CHARLIE, GLORIA, Stage, ok
 from tests.support.api import JOAO, Api
+from tests.support.learning import is_learning
 
 ROUTES = [route for subject in SUBJECTS for route in subject.routes]
 PERSON = "wen"
@@ -27,7 +28,7 @@ class World:
         self.api = api = Api.for_new_project(secrets.token_hex(8))
         stage = Stage(api, provider)
         stage.extracts("I live in Ghent", "Lives in Ghent")
-        provider.respond_with(lambda asked: stage.model(asked) if is_extraction(asked) else JOAO)
+        provider.respond_with(lambda asked: stage.model(asked) if is_learning(asked) else JOAO)
 
         api.create_schema(SLUG, memory_enabled=True, memory_recall=True)
         once = {"Idempotency-Key": "first"}
