@@ -10,6 +10,7 @@ from pals.models import Conversation
 from reliant.projects.models import EndUser
 from tests.pals.stage import CHARLIE, ok
 from tests.support.jobs import run_jobs, run_sweeps
+from tests.support.learning import is_extraction
 from tests.support.transcripts import messages, pal_turns
 
 ANNAS = f"anna-{CHARLIE}"
@@ -154,7 +155,7 @@ def test_a_fact_deleted_while_its_conversation_is_learned_stays_deleted(stage, p
     stage.talk("anna", *said, learn=False)
 
     def delete_during_a_later_passage(request):
-        if during in request.prompt:
+        if during in request.prompt and is_extraction(request):
             delete_fact(stage, "Is a nurse")
         return stage.model(request)
 
