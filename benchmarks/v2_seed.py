@@ -17,8 +17,9 @@ from django.db import connection, transaction
 from django.db.models import Model
 from django.utils import timezone
 
-from pals import models
+from memory import models
 from pals.definitions import create_pal
+from pals.models import Conversation, Pal
 from reliant.lib.sql import POSTGRESQL
 from reliant.projects.models import EndUser, Project
 
@@ -43,7 +44,7 @@ def insert(model: type[Model], count: int, **columns: object) -> None:
     for field in model._meta.concrete_fields:
         if field.name in columns:
             values.append(str(columns[field.name]))
-        elif field.primary_key or field.null:
+        elif field.primary_key or field.null or field.has_db_default():
             continue
         elif field.get_internal_type() == "DateTimeField":
             values.append(DATE)
@@ -75,19 +76,31 @@ def _tags(count: int, key: str, name: str, owner: object = "NULL") -> None:
 
 
 def _conversations(count: int, prefix: str, person: object, state: str, **bucket: str) -> None:
-    """With the ids `prefix`0…, one message each, and the `store` or `tag` given."""
+    """With the ids `prefix`0…, one turn each, and the `store` or `tag` given."""
     key, is_open = f"'{prefix}' || n", state == "open"
     later = f"'{(timezone.now() + timedelta(days=1)).replace(tzinfo=None)}'"
-    fields: dict[str, Any] = {"last_active_at": later} if is_open else {"ended_at": DATE}
+    thread = {
+        "kind": "'pal'",
+        "turn_count": 1,
+        "closed": not is_open,
+        "last_active_at": later if is_open else DATE,
+    }
+    insert(models.ConversationThread, count, id=key, project=1, end_user=person, **thread)
+    fields: dict[str, Any] = {} if is_open else {"ended_at": DATE}
+    learning = {"queued_at": DATE, "due_at": later} if state == "pending" else {}
     if "store" in bucket:
-        fields |= {**bucket, "summary": SENTENCE if state == "done" else "''"}
+        fields |= bucket
+        learning["summary"] = SENTENCE if state == "done" else "''"
     else:
-        insert(models.Conversation.tags.through, count, conversation=key, memorytag=bucket["tag"])
-    insert(models.Conversation, count, id=key, project=1, pal=PAL_ROW, end_user=person, **fields)
-    insert(models.Party, count, conversation=key, end_user=person)
-    insert(models.Message, count, conversation=key, role="'user'", content=SENTENCE)
-    queued = {"queued_at": DATE, "due_at": later} if state == "pending" else {}
-    insert(models.Learning, count, conversation=key, state=f"'{state}'", **bucket, **queued)
+        insert(Conversation.tags.through, count, conversation=key, memorytag=bucket["tag"])
+    insert(Conversation, count, thread=key, project=1, pal=PAL_ROW, **fields)
+    insert(models.Party, count, thread=key, end_user=person)
+    _turns(count, key)
+    insert(models.Learning, count, thread=key, state=f"'{state}'", **bucket, **learning)
+
+
+def _turns(count: int, thread: str) -> None:
+    insert(models.Turn, count, thread=thread, input=SENTENCE, output=SENTENCE, output_is_text=True)
 
 
 def _facts(kind: Any, count: int, bucket: str, conversation: str = "", **columns: object) -> None:
@@ -96,14 +109,14 @@ def _facts(kind: Any, count: int, bucket: str, conversation: str = "", **columns
     wording = {"text": SENTENCE, "fingerprint": digest_of(SENTENCE)}
     insert(kind, count, bucket=bucket, public_id="'m' || n", **wording, **columns)
     if conversation:
-        said = f"(SELECT id FROM pals_message WHERE conversation_id = {conversation} LIMIT 1)"
-        source = {"conversation": conversation, "message": said, "quote": SENTENCE}
+        said = f"(SELECT id FROM memory_turn WHERE thread_id = {conversation} LIMIT 1)"
+        source = {"thread": conversation, "turn": said, "quote": SENTENCE}
         insert(kind.sources.field.model, count, fact=f"{first} + n", **source)
 
 
 def _fill(size: int) -> None:
     tenth, everyone = size // 10, "'user-' || n"
-    insert(models.Pal, tenth, project=1, public_id="'p' || n", system_prompt=SENTENCE)
+    insert(Pal, tenth, project=1, public_id="'p' || n", system_prompt=SENTENCE)
     _people(2, "CASE n WHEN 0 THEN 'anna' ELSE 'ben' END")
     _people(size, everyone)
 
@@ -125,8 +138,8 @@ def _fill(size: int) -> None:
 
     _stores(1, "'ben'", BEN)
     _conversations(1, "long", BEN, "open", store="'ben'")
-    role = "CASE mod(n, 2) WHEN 0 THEN 'assistant' ELSE 'user' END"
-    insert(models.Message, size - 1, conversation="'long0'", role=role, content=SENTENCE)
+    _turns(size // 2 - 1, "'long0'")
+    models.ConversationThread.objects.filter(pk="long0").update(turn_count=size // 2)
     _facts(models.StoreFact, tenth, "'ben'", "'long0'")
 
     _tags(1, "'school'", "'school'")

@@ -7,11 +7,9 @@ import sys
 
 import pytest
 
-from benchmarks import v2
-from benchmarks.harness import sizes
+from benchmarks.__main__ import BENCHMARKS
 from benchmarks.harness.load import Load, run_load
-from benchmarks.harness.processes import BenchmarkError
-from benchmarks.harness.provider import start_provider
+from benchmarks.harness.processes import CHECKOUT, BenchmarkError, run
 from benchmarks.harness.usage import cpu_seconds
 from benchmarks.workload import PROMPT, REPLY, check_history
 
@@ -70,18 +68,36 @@ def test_cpu_time_includes_children_that_have_exited():
     assert cpu_seconds(os.getpid()) - before >= 0.15
 
 
-@pytest.mark.parametrize(
-    ("name", "size", "label"),
-    [
-        ("routes", 1, "`/docs`"),
-        ("v2", v2.MIN_SIZE, "Learn: large store"),
-        ("dashboard", 100, "Finding an unknown id"),
-        ("privacy_jobs", 100, "Retention, every transcript and quote"),
-    ],
-)
-def test_a_benchmark_passes_its_own_checks_at_the_smallest_size(name, size, label):
-    with start_provider(REPLY) as provider:
-        figures = sizes.measure(f"benchmarks.{name}_inside", size, provider, "")
+def benchmarks(*arguments):
+    return run([sys.executable, "-m", "benchmarks", *arguments], cwd=CHECKOUT)
 
-    assert label in figures
-    assert len(figures) > 5
+
+def test_the_command_alone_lists_the_benchmarks():
+    assert set(BENCHMARKS) <= set(benchmarks().split())
+
+
+# Recall is left out, because it needs conversations from elsewhere.
+SMALLEST = {
+    "execute": ("--peers sqlite --rounds 1 --calls 20 --callers 2 --users 2", "Reliant on SQLite"),
+    "respond": ("--rounds 1 --calls 40 --callers 4", "respond, tag of 10,000"),
+    "batch": ("--rounds 1", "Over the provider alone"),
+    "scale": (
+        "--rounds 1 --calls 20 --callers 2 --in-flight 4 --delay 1 --calls-each 1 "
+        "--few-turns 40 --many-turns 80 --thread-turns 40",
+        "Pool of 5",
+    ),
+    "lists": ("--size 10", "`/memory/threads`, last page"),
+    "v2": ("--size 400 --only sqlite", "Learn: large store"),
+    "dashboard": ("--size 100 --only sqlite", "Finding an unknown id"),
+    "privacy": ("--people 20 --turns 200 --their-turns 20", "Erase, s"),
+    "migration": ("--tags 20", "Apply it again"),
+    "backups": ("--turns 100", "Restore"),
+}
+
+
+@pytest.mark.benchmarks
+@pytest.mark.parametrize("name", [name for name in BENCHMARKS if name != "recall"])
+def test_a_benchmark_passes_its_own_checks_at_a_small_size(name):
+    options, label = SMALLEST[name]
+
+    assert label in benchmarks(name, *options.split())

@@ -33,13 +33,9 @@ def measure(
         return dict(json.loads(printed))
 
 
-def compare_sizes(
-    description: str | None, module: str, *, usual: int, least: int = 1, reply: str = ""
-) -> None:
+def compare_sizes(module: str, *, usual: int, least: int = 1, reply: str = "") -> None:
     """A benchmark's whole command line. `reply` is what the scripted model says."""
-    parser = argparse.ArgumentParser(
-        description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
+    parser = argparse.ArgumentParser(formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     databases = ["sqlite", "postgresql"]
     parser.add_argument("--only", nargs="+", choices=databases, default=databases, help="databases")
     parser.add_argument("--size", type=positive, default=usual, help="of the small data")

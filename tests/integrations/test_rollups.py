@@ -6,7 +6,7 @@ from django.db import connections
 from django.db.models import Count, Sum
 from django.utils import timezone
 
-from benchmarks.seed import seed_project
+from benchmarks.seeds.calls import seed_project
 from reliant.lib.ids import new_id
 from reliant.projects.models import EndUser
 from schemas.metrics import reports, rollups

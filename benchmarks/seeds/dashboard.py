@@ -11,7 +11,7 @@ from django.contrib.contenttypes.models import ContentType
 from django.db import connection, transaction
 
 from benchmarks import v2_seed
-from benchmarks.seed import seed_project
+from benchmarks.seeds.calls import seed_project
 from benchmarks.v2_seed import digest_of, insert
 from memory.models import MemoryStore
 from reliant.lib import jsontext

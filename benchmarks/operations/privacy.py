@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks.harness.options import positive
 from benchmarks.harness.postgres import start_postgres
-from benchmarks.harness.processes import HOST, BenchmarkError, run_benchmark
+from benchmarks.harness.processes import HOST, BenchmarkError
 from benchmarks.harness.product import Reliant, start_reliant
 from benchmarks.harness.provider import start_provider
 from benchmarks.harness.report import machine, print_table, progress
@@ -79,7 +79,7 @@ def erase(server: Reliant, turns: int) -> None:
 
 
 def inside(server: Reliant, statement: str) -> Any:
-    code = f"import json; from benchmarks.privacy_inside import *; print(json.dumps({statement}))"
+    code = f"import json; from benchmarks.operations.privacy_inside import *; print(json.dumps({statement}))"
     return json.loads(server.manage("shell", "--no-imports", "-c", code))
 
 
@@ -126,7 +126,3 @@ def main() -> None:
     labels = dict.fromkeys(label for column in columns.values() for label in column)
     rows = [[label, *(column.get(label, "") for column in columns.values())] for label in labels]
     print_table(machine(), ["", *columns], rows)
-
-
-if __name__ == "__main__":
-    run_benchmark(main)

@@ -14,7 +14,7 @@ from benchmarks.harness.provider import MODEL, Provider
 from benchmarks.harness.venvs import cached_venv
 from benchmarks.workload import END_USER, OUTPUT, PROMPT, REPLY, SCHEMA, SYSTEM_PROMPT, WINDOW
 
-PEERS = Path(__file__).parent / "peers"
+PEERS = Path(__file__).parents[1] / "peers"
 
 
 @dataclass(frozen=True)

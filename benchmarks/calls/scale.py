@@ -4,16 +4,15 @@ import argparse
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from benchmarks import stacks
+from benchmarks.calls import stacks
+from benchmarks.calls.traffic import Traffic, check_stored, compare, print_comparison
 from benchmarks.harness.load import Load, run_load
 from benchmarks.harness.options import parser_with_rounds, positive
 from benchmarks.harness.postgres import Postgres, query_value, start_postgres
-from benchmarks.harness.processes import run_benchmark
 from benchmarks.harness.provider import Provider, start_provider
 from benchmarks.harness.report import machine, print_table, progress
 from benchmarks.harness.usage import cpu_seconds, resident_bytes, sampling
-from benchmarks.seed import seed_threads
-from benchmarks.traffic import Traffic, check_stored, compare, print_comparison
+from benchmarks.seeds.calls import seed_threads
 from benchmarks.workload import REPLY, WINDOW, check_history
 
 CALLING_USERS = 1000
@@ -169,7 +168,3 @@ def main() -> None:
         scale = Scale(options, postgres, provider)
         for name in options.only:
             MEASURES[name](scale)
-
-
-if __name__ == "__main__":
-    run_benchmark(main)

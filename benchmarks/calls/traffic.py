@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import aiohttp
 
+from benchmarks.calls.stacks import Stack
 from benchmarks.harness.load import Load, run_load
 from benchmarks.harness.processes import BenchmarkError
 from benchmarks.harness.provider import Provider
 from benchmarks.harness.report import median_and_range, print_table, progress
 from benchmarks.harness.usage import cpu_seconds
-from benchmarks.stacks import Stack
 from benchmarks.workload import check_history
 
 

@@ -1,4 +1,4 @@
-"""Visits each page on the projects of `dashboard_seed`. It runs in `manage.py shell`."""
+"""Visits each page on the projects of `seeds.dashboard`. It runs in `manage.py shell`."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -11,10 +11,10 @@ from django.db.models import Model
 from django.test import Client, RequestFactory
 from django.urls import resolve
 
-from benchmarks.dashboard_seed import STAFF, seed
 from benchmarks.harness.processes import BenchmarkError
 from benchmarks.harness.provider import Provider
 from benchmarks.harness.stopwatch import Stopwatch
+from benchmarks.seeds.dashboard import STAFF, seed
 from memory import stores
 from memory.models import ConversationThread, MemoryStore, MemoryTag
 from pals.models import Conversation, Pal
@@ -25,7 +25,7 @@ from reliant.webhooks.models import Delivery, Webhook
 from schemas.models import Schema
 
 ROUNDS = 3
-# Buttons, which change one row through the API's own function, and downloads: see privacy_jobs.
+# Buttons, which change one row through the API's own function, and downloads.
 NOT_PAGES = ("retry", "end", "pin_fact", "resend", "restore", "export", "by_id")
 
 
@@ -37,7 +37,7 @@ class Visit(NamedTuple):
 
 def _rows() -> dict[str, Model]:
     """One of each kind, and the largest."""
-    thread = ConversationThread.objects.latest("last_active_at")
+    thread = ConversationThread.objects.filter(kind="execute").latest("last_active_at")
     return {
         "caller": thread.end_user,
         "pupil": EndUser.objects.get(project__name="benchmark", identifier="user-0"),

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 
-from benchmarks import stacks
+from benchmarks.calls import stacks
+from benchmarks.calls.traffic import Traffic, check_stored, compare, print_comparison
 from benchmarks.harness.options import parser_with_rounds, positive
 from benchmarks.harness.postgres import Postgres, start_postgres
-from benchmarks.harness.processes import run_benchmark
 from benchmarks.harness.provider import Provider, start_provider
 from benchmarks.harness.report import machine, progress
-from benchmarks.traffic import Traffic, check_stored, compare, print_comparison
 from benchmarks.workload import REPLY, WINDOW
 
 STACKS: dict[str, Callable[[Provider, Postgres], AbstractContextManager[stacks.Stack]]] = {
@@ -68,7 +67,3 @@ def main() -> None:
         f"{options.callers} callers, {options.users} users, a {options.delay:g} s model."
     )
     print_comparison("Per call", results)
-
-
-if __name__ == "__main__":
-    run_benchmark(main)

@@ -11,7 +11,7 @@ from benchmarks.harness.client import request
 from benchmarks.harness.load import run_load
 from benchmarks.harness.options import parser_with_rounds
 from benchmarks.harness.postgres import start_postgres
-from benchmarks.harness.processes import HOST, BenchmarkError, run_benchmark
+from benchmarks.harness.processes import HOST, BenchmarkError
 from benchmarks.harness.product import Reliant, start_reliant
 from benchmarks.harness.provider import MODEL, Provider, start_provider
 from benchmarks.harness.report import machine, median_and_range, print_table, progress
@@ -24,9 +24,9 @@ SMALL, LARGE = "respond, tag of 100", "respond, tag of 10,000"
 CALLS_BEFORE, CALLS_EACH = WINDOW // 2, WINDOW + 1
 
 SEED = """
-from pals.locks import note_change
-from pals.models import TagMemory
-from pals.tags import ensure_tags
+from memory.locks import note_change
+from memory.models import TagMemory
+from pals.legacy.tags import ensure_tags
 from reliant.projects.models import Project
 things = ["parcel", "tracking page", "invoice", "refund", "afternoon call", "address", "voucher"]
 for count in (100, 10_000):
@@ -127,7 +127,3 @@ def main() -> None:
             for name in costs
         ],
     )
-
-
-if __name__ == "__main__":
-    run_benchmark(main)

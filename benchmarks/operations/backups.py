@@ -2,7 +2,6 @@
 
 import argparse
 import statistics
-import sys
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -17,12 +16,12 @@ from benchmarks.harness.processes import (
     answers,
     free_port,
     run,
-    run_benchmark,
     scratch_folder,
     serving,
 )
 from benchmarks.harness.product import MANAGE, environment
 from benchmarks.harness.report import machine, print_table, progress
+from benchmarks.seeds import calls
 
 TOKEN = "benchmark"
 
@@ -48,8 +47,9 @@ def measure(postgres: Postgres | None, turns: int) -> dict[str, float]:
         def timed(*command: object, **changes: str) -> float:
             return seconds(lambda: run([*map(str, command)], env=env | changes, cwd=CHECKOUT))
 
-        sizes = ["--calls", str(turns), "--people", str(turns // 10)]
-        run([sys.executable, "-m", "benchmarks.lists", "--seed-only", *sizes], env=env)
+        run([*MANAGE, "create_project", "benchmark"], env=env, cwd=CHECKOUT)
+        seed = f"from {calls.__name__} import *; seed_project(1, {turns // 10}, {turns}, days=30)"
+        run([*MANAGE, "shell", "-c", seed], env=env, cwd=CHECKOUT)
         figures = {"`create_key`": timed(*MANAGE, "create_key")}
         file = folder / "backup"
         if postgres:
@@ -83,7 +83,3 @@ def main() -> None:
         for label in columns[title]
     ]
     print_table(f"{machine()}. Milliseconds", ["", *columns], rows)
-
-
-if __name__ == "__main__":
-    run_benchmark(main)

@@ -6,7 +6,7 @@ import time
 from benchmarks.harness.load import run_load
 from benchmarks.harness.options import positive
 from benchmarks.harness.postgres import start_postgres
-from benchmarks.harness.processes import BenchmarkError, run_benchmark
+from benchmarks.harness.processes import BenchmarkError
 from benchmarks.harness.product import start_reliant
 from benchmarks.harness.provider import MODEL, Provider, start_provider
 from benchmarks.harness.report import machine, median_and_range, print_table
@@ -52,7 +52,3 @@ def main() -> None:
         rows = [[name, *measure(provider, url, rounds)] for name, url in databases.items()]
     title = f"{PROMPTS} prompts, {CONCURRENCY} at a time, {DELAY:g} s each"
     print_table(title, ["Database", "Seconds", "Over the provider alone"], rows)
-
-
-if __name__ == "__main__":
-    run_benchmark(main)

@@ -14,7 +14,6 @@ from benchmarks.harness.processes import (
     CHECKOUT,
     BenchmarkError,
     run,
-    run_benchmark,
     scratch_folder,
 )
 from benchmarks.harness.product import MANAGE, environment
@@ -75,7 +74,7 @@ def measure(database_url: str, server: int, tags: int, shape: str) -> list[list[
         env = environment(folder, database_url)
 
         def seed(call: str) -> None:
-            code = f"from benchmarks import migration_seed; migration_seed.{call}"
+            code = f"from benchmarks.seeds import migration; migration.{call}"
             run([*MANAGE, "shell", "-c", code], env=env, cwd=CHECKOUT)
 
         def step(label: str, expected: str, *arguments: str | Path) -> None:
@@ -119,7 +118,3 @@ def main() -> None:
                     header,
                     measure(url, postgres.pid, options.tags, options.shape),
                 )
-
-
-if __name__ == "__main__":
-    run_benchmark(main)

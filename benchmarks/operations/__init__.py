@@ -1,0 +1,1 @@
+"""How long an operator's commands take on a large database."""

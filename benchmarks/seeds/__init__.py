@@ -1,0 +1,1 @@
+"""Large data, written straight into the tables."""
