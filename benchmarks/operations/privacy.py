@@ -20,6 +20,7 @@ from benchmarks.harness.report import machine, print_table, progress
 from benchmarks.harness.usage import cpu_seconds, resident_bytes, sampling
 from benchmarks.workload import PROMPT, REPLY, SCHEMA
 
+INSIDE = "benchmarks.operations.privacy_inside"
 PERSON = {"end_user_id": "heavy"}
 
 
@@ -79,7 +80,7 @@ def erase(server: Reliant, turns: int) -> None:
 
 
 def inside(server: Reliant, statement: str) -> Any:
-    code = f"import json; from benchmarks.operations.privacy_inside import *; print(json.dumps({statement}))"
+    code = f"import json; from {INSIDE} import *; print(json.dumps({statement}))"
     return json.loads(server.manage("shell", "--no-imports", "-c", code))
 
 
