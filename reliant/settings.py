@@ -27,6 +27,7 @@ with suppress(OSError):
 # Models
 
 DEFAULT_MODEL = env.str("RELIANT_DEFAULT_MODEL", "")
+LEARNING_MODEL = env.str("RELIANT_LEARNING_MODEL", "")
 EMBEDDING_MODEL = env.str("RELIANT_EMBEDDING_MODEL", "") or "Xenova/all-MiniLM-L6-v2"
 LLM_PROVIDERS = {
     name: {

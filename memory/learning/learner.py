@@ -3,6 +3,8 @@
 from datetime import datetime
 from functools import partial
 
+from django.conf import settings
+
 from memory import locks, recorder
 from memory.learning.asking import Lesson, NoAnswer, ask
 from memory.learning.extraction import questions
@@ -48,7 +50,9 @@ def read(bucket: MemoryStore | MemoryTag, learning: Learning) -> Lesson:
     if not any(line.is_theirs for line in question(0).lines):
         return Lesson(question(0), [])
     try:
-        model = llm.configured_model(learning.model)
+        model = llm.configured_model(settings.LEARNING_MODEL or learning.model)
+    except ValueError as error:
+        raise NoAnswer(f"RELIANT_LEARNING_MODEL is wrong. {error}") from None
     except llm.ProviderError as error:
         raise NoAnswer(str(error)) from None
     return ask(question, model, partial(_after_call, learning, model))
