@@ -47,7 +47,13 @@ class ImportedTurn(Shape):
 
 
 class ImportRequest(ThreadName):
-    turns = List(child=ImportedTurn())
+    turns = List(
+        child=ImportedTurn(),
+        error_messages={
+            "max_length": "The limit is {max_length:,} turns. Send several requests, each turn "
+            "with its created_at, or use the import_history command."
+        },
+    )
 
 
 class ImportThreadLine(ThreadName):

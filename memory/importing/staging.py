@@ -109,10 +109,12 @@ class Staging:
     def add(self, fields: Mapping[str, Any]) -> None:
         """Take a validated `ImportRequest` or `ImportLine`. Raises `Invalid` for a bad output."""
         schema_pk, validator = self._schema(fields["schema_id"])
-        for position, turn in enumerate(fields.get("turns", [fields])):
+        turns = fields.get("turns", [fields])
+        for position, turn in enumerate(turns):
             if errors := validator.errors(turn["output"]):
                 place = f"turns[{position}].output" if "turns" in fields else "output"
                 raise Invalid(place, f"Does not satisfy the schema: {'; '.join(errors[:5])}")
+        for turn in turns:
             thread = self._thread(fields["end_user_id"], schema_pk, fields["external_id"] or "")
             self._add_turn(thread, turn)
 

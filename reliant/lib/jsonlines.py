@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, BinaryIO
 
 from dateutil import parser
@@ -20,6 +21,7 @@ _NOT_A_DATE = "is not a date. Write it like 2025-03-31T14:05:00Z."
 _YEAR = re.compile(r"(?<![\d+:])\d{4}(?!\d)")
 # dateutil reads "GMT+1" the POSIX way, as an hour behind.
 _ZONE_WORDS = re.compile(r"(?:GMT|UTC)(?=[+-])|\(.*\)$")
+_WORDS = parser.parserinfo()
 
 
 class BadLine(ValueError):
@@ -87,16 +89,22 @@ def _moment(text: str) -> datetime | None:
             raise ValueError(f"{text!r} has an unclear time zone. Give an offset, like +01:00.")
         return offset
 
-    def read(day_first: bool, default: str) -> datetime:
-        filler = datetime.fromisoformat(default)
-        return parser.parse(
-            _ZONE_WORDS.sub("", text), dayfirst=day_first, default=filler, tzinfos=zone
-        )
-
-    moment = read(False, "2000-01-01")
-    # What the text leaves out comes from the default, so a second default shows it.
-    if moment != read(False, "2004-03-03"):
+    plain = _ZONE_WORDS.sub("", text)
+    moment = parser.parse(plain, tzinfos=zone)
+    if not _has_day_and_month(re.sub(r"\d", "1", plain)):
         return None
-    if not _YEAR.match(text) and moment != read(True, "2000-01-01"):
+    could_swap = moment.day <= 12 and moment.day != moment.month and not _YEAR.match(text)
+    if could_swap and not any(map(_WORDS.month, re.findall("[A-Za-z]+", plain))):
         raise ValueError(f"{text!r} could have the day or the month first. Write it as YYYY-MM-DD.")
     return moment
+
+
+@lru_cache(maxsize=1000)
+def _has_day_and_month(spelling: str) -> bool:
+    """Parsing is slow, so this takes a date with 1 for every digit: a file has few of those."""
+    # What a date leaves out comes from the default, so a second default shows it.
+    first, second = (
+        parser.parse(spelling, default=datetime.fromisoformat(default), ignoretz=True)
+        for default in ("2000-01-01", "2004-03-15")
+    )
+    return first == second

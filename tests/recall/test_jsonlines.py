@@ -53,6 +53,7 @@ def test_any_clear_spelling_of_a_time_is_read(spelling):
         ("01/02/2025", "day or the month first"),
         ("2025-03-31 14:05 CST", "unclear time zone"),
         *((text, "not a date") for text in ("March 2025", "31/03/25", "2025-02-30", 45747, True)),
+        ("Monday September 2022", "not a date"),
         ("0001-01-01T00:00+05:00", "not a date"),
     ],
 )
