@@ -7,7 +7,8 @@ old is imported.
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -31,6 +32,10 @@ PASS_INTERVAL = timedelta(hours=1)
 _PROBES = 2000
 # How many threads are cleared together. Their people are locked meanwhile.
 _TOGETHER = 100
+
+
+class _Locked(Exception):
+    """Another transaction, such as an import's, holds one of a batch's people."""
 
 
 def _clear_threads(thread_ids: list[str], cutoff: datetime) -> bool:
@@ -71,11 +76,6 @@ class _Retention:
             with sql.atomic():
                 self.progress.save(update_fields=list(changes))
 
-    def _write(self, step: Callable[[], bool]) -> Iterator[None]:
-        self.cleared_any = True
-        while not write_in_turns(step, deadline=0):
-            yield
-
     def executions(self) -> Iterator[None]:
         cutoff = self.now - timedelta(days=self.project.execution_retention_days)
         # A call is dated from its arrival and written at its end, so recent ones may yet appear.
@@ -114,9 +114,11 @@ class _Retention:
             if self._pass_is_due(cutoff):
                 self._save(memory_days=days, pass_began_at=self.now, passing=True, cursor_at=None)
             self._save(newest_turn=newest)
-        while progress.passing:
-            yield from self._next_page(cutoff)
-            yield
+        # The next sweep starts at the same page, and other projects go on meanwhile.
+        with suppress(_Locked):
+            while progress.passing:
+                yield from self._next_page(cutoff)
+                yield
 
     def _pass_is_due(self, cutoff: datetime) -> bool:
         progress = self.progress
@@ -139,12 +141,15 @@ class _Retention:
         due = [pk for _, pk, is_due in page if is_due]
 
         def step() -> bool:
-            if not _clear_threads(due[:_TOGETHER], cutoff):
-                del due[:_TOGETHER]
-            return bool(due)
+            with sql.unless_locked():
+                if not _clear_threads(due[:_TOGETHER], cutoff):
+                    del due[:_TOGETHER]
+                self.cleared_any = True
+                return bool(due)
+            raise _Locked
 
-        if due:
-            yield from self._write(step)
+        while due and not write_in_turns(step, deadline=0):
+            yield
         if len(page) < _PROBES:
             self._save(passing=False, cursor_at=None)
         else:

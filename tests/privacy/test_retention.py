@@ -22,6 +22,7 @@ from reliant.privacy.erasure import begin_erasure
 from reliant.privacy.receipts import Actor
 from reliant.privacy.retention import apply_retention
 from reliant.projects.models import Project
+from reliant.projects.people import ensure_person
 from schemas.models import Execution
 from tests.privacy.scene import Scene, database_rows, files_holding, ok, tables_holding
 from tests.support.jobs import run_sweeps
@@ -258,3 +259,27 @@ def test_retention_and_the_deletion_of_a_tag_that_keeps_deleted_text_both_succee
 
     assert deleting[0].result().is_success
     assert not messages() and not TagMemory.objects.exists()
+
+
+@pytest.mark.skipif(not sql.POSTGRESQL, reason="SQLite has one writer at a time.")
+def test_a_locked_person_holds_up_no_other_project_and_is_cleared_later(
+    scene, other_api, provider, later
+):
+    for each in (scene, Scene(other_api, provider)):
+        keep(each, memory=10)
+        each.call("anna")
+    later(days=11)
+
+    def sweep():
+        try:
+            apply_retention(seconds=60)
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor() as pool, sql.atomic():
+        ensure_person(scene.project.pk, "anna")
+        pool.submit(sweep).result(timeout=10)
+        assert Turn.objects.get().thread.project == scene.project
+
+    apply_retention(seconds=60)
+    assert not Turn.objects.exists()
