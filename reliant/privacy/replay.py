@@ -76,6 +76,9 @@ class ReceiptLine(QuickSerializer):
     completed_at = Moment(allow_null=True)
 
 
+_LINE_NAMES = frozenset(ReceiptLine().fields)
+
+
 def export_receipts(receipts: QuerySet[Receipt]) -> Iterator[bytes]:
     """JSON Lines, oldest first."""
 
@@ -105,13 +108,16 @@ class Replayed:
     without_ties: list[Receipt] = field(default_factory=list)
     # How many receipts name each project that this database does not have.
     unknown_projects: Counter[str] = field(default_factory=Counter)
+    # By receipt. A later release may record more to erase, under names that this one lacks.
+    unknown_names: dict[str, list[str]] = field(default_factory=dict)
 
 
 def replay_receipts(file: BinaryIO, actor: Actor, *, dry_run: bool = False) -> Replayed:
     """Erase again those whom a restored backup brought back, and restore the receipts.
 
     A receipt that the database holds is already reflected in it. Each is therefore restored last,
-    so that a replay can be repeated, also after it was cut off.
+    so that a replay can be repeated, also after it was cut off. One with unknown names is acted on
+    as far as it is understood, and not restored, so that a later release can do the rest.
     """
     result = Replayed()
     missing = _missing_receipts(file, result)
@@ -124,8 +130,9 @@ def replay_receipts(file: BinaryIO, actor: Actor, *, dry_run: bool = False) -> R
                     if identifier
                     else begin_erasure_of_ties(project.pk, its_hash, actor, ties)
                 )
-        result.restored += len(receipts)
-        for batch in batches([] if dry_run else receipts):
+        understood = [each for each in receipts if each.pk not in result.unknown_names]
+        result.restored += len(understood)
+        for batch in batches([] if dry_run else understood):
             with sql.atomic():
                 Receipt.objects.bulk_create(batch, ignore_conflicts=True)
     if not dry_run:
@@ -152,11 +159,18 @@ def _note_what_to_check(restored: list[Receipt], result: Replayed) -> None:
         result.leftovers[receipt.pk] = (receipt.project_id, list(found))
 
 
+def _unknown_names(record: dict[str, Any]) -> list[str]:
+    return [
+        *(name for name in record if name not in _LINE_NAMES),
+        *(f"ties.{name}" for name in record.get("ties") or () if name not in Ties._fields),
+    ]
+
+
 def _lines(file: BinaryIO) -> Iterator[tuple[int, dict[str, Any]]]:
     try:
         for number, record in jsonlines.records(file):
             try:
-                yield number, validated(ReceiptLine, record)
+                yield number, validated(ReceiptLine, record) | {"unknown": _unknown_names(record)}
             except Invalid as error:
                 raise jsonlines.BadLine(number, error.message) from None
     except jsonlines.BadLine as error:
@@ -194,8 +208,10 @@ def _missing_receipts(file: BinaryIO, result: Replayed) -> dict[Project, list[Re
         for project, line in batch:
             if line["id"] in here:
                 result.already_here += 1
-            else:
-                missing.setdefault(project, {})[line["id"]] = Receipt(project=project, **line)
+                continue
+            if unknown := line.pop("unknown"):
+                result.unknown_names[line["id"]] = unknown
+            missing.setdefault(project, {})[line["id"]] = Receipt(project=project, **line)
     if not (missing or result.already_here or result.unknown_projects):
         raise Refusal("The file holds no receipts. If there were some, their export failed.")
     return {project: list(receipts.values()) for project, receipts in missing.items()}

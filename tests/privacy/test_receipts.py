@@ -3,13 +3,14 @@ import io
 import json
 
 import pytest
-from django.core.management import call_command
+from django.core.management import CommandError, call_command
 from django.db import connection, transaction
 
 from memory.models import MemoryTag, TagMemory, Turn
 from pals.legacy.tags import delete_tag
 from reliant.lib.ids import digest
 from reliant.privacy import erasure
+from reliant.privacy.models import Receipt
 from reliant.privacy.receipts import Actor
 from reliant.privacy.replay import replay_receipts
 from reliant.projects.errors import Refusal
@@ -265,3 +266,14 @@ def test_a_receipt_of_an_earlier_release_replays_and_says_what_it_cannot(lost_re
 
     assert not Turn.objects.exists()
     assert "does not say which legacy tags" in said.getvalue()
+
+
+def test_one_of_a_later_release_erases_and_is_left_for_that_release(lost_receipt, tmp_path):
+    lost_receipt["files"] = lost_receipt["ties"]["files"] = ["f1"]
+    (file := tmp_path / "new.jsonl").write_text(json.dumps(lost_receipt))
+
+    with pytest.raises(CommandError, match=r"does not know: 1, with 'files', 'ties\.files'"):
+        call_command("replay_receipts", file, stdout=io.StringIO())
+
+    assert not Turn.objects.exists()
+    assert not Receipt.objects.filter(pk=lost_receipt["receipt_id"]).exists()

@@ -33,6 +33,13 @@ class Command(ServiceCommand):
                 "The SQLite file may still hold their text: it is in use, or the disk lacks room "
                 "to rebuild it. A running server or worker finishes the job when it can."
             )
+        if result.unknown_names:
+            names = sorted({name for some in result.unknown_names.values() for name in some})
+            raise CommandError(
+                f"Receipts not restored, for names that this release does not know: "
+                f"{len(result.unknown_names):,}, with {', '.join(map(repr, names[:10]))}. There "
+                "may be more to erase: replay the file again with the release that wrote it."
+            )
 
     def report(self, result: Replayed, to_be: str) -> None:
         self.stdout.write(f"People {to_be}erased again: {result.people:,}")
