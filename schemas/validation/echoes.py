@@ -76,6 +76,10 @@ def _fault(value: dict[str, Any], schemas: list[dict[str, Any]]) -> str | None:
                 f"{dumps(name)} is not a property of the schema; "
                 f"put {', '.join(map(dumps, misplaced))} here, with nothing round it"
             )
+        # As in {"answer": "Leeds"}, or the answer's JSON in a string.
+        lists_all = listed and not any(each.get("additionalProperties") for each in schemas)
+        if lists_all and not answered and name.lower() in _WRAPPERS:
+            return f"{dumps(name)} is not a property of the schema; use only those that it lists"
     return None
 
 

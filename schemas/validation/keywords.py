@@ -25,6 +25,8 @@ _ANNOTATIONS = (
     | {"$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary"}
     | {"$comment", "contentEncoding", "contentMediaType"}
     | {"example", "discriminator", "xml", "externalDocs"}
+    # These list fields, and a field may be named like a type.
+    | {"propertyOrdering", "propertyOrder", "defaultProperties", "ui:order"}
 )
 # "not" and "if" are too short to tell a slip from another word, such as "note".
 _SPELLINGS = {name.lower().lstrip("$"): name for name in _CHECKED - {"not", "if", "x-nullable"}}

@@ -52,6 +52,9 @@ def test_a_draft_in_the_reasoning_is_neither_the_output_nor_the_verdict(api, pro
         (PLACE, {"Place": LEEDS}, 'put "city" here'),
         (PLACE, {"places": [LEEDS]}, 'put "city" here'),
         (PLACE, {"name": "output", "arguments": LEEDS}, 'put "city" here'),
+        (PLACE, {"arguments": json.dumps(LEEDS)}, '"arguments" is not a property'),
+        (PLACE, {"answer": "Leeds"}, '"answer" is not a property'),
+        (PLACE, {"type": "object", "properties": {}}, '"properties" is not a property'),
         (TRIP, {"stops": [{"properties": LEEDS}]}, "/stops/0: "),
     ],
 )
@@ -69,6 +72,9 @@ def test_the_model_is_asked_again(api, provider, definition, wrong, told):
         (FEATURE, {"type": "object"}),
         (FEATURE, {"type": "Feature", "properties": {"type": "string"}}),
         (PLACE | {"additionalProperties": PLACE}, {"result": LEEDS}),
+        (PLACE | {"additionalProperties": True}, {"data": 1}),
+        (PLACE, {"city": "Leeds", "data": 1}),
+        ({"type": "object"}, {"answer": "Leeds"}),
         ({"type": "object"}, PLACE),
     ],
 )

@@ -106,6 +106,7 @@ OPENAPI_NOTES = {"example": "a", "xml": {}, "externalDocs": {}, "readOnly": True
             {"b": None},
         ),
         ({"properties": {"nullable": TEXT}}, {"nullable": "a"}, {"nullable": None}),
+        ({"properties": {"number": TEXT}, "propertyOrdering": ["number"]}, {}, {"number": 1}),
         ({"const": NULLABLE}, NULLABLE, None),
         ({"minimum": 0, "exclusiveMinimum": True}, 0.5, 0),
         ({"maximum": 9, "exclusiveMaximum": False}, 9, 10),
