@@ -1,8 +1,12 @@
 """A conversation's events: sent to its `callback_url`, and shown by a verbose GET."""
 
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from django.db.models import QuerySet
+
+from memory.models import Turn
 from pals.models import Conversation
 from reliant.projects.fields import Timestamp
 from reliant.webhooks.deliveries import send_callback
@@ -14,9 +18,13 @@ class Event(NamedTuple):
     properties: dict[str, Any]
 
 
-def transcript(conversation: Conversation) -> list[dict[str, Any]]:
+def turns_in_order(conversation: Conversation) -> QuerySet[Turn]:
+    return conversation.thread.turns.order_by("created_at", "pk")
+
+
+def transcript(conversation: Conversation, turns: Iterable[Turn]) -> Iterator[dict[str, Any]]:
     start = conversation.created_at
-    return [
+    return (
         {
             "message_id": str(message.id),
             "role": message.role,
@@ -24,9 +32,9 @@ def transcript(conversation: Conversation) -> list[dict[str, Any]]:
             "timestamp": message.created_at.timestamp(),
             "seconds_from_start": (message.created_at - start).total_seconds(),
         }
-        for turn in conversation.thread.turns.order_by("created_at", "pk")
+        for turn in turns
         for message in turn.messages
-    ]
+    )
 
 
 def _face(conversation: Conversation) -> str | None:
@@ -42,7 +50,7 @@ def start_events(conversation: Conversation) -> list[Event]:
     ]
 
 
-def end_events(conversation: Conversation, said: list[dict[str, Any]]) -> list[Event]:
+def end_events(conversation: Conversation, said: Iterable[dict[str, Any]]) -> list[Event]:
     if conversation.ended_at is None:
         return []
     at, face = conversation.ended_at, {"replica_id": _face(conversation)}
@@ -59,7 +67,8 @@ def announce_start(conversation: Conversation) -> None:
 
 def announce_end(conversation: Conversation) -> None:
     if conversation.callback_url:
-        _send(conversation, end_events(conversation, transcript(conversation)))
+        said = list(transcript(conversation, turns_in_order(conversation)))
+        _send(conversation, end_events(conversation, said))
 
 
 def _send(conversation: Conversation, events: list[Event]) -> None:

@@ -11,7 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from memory.learning.queue import retry_learning
-from memory.models import ROLES, MemoryTag
+from memory.models import ROLES, MemoryTag, Turn
 from memory.threads import delete_thread
 from pals import callbacks, conversations
 from pals.api.base import (
@@ -45,7 +45,7 @@ from reliant.projects.fields import (
     Timestamp,
     present,
 )
-from reliant.projects.paging import Rows
+from reliant.projects.paging import Rows, ids_of, json_reply
 from reliant.projects.uploads import until_closed
 from schemas.serializers import TextOrNull
 
@@ -140,10 +140,6 @@ class TranscriptItem(serializers.Serializer[Any]):
     timestamp = serializers.FloatField(help_text="Seconds since 1970.")
     seconds_from_start = serializers.FloatField()
 
-    def to_representation(self, item: dict[str, Any]) -> dict[str, Any]:
-        """`callbacks.transcript` gives this shape already, and there can be very many."""
-        return item
-
 
 class EventSerializer(serializers.Serializer[Any]):
     event_type = serializers.CharField()
@@ -230,14 +226,18 @@ class ConversationsView(V2View):
 
 class ConversationView(V2View):
     @takes(query=VerboseQuery)
-    def get(self, request: Request, conversation_id: str, query: Fields) -> Response:
+    def get(self, request: Request, conversation_id: str, query: Fields) -> HttpResponseBase:
         """One conversation, with its transcript."""
-        conversation: Any = conversations.find_conversation(self.project_id, conversation_id)
-        conversation.transcript = callbacks.transcript(conversation)
+        conversation = conversations.find_conversation(self.project_id, conversation_id)
+        rows = Rows(Turn.objects.all(), large=("input", "output"))
+        ids = ids_of(callbacks.turns_in_order(conversation))
+        shown = present(ConversationSerializer, conversation)
+        shown["transcript"] = callbacks.transcript(conversation, rows.each(ids))
         if query["verbose"]:
-            ending = callbacks.end_events(conversation, conversation.transcript)
-            conversation.events = callbacks.start_events(conversation) + ending
-        return Response(present(ConversationDetail, conversation))
+            said = callbacks.transcript(conversation, rows.each(ids))
+            events = callbacks.start_events(conversation) + callbacks.end_events(conversation, said)
+            shown["events"] = (present(EventSerializer, event) for event in events)
+        return json_reply(shown)
 
     @takes(query=DeleteQuery)
     def delete(self, request: Request, conversation_id: str, query: Fields) -> Response:

@@ -57,5 +57,6 @@ def list_facts(
     if query["status"] != "all":
         found = found.filter(retired_at__isnull=query["status"] == "current")
     sources = Prefetch("sources", facts.sources_to_show(bucket.facts.model))
-    rows = Rows(found.model.objects.prefetch_related("replaced_by", sources, *related))
+    source = found.model.objects.prefetch_related("replaced_by", sources, *related)
+    rows = Rows(source, large=("sources__quote", "sources__thread"))
     return listed(listing, found.order_by("-said_at", "-pk"), rows, query)

@@ -24,6 +24,20 @@ def batches(items: Iterable[_Item]) -> Iterator[list[_Item]]:
         yield batch
 
 
+def fitting(sized: Iterable[tuple[_Item, int]], limit: int) -> Iterator[list[_Item]]:
+    """Neighbours whose sizes add up to no more than the limit. One that is larger goes alone."""
+    group: list[_Item] = []
+    total = 0
+    for item, size in sized:
+        if group and total + size > limit:
+            yield group
+            group, total = [], 0
+        group.append(item)
+        total += size
+    if group:
+        yield group
+
+
 class SortedRows:
     """Rows of `width` strings and numbers in a temporary file. They come back sorted, each once."""
 

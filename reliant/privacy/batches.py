@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from django.db.models import QuerySet, Value
 from django.db.models.functions import Coalesce, Length
 
 from reliant.lib import sql
+from reliant.lib.rows import fitting
 from reliant.privacy import sqlite_files
 
 ROWS = 500
@@ -21,7 +22,6 @@ _HOLD_SECONDS = 0.05
 _PAUSE_SECONDS = 0.025
 
 Cursor = tuple[datetime, Any]
-_Item = TypeVar("_Item")
 
 
 def let_others_write() -> None:
@@ -69,20 +69,6 @@ def with_lengths(rows: QuerySet[Any]) -> QuerySet[Any]:
     ]
     measured: QuerySet[Any] = rows.annotate(chars=sum(columns, Value(0)))
     return measured
-
-
-def fitting(sized: Iterable[tuple[_Item, int]], limit: int) -> Iterator[list[_Item]]:
-    """Neighbours whose sizes add up to no more than the limit. One that is larger goes alone."""
-    group: list[_Item] = []
-    total = 0
-    for item, size in sized:
-        if group and total + size > limit:
-            yield group
-            group, total = [], 0
-        group.append(item)
-        total += size
-    if group:
-        yield group
 
 
 def pages(

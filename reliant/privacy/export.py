@@ -17,10 +17,10 @@ from memory.api.threads import ThreadSerializer, TurnSerializer
 from memory.facts import sources_to_show
 from memory.models import ConversationThread, MemoryTag, StoreFact, TagMemory, Turn
 from pals.models import MigratedMemory, Pal
-from reliant.lib import sql
+from reliant.lib import json_stream, sql
+from reliant.lib.rows import fitting
 from reliant.privacy import export_shapes as shapes
-from reliant.privacy import json_stream
-from reliant.privacy.batches import PAGE_CHARS, fitting, pages, with_lengths
+from reliant.privacy.batches import PAGE_CHARS, pages, with_lengths
 from reliant.privacy.deleted_memories import deleted_memories
 from reliant.privacy.holdings import all_counts, model_calls, rows_of
 from reliant.privacy.models import Action, Receipt
@@ -79,7 +79,7 @@ class _Document:
     def chunks(self) -> Iterator[bytes]:
         pieces: list[str] = []
         size = 0
-        for piece in json_stream.pieces(self._sections()):
+        for piece in json_stream.pieces(self._sections(), gap="\n"):
             if size >= _CHUNK_CHARS:
                 self._check_not_erased()
                 yield "".join(pieces).encode()

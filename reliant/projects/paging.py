@@ -1,16 +1,18 @@
 """Lists: which rows a page has, and a reply that holds only a few large rows at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 from django.db.models.functions import Length
-from django.http import HttpResponseBase, StreamingHttpResponse
+from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from reliant.lib import jsontext, sql
+from reliant.lib import json_stream, sql
+from reliant.lib.rows import fitting
 from reliant.projects.fields import Shape, present
 
 MAX_LIMIT = 100
@@ -71,57 +73,59 @@ class Rows(NamedTuple):
 
     # Without the list's filters: given those too, SQLite may walk their index instead.
     source: QuerySet[Any]
-    # The columns that can be as large as a request.
+    # The columns that can be as large as a request. They may be those of related rows.
     large: Sequence[str] = ()
 
     def read(self, ids: list[Any]) -> list[Any]:
         found = self.source.in_bulk(ids)
         return [found[pk] for pk in ids if pk in found]
 
+    def each(self, ids: list[Any]) -> Iterator[Any]:
+        return _each_of(self.batches(ids), self.read)
+
     def batches(self, ids: list[Any]) -> Iterator[list[Any]]:
         for start in range(0, len(ids), MAX_LIMIT):
             some = ids[start : start + MAX_LIMIT]
-            sizes, batch, chars = self._sizes(some), list[Any](), 0
-            for pk in some:
-                if batch and chars + sizes.get(pk, 0) > BATCH_CHARS:
-                    yield batch
-                    batch, chars = [], 0
-                batch.append(pk)
-                chars += sizes.get(pk, 0)
-            yield batch
+            sizes = self._sizes(some)
+            yield from fitting(((pk, sizes[pk]) for pk in some), BATCH_CHARS)
 
-    def _sizes(self, ids: list[Any]) -> dict[Any, int]:
-        if not self.large:
-            return {}
-        found = self.source.filter(pk__in=ids).values_list("pk", *map(Length, self.large))
-        return {pk: sum(filter(None, lengths)) for pk, *lengths in found}
+    def _sizes(self, ids: list[Any]) -> Counter[Any]:
+        sizes: Counter[Any] = Counter()
+        if self.large:
+            found = self.source.filter(pk__in=ids).values_list("pk", *map(Length, self.large))
+            for pk, *lengths in found:
+                sizes[pk] += sum(filter(None, lengths))
+        return sizes
+
+
+def _each_of(batches: Iterable[list[Any]], read: Callable[[list[Any]], list[Any]]) -> Iterator[Any]:
+    for batch in batches:
+        items = read(batch)
+        # The client may be slow to take them.
+        sql.release_connection()
+        yield from items
+
+
+def json_reply(document: dict[str, Any]) -> HttpResponseBase:
+    """Its generators become arrays. It is streamed if it is large."""
+    sized = ((piece, len(piece)) for piece in json_stream.pieces(document))
+    chunks = ("".join(group).encode() for group in fitting(sized, BATCH_CHARS))
+    first = list(islice(chunks, 2))
+    if len(first) < 2:
+        return HttpResponse(first, content_type="application/json")
+    sql.release_connection()
+    return StreamingHttpResponse(chain(first, chunks), content_type="application/json")
 
 
 def list_reply(
     serializer: type[serializers.Serializer[Any]], key: str, rows: Rows, ids: list[Any], **rest: Any
 ) -> HttpResponseBase:
-    """The rows under `key`, and `rest` beside them. Streamed if they are more than one batch."""
+    """The rows under `key`, and `rest` beside them."""
 
-    def shown(batch: list[Any]) -> dict[str, Any]:
-        return present(serializer, {key: rows.read(batch), **rest})
+    def shown(some: list[Any]) -> dict[str, Any]:
+        return present(serializer, {key: rows.read(some), **rest})
 
-    batches = rows.batches(ids)
-    first = list(islice(batches, 2))
-    if len(first) < 2:
+    batches = list(rows.batches(ids))
+    if len(batches) < 2:
         return Response(shown(ids))
-
-    def chunks() -> Iterator[bytes]:
-        opening, _, closing = jsontext.dumps(shown([])).partition("[]")
-        yield f"{opening}[".encode()
-        separator = ""
-        for batch in chain(first, batches):
-            items = jsontext.dumps(shown(batch)[key])[1:-1]
-            # The client may be slow to take them.
-            sql.release_connection()
-            if items:
-                yield f"{separator}{items}".encode()
-                separator = ","
-        yield f"]{closing}".encode()
-
-    sql.release_connection()
-    return StreamingHttpResponse(chunks(), content_type="application/json")
+    return json_reply({**shown([]), key: _each_of(batches, lambda batch: shown(batch)[key])})

@@ -1,18 +1,26 @@
 """Calls that wait for a long transaction, such as that of `import_history --atomic`."""
 
+import json
+import signal
+import sqlite3
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
+from django.db import OperationalError
 
 from memory.models import MemoryTag, Turn
 from pals.models import Conversation
 from reliant.lib import sql
+from reliant.lib.storage import database_file
+from reliant.projects.models import EndUser
 from reliant.projects.people import ensure_person
 from tests.faults.audit import check_counts, logged_errors
 from tests.faults.load import post
 from tests.faults.model import ECHO, create_pal, echo
+from tests.support.server import MANAGE, environment, wait_for
 from tests.support.transcripts import messages
 
 pytestmark = pytest.mark.faults
@@ -125,3 +133,43 @@ def test_on_sqlite_every_writer_waits_and_loses_nothing_while_reads_go_on(client
             assert other.get(path).status_code == 200
 
     assert Turn.objects.count() == 2 * WAITING
+
+
+def anna_is_locked():
+    try:
+        if sql.POSTGRESQL:
+            with sql.atomic():
+                EndUser.objects.select_for_update(nowait=True).get(identifier="anna")
+        else:
+            with closing(sqlite3.connect(database_file(), timeout=0.2)) as database:
+                database.execute("BEGIN IMMEDIATE")
+    except (OperationalError, sqlite3.OperationalError):
+        return True
+    return False
+
+
+def test_calls_wait_for_a_real_atomic_import_and_are_then_stored(clients, installation, tmp_path):
+    client, other = clients
+    other_pal = create_pal(other)
+    output = execute(client, "anna").json()["output"]
+    line = {"schema_id": "echo", "end_user_id": "anna", "input": "Imported", "output": output}
+    (file := tmp_path / "turns.jsonl").write_text(f"{json.dumps(line)}\n" * 60_000)
+    command = [*MANAGE, "import_history", file, "--project", client.project.name, "--atomic"]
+
+    with ThreadPoolExecutor(WAITING) as pool, subprocess.Popen(command, env=environment()) as run:
+        wait_for(anna_is_locked)
+        run.send_signal(signal.SIGSTOP)
+        try:
+            waiting = [pool.submit(execute, client, "anna") for _ in range(WAITING)]
+            time.sleep(2)
+            assert other.get("/memory/threads").status_code == 200
+            if sql.POSTGRESQL:
+                assert_served(other, other_pal)
+            assert not any(each.done() for each in waiting)
+        finally:
+            run.send_signal(signal.SIGCONT)
+
+    assert run.returncode == 0
+    assert {each.result().status_code for each in waiting} == {200}
+    assert Turn.objects.filter(thread__end_user__identifier="anna").count() == 60_001 + WAITING
+    check_counts(installation)

@@ -5,9 +5,14 @@ import json
 import time
 import tracemalloc
 from contextlib import contextmanager
+from datetime import timedelta
+from unittest import mock
 
 import pytest
+from dateutil import parser
+from django.utils import timezone
 
+from memory.models import Turn
 from reliant.projects import paging
 from schemas.models import Execution
 from tests.pals.stage import CHARLIE, Stage, ok
@@ -61,6 +66,24 @@ def test_a_large_body_is_refused_quickly_and_briefly(api, line, body):
     assert seconds < 0.5
 
 
+def test_a_spelled_out_date_is_parsed_once_since_that_is_most_of_an_imports_time(api):
+    api.create_schema()
+    days = (timezone.now() - timedelta(hours=25 * number) for number in range(999))
+    turns = [TURN | {"created_at": f"{day:%B %d, %Y %H:%M}"} for day in days]
+
+    with mock.patch.object(parser, "parse", wraps=parser.parse) as parse:
+        response = api.post("/memory/import", json={**ANA, "turns": [*turns, {}]})
+
+    assert response.status_code == 400 and "turns[999]" in response.json()["message"]
+    # Twice more for each month's name.
+    assert parse.call_count <= 999 + 24
+
+
+def test_too_many_turns_are_refused_with_what_to_do(api):
+    response = api.post("/memory/import", json={**ANA, "turns": [{}] * 10_001})
+    assert "10,000 turns" in response.text and "import_history" in response.text
+
+
 def test_brackets_in_a_prompt_are_only_text(api, provider):
     api.create_schema()
     provider.reply(JOAO)
@@ -81,6 +104,18 @@ def test_a_page_of_large_executions_is_never_whole_in_memory(api, provider):
         assert peak() < 20_000_000 < size / 2
 
 
+def test_nor_is_a_long_transcript(api, provider):
+    conversation = Stage(api, provider).talk("ana", learn=False)
+    fields = {"input": "x" * 100_000, "output": "I see.", "output_is_text": True}
+    Turn.objects.bulk_create(
+        Turn(thread_id=conversation, created_at=timezone.now(), **fields) for _ in range(200)
+    )
+
+    with traced() as peak, api.stream("GET", f"/v2/conversations/{conversation}?verbose=1") as got:
+        size = sum(map(len, got.iter_raw()))
+        assert peak() < 10_000_000 < size / 4
+
+
 def test_a_streamed_list_is_the_same_as_a_whole_one(api, provider, monkeypatch):
     stage = Stage(api, provider)
     for slug in "aab":
@@ -90,6 +125,10 @@ def test_a_streamed_list_is_the_same_as_a_whole_one(api, provider, monkeypatch):
         stage.start(slug)
     paths = ["/schemas", "/schemas/a/versions", "/executions", "/v2/pals", "/v2/conversations"]
     paths += ["/executions?limit=2", "/v2/conversations?limit=2"]
+    stage.extracts("I sing", "Sings"), stage.extracts("I swim", "Swims")
+    talk = stage.talk("ana", "I sing", "I swim")
+    store = ok(api.get(f"/v2/conversations/{talk}"))["memory_store_id"]
+    paths += [f"/v2/conversations/{talk}?verbose=true", f"/v2/memory-stores/{store}/facts"]
     whole = [api.get(path).content for path in paths]
 
     monkeypatch.setattr(paging, "BATCH_CHARS", 1)

@@ -21,7 +21,9 @@ class Command(ProjectCommand):
         parser.add_argument("--schema", metavar="ID", help="for records that have no schema_id")
         parser.add_argument("--dry-run", action="store_true", help="check the file, write nothing")
         parser.add_argument(
-            "--atomic", action="store_true", help="write in one transaction, while calls wait"
+            "--atomic",
+            action="store_true",
+            help="write in one transaction, while these people's calls wait (on SQLite, all calls)",
         )
 
     def handle(self, *args: Any, file: BinaryIO, **options: Any) -> None:

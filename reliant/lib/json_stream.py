@@ -8,26 +8,29 @@ from reliant.lib import jsontext
 
 
 def _has_generator(value: Any) -> bool:
-    return isinstance(value, dict) and GeneratorType in map(type, value.values())
+    if not isinstance(value, dict):
+        return False
+    types = set(map(type, value.values()))
+    return GeneratorType in types or (dict in types and any(map(_has_generator, value.values())))
 
 
-def pieces(value: Any) -> Iterator[str]:
-    """A generator, alone or as a member of a dict, becomes an array with an item to a line."""
+def pieces(value: Any, gap: str = "") -> Iterator[str]:
+    """A generator, alone or inside dicts, becomes an array. `gap` goes before each item."""
     if isinstance(value, GeneratorType):
         yield "["
-        separator = "\n"
+        separator = gap
         for item in value:
             if _has_generator(item):
                 yield separator
-                yield from pieces(item)
+                yield from pieces(item, gap)
             else:
                 yield separator + jsontext.dumps(item)
-            separator = ",\n"
+            separator = f",{gap}"
         yield "]"
     elif _has_generator(value):
         for index, (key, member) in enumerate(value.items()):
             yield f"{',' if index else '{'}{jsontext.dumps(key)}:"
-            yield from pieces(member)
+            yield from pieces(member, gap)
         yield "}"
     else:
         yield jsontext.dumps(value)
