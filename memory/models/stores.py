@@ -44,8 +44,15 @@ class MemoryStore(Bucket):
 
     @property
     def timeline(self) -> models.QuerySet[Any]:
-        """The learnings that have summarised their thread, newest first."""
+        """The learnings that have summarised their thread, newest first.
+
+        Once a fact from a thread is retired, its summary may say what is no longer so.
+        """
+        outdated = StoreSource.objects.filter(
+            thread=models.OuterRef("thread"), fact__bucket=self.pk, fact__retired_at__isnull=False
+        )
         summarised: models.QuerySet[Any] = self.learnings.exclude(summary="")
+        summarised = summarised.filter(~models.Exists(outdated))
         return summarised.order_by("-queued_at", "-thread_id")
 
 
