@@ -93,10 +93,19 @@ def _undisputed(
     }
 
 
-def participant_by_name(tag: MemoryTag) -> str | None:
-    """Whose the rule makes a tag that has no owner on record."""
-    people = _undisputed([tag], readings(tag.project_id, [tag.name])).get(tag, [])
-    return people[0] if len(people) == 1 else None
+def participants_by_name(project_id: int, tags: Iterable[MemoryTag]) -> dict[str, str]:
+    """Whose the rule makes those of these tags that have no owner on record, by the tag's id."""
+    tags = [tag for tag in tags if not tag.owner_id and _goes_by_name(tag)]
+    undisputed = _undisputed(tags, readings(project_id, [tag.name for tag in tags]))
+    return {tag.pk: people[0] for tag, people in undisputed.items() if len(people) == 1}
+
+
+def named_in_unowned_tags(project_id: int) -> set[str]:
+    """Everyone whose a tag may be by its name alone."""
+    pals = set(Pal.objects.filter(project_id=project_id).values_list("public_id", flat=True))
+    unowned = MemoryTag.objects.filter(project_id=project_id, owner=None, seen_shared=False)
+    names = unowned.values_list("name", flat=True).iterator()
+    return {who for name in names for ending, who in splits(name).items() if ending in pals}
 
 
 def likely_owners(

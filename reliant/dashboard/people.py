@@ -1,7 +1,7 @@
 """People: everything about one person on one page, with Export and Erase."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from typing import Any
 
@@ -38,10 +38,10 @@ from reliant.privacy.export import export_person
 from reliant.privacy.models import Action
 from reliant.privacy.preview import count_holdings, preview_erasure
 from reliant.privacy.receipts import Actor, receipts_for
-from reliant.privacy.subjects import find_subject
+from reliant.privacy.subjects import together
 from reliant.projects.errors import NotFound
 from reliant.projects.models import EndUser
-from schemas.models import Execution
+from schemas.models import CallKind, Execution
 
 LISTED = 8
 _WARNING = (
@@ -140,7 +140,7 @@ class PersonAdmin(ProjectAdmin[EndUser]):
             "stores": (MemoryStore, Q(end_user=row)),
             "tags": (MemoryTag, tags_of(row.pk)),
             "conversations": (Conversation, Q(pk__in=row.parties.values("thread"))),
-            "executions": (Execution, Q(end_user=row)),
+            "executions": (Execution, Q(end_user=row, kind=CallKind.EXECUTE)),
         }
         sections = {}
         for name, (model, match) in theirs.items():
@@ -193,12 +193,11 @@ class PersonAdmin(ProjectAdmin[EndUser]):
         return format_html("{} in {}", ident(row.identifier, 160), row.project)
 
     def deletion_counts(self, rows: QuerySet[EndUser]) -> dict[str, int]:
-        counts: Counter[str] = Counter()
-        for project_id, identifier in rows.values_list("project_id", "identifier"):
-            # Someone else has erased them in the meantime.
-            with suppress(NotFound):
-                counts.update(count_holdings(find_subject(project_id, identifier)))
-        return labelled(counts)
+        people: dict[int, dict[str, int]] = defaultdict(dict)
+        for project_id, identifier, pk in rows.values_list("project_id", "identifier", "pk"):
+            people[project_id][identifier] = pk
+        subjects = (subject for each in people.items() for subject in together(*each))
+        return labelled(sum(map(count_holdings, subjects), Counter()))
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[EndUser]) -> None:
         """All become unreachable first. What is not deleted in time is left to the background."""

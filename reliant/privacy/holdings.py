@@ -145,7 +145,7 @@ def _turns_of(threads: Any) -> Rows:
 
 
 def _calls_naming(subject: Subject) -> Rows:
-    return Execution.objects.filter(end_user=subject.person_id).order_by("created_at", "pk")
+    return Execution.objects.filter(end_user__in=subject.people).order_by("created_at", "pk")
 
 
 def _calls_in(conversations: Any) -> Rows:
@@ -154,12 +154,14 @@ def _calls_in(conversations: Any) -> Rows:
 
 def model_calls(subject: Subject) -> list[Rows]:
     """What is logged of PALs' replies to them, and of learning. Receipts do not count these."""
-    unnamed = _calls_in(subject.conversation_ids()).exclude(end_user=subject.person_id)
+    unnamed = _calls_in(subject.conversation_ids()).exclude(end_user__in=subject.people)
     return [_calls_naming(subject).exclude(kind=CallKind.EXECUTE), unnamed]
 
 
 def _said_in_shared_tags(subject: Subject) -> QuerySet[TagMemory]:
-    return TagMemory.objects.filter(speaker=subject.person_id).exclude(bucket__in=subject.tag_ids())
+    return TagMemory.objects.filter(speaker__in=subject.people).exclude(
+        bucket__in=subject.tag_ids()
+    )
 
 
 def _learned_only_from_them(subject: Subject) -> QuerySet[TagMemory]:
@@ -172,7 +174,7 @@ def _learned_only_from_them(subject: Subject) -> QuerySet[TagMemory]:
             stands_alone=False,
             pk__in=TagSource.objects.filter(thread__in=theirs).values("fact"),
         )
-        .exclude(speaker=subject.person_id)
+        .exclude(speaker__in=subject.people)
         .exclude(bucket__in=subject.tag_ids())
     )
 
@@ -180,12 +182,12 @@ def _learned_only_from_them(subject: Subject) -> QuerySet[TagMemory]:
 def _of_person_or_conversation(model: Any) -> tuple[Callable[[Subject], Rows], ...]:
     """Two queries, because no index serves the two conditions joined by OR."""
     return (
-        lambda subject: model.objects.filter(end_user=subject.person_id).exclude(
+        lambda subject: model.objects.filter(end_user__in=subject.people).exclude(
             conversation_id__in=subject.disputed
         ),
         lambda subject: model.objects.filter(
             conversation_id__in=subject.conversation_ids()
-        ).exclude(end_user=subject.person_id),
+        ).exclude(end_user__in=subject.people),
     )
 
 
@@ -228,7 +230,7 @@ HOLDINGS = (
     *URGENT,
     Holding(
         "stores",
-        lambda subject: MemoryStore.objects.filter(end_user=subject.person_id),
+        lambda subject: MemoryStore.objects.filter(end_user__in=subject.people),
         (
             Holding("pins", lambda stores: PinnedMemory.objects.filter(store__in=stores)),
             _bucket_facts("facts", StoreFact, StoreSource),
@@ -241,7 +243,7 @@ HOLDINGS = (
         (_bucket_facts("tag_memories", TagMemory, TagSource),),
         _delete_buckets,
     ),
-    Holding(None, lambda subject: DeletedTag.objects.filter(end_user=subject.person_id)),
+    Holding(None, lambda subject: DeletedTag.objects.filter(end_user__in=subject.people)),
     Holding(
         "conversations",
         lambda subject: Conversation.objects.filter(pk__in=subject.conversation_ids()),
@@ -256,7 +258,7 @@ HOLDINGS = (
     Holding(
         "threads",
         lambda subject: ConversationThread.objects.filter(
-            end_user=subject.person_id, kind=ThreadKind.EXECUTE
+            end_user__in=subject.people, kind=ThreadKind.EXECUTE
         ),
         (_LargeHolding("turns", _turns_of),),
         _delete_threads,

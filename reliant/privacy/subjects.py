@@ -1,6 +1,7 @@
 """Who an id stands for: a person's row, legacy tags that are theirs by name alone, or both."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ from django.db.models import BigIntegerField, Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Coalesce
 
 from memory.models import ConversationThread, MemoryTag, Party
-from pals.legacy.ownership import SEPARATORS, participant_by_name
+from pals.legacy.ownership import SEPARATORS, named_in_unowned_tags, participants_by_name
 from pals.models import Conversation, Pal
 from reliant.lib.ids import digest
 from reliant.lib.rows import batches
@@ -29,13 +30,19 @@ class Subject:
     named_tags: tuple[str, ...] = ()
     # Ids of conversations that may as well be someone else's, and so are not counted as theirs.
     disputed: Iterable[str] = ()
+    # Further people's rows, where several are counted together.
+    others: tuple[int, ...] = ()
+
+    @property
+    def people(self) -> tuple[int, ...]:
+        return self.person_id, *self.others
 
     def tag_ids(self) -> list[str]:
-        owned = MemoryTag.objects.filter(owner=self.person_id).values_list("pk", flat=True)
+        owned = MemoryTag.objects.filter(owner__in=self.people).values_list("pk", flat=True)
         return [*owned, *self.named_tags]
 
     def conversation_ids(self) -> QuerySet[Any, Any]:
-        theirs = Party.objects.filter(end_user=self.person_id).exclude(thread__in=self.disputed)
+        theirs = Party.objects.filter(end_user__in=self.people).exclude(thread__in=self.disputed)
         if not self.named_tags:
             return theirs.values_list("thread_id", flat=True)
         in_tags = _LINKS.filter(memorytag__in=self.named_tags).exclude(
@@ -47,25 +54,26 @@ class Subject:
         """For rows with a `thread`. Unlike the ids, it is quick for a few rows among many."""
         here = OuterRef("thread")
         in_tags = Exists(_LINKS.filter(memorytag__in=self.named_tags, conversation=here))
-        is_party = Exists(Party.objects.filter(end_user=self.person_id, thread=here))
+        is_party = Exists(Party.objects.filter(end_user__in=self.people, thread=here))
         return (Q(is_party) | Q(in_tags)) & ~Q(thread__in=self.disputed)
 
 
 def _disputed(subject: Subject) -> Iterable[str]:
     """Conversations that name nobody, and used a tag of theirs and another person's own tag."""
-    person = subject.person_id
+    people = subject.people
     on_own_tags = _LINKS.filter(memorytag__in=subject.tag_ids()).values("conversation_id")
-    met = Party.objects.filter(end_user=person).values("thread_id").union(on_own_tags)
+    met = Party.objects.filter(end_user__in=people).values("thread_id").union(on_own_tags)
     used = MemoryTag.objects.filter(pk__in=_LINKS.filter(conversation__in=met).values("memorytag"))
-    unowned = [tag for tag in used.exclude(pk__in=subject.named_tags) if not tag.owner_id]
-    rivals = [tag.pk for tag in unowned if participant_by_name(tag)]
+    rivals = list(participants_by_name(subject.project_id, used.exclude(pk__in=subject.named_tags)))
     parties = Party.objects.filter(thread=OuterRef("pk"))
+    same_thread = Party.objects.filter(thread=OuterRef("thread"))
     links = _LINKS.filter(conversation=OuterRef("pk"))
     found = ConversationThread.objects.filter(
-        Exists(parties.exclude(end_user=person))
+        Exists(parties.exclude(end_user__in=people))
+        | Exists(parties.filter(Exists(same_thread.exclude(end_user=OuterRef("end_user")))))
         | Exists(links.filter(memorytag__in=rivals))
         # The other person's erasure has left it to nobody.
-        | (Exists(links.filter(memorytag__owner=person)) & ~Exists(parties)),
+        | (Exists(links.filter(memorytag__owner__in=people)) & ~Exists(parties)),
         pk__in=met,
     )
     # Not `end_user=None`, for which SQLite would read everyone's unnamed conversations.
@@ -80,7 +88,7 @@ def _theirs_by_name(project_id: int, identifier: str) -> Iterable[str]:
     names = [f"{identifier}{joint}{pal_id}" for pal_id in pal_ids for joint in SEPARATORS]
     ours = MemoryTag.objects.filter(project_id=project_id)
     tags = [tag for batch in batches(map(digest, names)) for tag in ours.filter(digest__in=batch)]
-    return [tag.pk for tag in tags if not tag.owner_id and participant_by_name(tag) == identifier]
+    return [pk for pk, who in participants_by_name(project_id, tags).items() if who == identifier]
 
 
 def find_subject(project_id: int, identifier: str) -> Subject:
@@ -91,3 +99,16 @@ def find_subject(project_id: int, identifier: str) -> Subject:
         raise NotFound("Person")
     subject = Subject(project_id, person_id, named_tags)
     return replace(subject, disputed=_disputed(subject))
+
+
+def together(project_id: int, people: Mapping[str, int]) -> Iterator[Subject]:
+    """For counting many people, given their rows by id: as few subjects as cover them all."""
+    # Such tags are rare, and whether one is disputed depends on whom it is asked for.
+    apart = named_in_unowned_tags(project_id).intersection(people)
+    for identifier in apart:
+        # Someone else has erased them in the meantime.
+        with suppress(NotFound):
+            yield find_subject(project_id, identifier)
+    if rest := [pk for identifier, pk in people.items() if identifier not in apart]:
+        subject = Subject(project_id, rest[0], others=tuple(rest[1:]))
+        yield replace(subject, disputed=_disputed(subject))

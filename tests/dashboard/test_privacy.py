@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +9,7 @@ from django.contrib.sessions.models import Session
 from memory.models import MemoryTag, Turn
 from pals.models import Conversation
 from reliant.dashboard.base import url_of
+from reliant.dashboard.receipts import labelled
 from reliant.lib import sql
 from reliant.privacy import erasure, sqlite_files
 from reliant.privacy.models import Receipt
@@ -17,6 +19,7 @@ from schemas.models import Execution
 from tests.pals.stage import CHARLIE
 from tests.support.dashboard import Staff
 from tests.support.jobs import run_sweeps
+from tests.support.statements import statements
 from tests.support.transcripts import messages
 
 FIND = "/admin/find/"
@@ -117,6 +120,37 @@ def test_several_people_are_erased_together_each_with_a_receipt(support, api, sa
     assert [each.identifier for each in EndUser.objects.all()] == ["chi"]
     lines = support.get(f"/admin/privacy/receipt/export/{api.project.pk}/").response.getvalue()
     assert [json.loads(line)["action"] for line in lines.splitlines()] == ["erase", "erase"]
+
+
+def test_the_question_about_many_people_counts_what_goes_in_as_many_statements(support, stage, say):
+    def add(*names):
+        for who in names:
+            say("Hello", who)
+            stage.talk(who, "I'm a nurse")
+            stage.talk(who, "I'm a nurse", tags=["class", f"notes of {who}"])
+            stage.talk(None, "I'm a nurse", tags=[f"{who}-{CHARLIE}"])
+        # It is neither's, so it stays.
+        stage.talk(None, "Hello", tags=[f"{who}-{CHARLIE}" for who in names])
+        # Hers by its name alone.
+        MemoryTag.objects.filter(name=f"ana-{CHARLIE}").update(owner=None)
+
+    def ask():
+        people = list(EndUser.objects.all())
+        with statements() as seen:
+            question = support.select(PEOPLE, people)
+        return question, sum(each.startswith("SELECT") for each in seen)
+
+    add("ana", "ben")
+    add("chi", "dev")
+    few = ask()[1]
+    add("eva", "fay")
+    question, many = ask()
+    assert many <= few
+
+    support.submit(question)
+    erased = sum((Counter(each.counts) for each in Receipt.objects.all()), Counter())
+    assert question.response.context["counts"] == labelled(erased)
+    assert (erased["conversations"], Conversation.objects.count()) == (18, 3)
 
 
 def test_when_marking_people_takes_all_the_time_the_background_deletes(support, say, monkeypatch):
