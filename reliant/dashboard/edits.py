@@ -98,9 +98,9 @@ class Editing(forms.BaseForm):
         return {name: self.cleaned_data[name] for name in changed}
 
     def change_in_words(self, name: str) -> str:
-        """With the old and new value. Long text is only named, since it can be personal."""
+        """With the old and new value, except for long text and URLs, which can hold secrets."""
         each, field = self[name], self.fields[name]
-        if isinstance(field.widget, forms.Textarea | forms.PasswordInput):
+        if isinstance(field.widget, forms.Textarea | forms.PasswordInput | forms.URLInput):
             return f"{each.label} changed."
         old, new = (_in_words(field, value) for value in (each.initial, self.cleaned_data[name]))
         return f"{each.label}: {old} → {new}."

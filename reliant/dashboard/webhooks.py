@@ -38,7 +38,7 @@ def _in_state(value: str) -> Q:
 
 class WebhookForm(Form):
     name = forms.CharField(max_length=200)
-    url = forms.CharField(label="URL")
+    url = forms.CharField(label="URL", widget=forms.URLInput)
     events = forms.MultipleChoiceField(
         choices=Event.choices, initial=default_events, widget=forms.CheckboxSelectMultiple
     )

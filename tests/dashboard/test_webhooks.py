@@ -25,3 +25,11 @@ def test_a_webhook_is_made_tested_and_its_delivery_sent_again(developer, receive
     run_jobs()
     assert "Delivered" in developer.get(url_of(Delivery.objects.get()))
     assert not receiver.received[-1].is_signed_with(secret)
+
+
+def test_history_keeps_no_url_since_one_can_be_a_secret(developer, receiver):
+    developer.fill("/admin/webhooks/webhook/add/", name="Ops", url=f"{receiver.url}/token-1")
+    webhook = Webhook.objects.get()
+    developer.fill(url_of(webhook), name="Alerts", url=f"{receiver.url}/token-2")
+    history = developer.get(url_of(webhook, "history"))
+    assert "Name: Ops → Alerts. URL changed." in history and "token-" not in history
