@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 import pytest
+from django.contrib import admin
 from django.contrib.admin.models import LogEntry
 from django.contrib.auth.models import Group
 from django.urls import resolve
@@ -140,8 +141,10 @@ def changing(store, tag, colleague):
     yield Use(url_of(store, "edit_pin", pin), ["Save"], "Changed a pin", {"memory": "Likes milk"})
     yield Use(url_of(store, "remove_pin", pin), ["Remove the pin"], "Removed a pin")
     yield Use(url_of(store), ["Pin"], "Pinned a learned fact")
-    theirs = of("ana", Conversation)
-    yield Use(url_of(theirs.filter(learnings__state="failed")[0]), ["Retry learning"], "queued")
+    theirs = of("ana", Conversation, "thread__end_user__identifier")
+    yield Use(
+        url_of(theirs.filter(thread__learnings__state="failed")[0]), ["Retry learning"], "queued"
+    )
     yield Use(url_of(theirs.filter(ended_at=None)[0]), ["End now"], "Ended")
     yield Use(url_of(tag, "migrate"), ["Continue", "Migrate"], "Now change the request")
     for bucket in (store, tag):
@@ -154,7 +157,7 @@ def changing(store, tag, colleague):
 
 
 def deleting():
-    logged = url_of(Execution.objects.earliest("pk"), "delete_content")
+    logged = url_of(Execution.objects.filter(kind="execute").earliest("pk"), "delete_content")
     yield Use(logged, ["Delete the content"], "Deleted the content")
     for model in (Turn, ConversationThread, Conversation, MemoryStore, MemoryTag, Webhook):
         yield from both_deletions(model, "Delete")
@@ -174,7 +177,8 @@ def both_deletions(model, verb, traces=1):
     what = f"1 {model._meta.verbose_name}"
     last = [f"{verb} {what}"], f"{verb}d {what}"
     yield Use(list_url(model), [f"{verb} selected", *last[0]], last[1], traces=traces)
-    yield Use(url_of(model.objects.earliest("pk"), "delete"), *last, traces=traces)
+    listed = admin.site.get_model_admin(model).stored()
+    yield Use(url_of(listed.earliest("pk"), "delete"), *last, traces=traces)
 
 
 class DoubleClicker:
@@ -220,12 +224,16 @@ def test_every_form_acts_once_on_a_double_click_without_javascript(
     servers = [start_server(**allowed) for _ in range(2)]
     page = sign_in(chromium, servers[0], java_script_enabled=False)
     main = page.get_by_role("main")
-    store, thread = of("ana", MemoryStore)[0], of("ana", ConversationThread)[0]
+    store, thread = (
+        of("ana", MemoryStore)[0],
+        of("ana", ConversationThread).filter(kind="execute")[0],
+    )
     tag = of("ana", MemoryTag, "owner__identifier")[0]
     provider.reply(JOAO)
 
     def traces():
-        logged = {row for model in (LogEntry, Receipt, Execution) for row in model.objects.all()}
+        executions = Execution.objects.filter(kind="execute")
+        logged = {*LogEntry.objects.all(), *Receipt.objects.all(), *executions}
         return logged | {n for n, each in enumerate(receiver.received) if b'"test"' in each.body}
 
     def try_out(use):
@@ -289,8 +297,9 @@ OTHER_VALUES = {
 class Editor:
     """A tab with a form that edits a row."""
 
-    def __init__(self, context, url):
-        self.page = open_tab(context, url)
+    def __init__(self, page, url):
+        self.page = page
+        page.goto(url)
         self.form = self.page.locator("form:has([name^=shown-])")
         self.form.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
         shown = self.form.locator("[name^=shown-]").evaluate_all("all => all.map(x => x.name)")
@@ -301,6 +310,7 @@ class Editor:
         return dict(zip(self.names, self.form.evaluate(read, self.names), strict=True))
 
     def change(self, names, turn):
+        self.page.bring_to_front()
         for name in names:
             field = self.form.locator(f"[name={name}]").last
             kind = field.get_attribute("type")
@@ -315,6 +325,7 @@ class Editor:
     def save(self):
         for name in ("Save", "Shorten and clear"):
             if (button := self.page.get_by_role("button", name=name)).count():
+                self.page.bring_to_front()
                 with self.page.expect_navigation():
                     button.click()
         return self.page.get_by_role("main")
@@ -337,23 +348,23 @@ def test_no_form_undoes_what_was_saved_in_another_tab(chromium, boss, start_serv
     ]
     assert edited == set(map(route_of, urls))
 
+    # Opening a tab costs far more than loading a page in it.
+    tabs = [open_tab(context, "about:blank") for _ in range(3)]
     for url in urls:
         # Every field but the first is changed in one tab, and the first in an older one.
-        stale, clashing, other = (Editor(context, url) for _ in range(3))
+        stale, clashing, other = (Editor(tab, url) for tab in tabs)
         first, *rest = other.names
         expected = other.change(rest, 0)
         expect(other.save().get_by_role("alert"), url).to_have_count(0)
         expected |= stale.change([first], 0)
         expect(stale.save().get_by_role("alert"), url).to_have_count(0)
-        assert Editor(context, url).values() == expected, url
+        assert Editor(other.page, url).values() == expected, url
 
         mine = clashing.change([first], 1)
         expect(clashing.save(), url).to_contain_text("Someone else changed this")
-        assert Editor(context, url).values() == expected, url
+        assert Editor(other.page, url).values() == expected, url
         clashing.save()
-        assert Editor(context, url).values() == expected | mine, url
-        for page in context.pages:
-            page.close()
+        assert Editor(other.page, url).values() == expected | mine, url
 
 
 def test_leaving_the_editor_asks_only_while_edits_are_unsaved(chromium, boss, start_server):
