@@ -131,9 +131,10 @@ class RouteInspector(AutoSchema):
 
     def get_response_serializers(self) -> Any:
         responses = {}
-        for status, reply in sorted(
-            {**self.route.replies, **refusals(self.route, self.view)}.items()
-        ):
+        replies = sorted({**self.route.replies, **refusals(self.route, self.view)}.items())
+        if self.route.streamed:
+            replies.append((200, self.route.streamed))
+        for status, reply in replies:
             if not isinstance(reply, Reply):
                 reply = Reply(f"{HTTPStatus(status).phrase}.", reply)
             examples = _examples({"Example": reply.example})

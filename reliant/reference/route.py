@@ -30,6 +30,8 @@ class Route:
     examples: Mapping[str, Any] = field(default_factory=dict)
     query: Any = None
     idempotent: bool = False
+    # The 200 that it gives instead when asked to stream.
+    streamed: Reply | None = None
     # For a route whose view serves several, or has no docstring.
     summary: str = ""
     note: str = ""

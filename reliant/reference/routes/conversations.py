@@ -1,3 +1,5 @@
+import json
+
 from pals.api import conversations as api
 from reliant.reference.route import DELETED, Reply, Route, Subject
 from reliant.reference.routes.pals import NO_PAL
@@ -6,6 +8,20 @@ from reliant.reference.samples import END_USER, PAL
 _ONE = "/v2/conversations/{conversation_id}"
 _UNKNOWN = {400: "There is no such conversation."}
 _ANSWER = {"status": "ready", "text": "Of course, João.", "stored": True, "truncated": False}
+_EVENTS = Reply(
+    "The PAL's reply.",
+    {
+        "type": "string",
+        "description": "With `stream: true`: server-sent events, whose `data` is JSON. Each "
+        "`delta` has the next piece as `{text}`. The last event is either `done`, with the JSON "
+        "reply of this route, or `error`, with `{error, message}`. The turn is stored just before "
+        "`done`. A failure before the model begins has its own status instead.",
+    },
+    'event: delta\ndata: {"text": "Of course"}\n\n'
+    'event: delta\ndata: {"text": ", João."}\n\n'
+    f"event: done\ndata: {json.dumps(_ANSWER, ensure_ascii=False)}\n\n",
+    "text/event-stream",
+)
 
 CONVERSATIONS = Subject(
     "Conversations",
@@ -38,7 +54,11 @@ CONVERSATIONS = Subject(
                 504: "The provider did not answer in time. Nothing is stored.",
             },
             body=api.Said,
-            examples={"A message": {"text": "Call me João. I live in Ghent."}},
+            examples={
+                "A message": {"text": "Call me João. I live in Ghent."},
+                "A streamed reply": {"text": "Where do I live?", "stream": True},
+            },
+            streamed=_EVENTS,
             idempotent=True,
         ),
         Route(f"POST {_ONE}/end", "end_conversation", {200: Reply("Ended."), **_UNKNOWN}),

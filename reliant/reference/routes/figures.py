@@ -11,8 +11,9 @@ def _for_a_period(path: str, reply: Any) -> Route:
 
 FIGURES = Subject(
     "Metrics",
-    "Counts, latency, tokens and cost of executions. The breakdowns are the same under `/metrics` "
-    "and `/analytics`.",
+    "Counts, latency, tokens and cost of model calls. Tokens, cost and `total_calls` cover every "
+    "kind of call; outside `by_kind`, the other figures are those of `/execute`. The breakdowns "
+    "are the same under `/metrics` and `/analytics`.",
     [
         _for_a_period("/metrics/summary", api.MetricsSummary),
         _for_a_period("/metrics/by-schema", api.BySchema),
