@@ -19,7 +19,7 @@ from reliant.dashboard.webhooks import failing
 from reliant.privacy.models import Action, Receipt
 from reliant.webhooks.models import Delivery, State
 from schemas.metrics import reports
-from schemas.models import Execution
+from schemas.models import CallKind, Execution
 
 # Without one of these, some concerns are not shown.
 PERMISSIONS = (
@@ -29,7 +29,7 @@ PERMISSIONS = (
     "privacy.view_receipt",
 )
 LISTED_SCHEMAS = 5
-# A schema needs attention when fewer of its calls than this succeed, today and yesterday.
+# A schema or a kind of call needs attention when fewer than this succeed, today and yesterday.
 HEALTHY_PERCENT = 95
 
 
@@ -44,7 +44,7 @@ def _link(model: type[Model], **filters: Any) -> str:
     return f"{list_url(model)}?{urlencode(filters)}"
 
 
-def _of_schemas(request: HttpRequest, projects: list[int]) -> Iterator[Concern]:
+def _of_calls(request: HttpRequest, projects: list[int]) -> Iterator[Concern]:
     if not access.may(request, "schemas.view_execution"):
         return
     names = access.project_names(request)
@@ -60,6 +60,14 @@ def _of_schemas(request: HttpRequest, projects: list[int]) -> Iterator[Concern]:
     for project, count in others.items():
         text = f"Calls to {counted(count, 'more schema')} failed or fell back."
         yield Concern("failing", text, names[project], _link(Execution, project=project, **missing))
+    for project, kinds in reports.kinds_by_project(projects, 2).items():
+        for kind, totals in kinds:
+            # Learning is tried again, and is a concern only while it is still owed.
+            if kind != CallKind.LEARNING and totals.success_rate < HEALTHY_PERCENT:
+                missed, calls = totals.failed + totals.fallback, counted(totals.executions, "call")
+                text = f"{kind.label}: {missed:,} of {calls} since yesterday did not succeed."
+                url = _link(Execution, project=project, kind=kind.value, **missing)
+                yield Concern("failing", text, names[project], url)
 
 
 def _of_owed_work(request: HttpRequest, projects: list[int]) -> Iterator[Concern]:
@@ -108,4 +116,4 @@ def _of_owed_work(request: HttpRequest, projects: list[int]) -> Iterator[Concern
 
 
 def concerns(request: HttpRequest, projects: list[int]) -> list[Concern]:
-    return [*_of_schemas(request, projects), *_of_owed_work(request, projects)]
+    return [*_of_calls(request, projects), *_of_owed_work(request, projects)]

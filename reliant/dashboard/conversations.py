@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from django.contrib import admin
-from django.db.models import Q, QuerySet
+from django.db.models import Count, F, Q, QuerySet, Sum
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.html import format_html
@@ -15,7 +15,9 @@ from pals import conversations
 from pals.models import Conversation
 from reliant.dashboard import access, lists
 from reliant.dashboard.base import ProjectAdmin, page_of, row_page
+from reliant.dashboard.executions import in_conversation
 from reliant.dashboard.templatetags.dashboard import ago, badge, ident, when
+from schemas.models import CallKind, Execution
 
 TURNS_A_PAGE = 50
 OVERDUE_AFTER = timedelta(minutes=15)
@@ -33,6 +35,14 @@ def stuck_learning() -> QuerySet[Learning]:
 def _by_learning(value: str) -> Q:
     found = stuck_learning() if value == "stuck" else Learning.objects.filter(state__in=_UNDER_WAY)
     return Q(pk__in=found.values("thread"))
+
+
+def _calls(conversation: Conversation) -> list[tuple[CallKind, int, int]]:
+    """Each kind that it has, with its numbers of calls and tokens."""
+    kinds = Execution.objects.filter(in_conversation(conversation.pk)).values_list("kind")
+    sums = kinds.annotate(n=Count("*"), tokens=Sum(F("input_tokens") + F("output_tokens")))
+    found = {kind: (calls, tokens) for kind, calls, tokens in sums}
+    return [(kind, *found[kind]) for kind in CallKind if kind in found]
 
 
 @admin.register(Conversation)
@@ -86,6 +96,7 @@ class ConversationAdmin(ProjectAdmin[Conversation]):
             page=page_of(request, row.thread.turns.order_by("created_at", "pk"), TURNS_A_PAGE),
             learnings=row.thread.learnings.select_related("tag", "store"),
             can_retry=queue.retryable(row.thread.learnings.all()).exists(),
+            calls=access.may(request, "schemas.view_execution") and _calls(row),
             overdue_before=timezone.now() - OVERDUE_AFTER,
             # Learning writes the summary, so it belongs to the store.
             summary=access.may(request, "memory.view_memorystore") and row.summary,

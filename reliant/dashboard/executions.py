@@ -7,9 +7,10 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from memory.models import ConversationThread, Turn
+from pals.models import Conversation
 from reliant.dashboard import lists
 from reliant.dashboard.access import READ_THREADS, may, require
-from reliant.dashboard.base import ProjectAdmin, row_page, url_of
+from reliant.dashboard.base import ProjectAdmin, row_page, url_of, visible
 from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.templatetags.dashboard import ago, duration, excerpt, ident, outcome
 from schemas import log
@@ -20,6 +21,31 @@ _STATUSES = {
     **{status.value: (status.label, Q(status=status)) for status in Status},
     UNSUCCESSFUL: ("Failed or fallback", Q(status__in=[Status.FAILED, Status.FALLBACK])),
 }
+
+
+class KindFilter(lists.Filter):
+    title = parameter_name = "kind"
+    unchosen = CallKind.EXECUTE.value
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[Any, str]]:
+        others = [choice for choice in CallKind.choices if choice[0] != self.unchosen]
+        return [*others, ("all", "All kinds")]
+
+    def value(self) -> str | None:
+        return None if super().value() == self.unchosen else super().value()
+
+    def matching(self, value: str) -> Q:
+        return Q() if value == "all" else Q(kind=value)
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        if self.value():
+            return super().queryset(request, queryset)
+        return queryset.filter(kind=self.unchosen)
+
+
+def in_conversation(conversation_id: str) -> Q:
+    # The index holds only calls that have no version.
+    return Q(version=None, conversation_id=conversation_id)
 
 
 def _of_schema(schema_id: str) -> Q:
@@ -40,11 +66,17 @@ def turns_shown(execution: Execution) -> dict[str, Any]:
 class ExecutionAdmin(ProjectAdmin[Execution]):
     person_path = "end_user"
     newest_by = "created_at"
-    intro = "Every call, with each attempt that it took."
-    empty_text = "Calls to /execute appear here, and so do runs in a schema's playground."
+    picking_filters = ("person", "conversation")
+    intro = "Every call to a model, with each attempt that it took."
+    empty_text = (
+        "Calls to /execute appear here, and so do runs in a schema's playground. "
+        "For other calls, such as a PAL's replies, choose another kind."
+    )
     list_display = (
         "time",
         "outcome",
+        "kind",
+        "answered_by",
         "schema",
         "prompt",
         "person",
@@ -56,10 +88,14 @@ class ExecutionAdmin(ProjectAdmin[Execution]):
     list_prefetch = ("project", "version__schema", "end_user")
     list_filter = (
         lists.project_filter(),
+        KindFilter,
         lists.choice_filter("schema", lists.schema_options, _of_schema),
         lists.named_filter("status", _STATUSES),
         lists.age_filter("time", "created_at"),
         lists.row_filter("person", "end_user"),
+        lists.choice_filter(
+            "conversation", lists.one_row("conversation", lists.TOKEN), in_conversation
+        ),
     )
     ordering = ("-created_at", "-id")
 
@@ -67,8 +103,13 @@ class ExecutionAdmin(ProjectAdmin[Execution]):
         # A schema is in one project, whose index is in order already.
         return rows if request.GET.get("schema") else super().narrow(request, rows, count)
 
-    def stored(self) -> QuerySet[Execution]:
-        return Execution.objects.filter(kind=CallKind.EXECUTE)
+    def get_list_display(self, request: HttpRequest) -> Any:
+        columns = super().get_list_display(request)
+        kind = request.GET.get("kind") or CallKind.EXECUTE
+        if kind == CallKind.EXECUTE:
+            return [name for name in columns if name not in ("kind", "answered_by")]
+        unused = ("answered_by",) if kind == "all" else ("schema", "prompt")
+        return [name for name in columns if name not in unused]
 
     def time(self, execution: Execution) -> str:
         return ago(execution.created_at)
@@ -76,6 +117,10 @@ class ExecutionAdmin(ProjectAdmin[Execution]):
     @admin.display(description="Status")
     def outcome(self, execution: Execution) -> str:
         return outcome(execution)
+
+    @admin.display(description="Model")
+    def answered_by(self, execution: Execution) -> str:
+        return f"{execution.provider}:{execution.model}"
 
     def schema(self, execution: Execution) -> str | None:
         version = execution.version
@@ -102,6 +147,9 @@ class ExecutionAdmin(ProjectAdmin[Execution]):
         if row.memory and may(request, READ_THREADS):
             thread = ConversationThread.objects.filter(pk=row.conversation_id).first()
             context |= {"thread": thread, "shown": turns_shown(row)}
+        if row.conversation_id and not row.version_id:
+            conversations = visible(request, Conversation, picked=True)
+            context["conversation"] = conversations.filter(pk=row.conversation_id).first()
         return self.render(request, "execution", title="Execution", row=row, **context)
 
     @row_page("delete-content")

@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from django.template.response import TemplateResponse
 
 from memory.models import ConversationThread, MemoryStore, ThreadKind
-from pals.models import Pal
+from pals.models import Conversation, Pal
 from reliant.dashboard import access, attention, charts
 from reliant.dashboard.base import visible
 from reliant.dashboard.charts import Series
@@ -60,22 +60,51 @@ def _memory_size(request: HttpRequest, projects: list[int]) -> dict[str, Any]:
     return {name: bars for name, bars in sizes.items() if bars}
 
 
-def _first_call(request: HttpRequest, projects: list[int]) -> dict[str, Any]:
-    schema = visible(request, Schema).filter(project__in=projects, is_active=True).first()
-    model, unconfigured = default_model()
-    body = {
-        "schema_id": schema.slug if schema else "your-schema",
-        **(model or {"provider": "anthropic", "model": "claude-sonnet-4-6"}),
-        "prompt": "My name is João Silva",
-        "end_user_id": "cliente-123",
-        "options": {"memory": True},
-    }
-    curl = [
-        f"curl {request.build_absolute_uri('/execute')}",
-        "-H 'X-Reliant-Key: rel_...' -H 'Content-Type: application/json'",
+def _curl(request: HttpRequest, path: str, header: str, body: dict[str, Any]) -> str:
+    lines = [
+        f"curl {request.build_absolute_uri(path)}",
+        f"-H '{header}: rel_...' -H 'Content-Type: application/json'",
         f"-d {shlex.quote(json.dumps(body, ensure_ascii=False))}",
     ]
-    return {"schema": schema, "unconfigured": unconfigured, "curl": " \\\n  ".join(curl)}
+    return " \\\n  ".join(lines)
+
+
+def _first_call(request: HttpRequest, projects: list[int]) -> dict[str, Any]:
+    """To a schema or, where there are only PALs, to one of those."""
+    ours = {"project__in": projects, "is_active": True}
+    schema = visible(request, Schema).filter(**ours).first()
+    pal = None if schema else visible(request, Pal).filter(**ours).first()
+    model, unconfigured = default_model()
+    if pal:
+        opening = {"pal_id": pal.public_id, "participant_tags": ["cliente-123"]}
+        curl = _curl(request, "/v2/conversations", "x-api-key", opening)
+    else:
+        body = {
+            "schema_id": schema.slug if schema else "your-schema",
+            **(model or {"provider": "anthropic", "model": "claude-sonnet-4-6"}),
+            "prompt": "My name is João Silva",
+            "end_user_id": "cliente-123",
+            "options": {"memory": True},
+        }
+        curl = _curl(request, "/execute", "X-Reliant-Key", body)
+    # A PAL that names its own model needs no default one.
+    unconfigured = "" if pal and pal.model else unconfigured
+    return {"schema": schema, "pal": pal, "unconfigured": unconfigured, "curl": curl}
+
+
+def _is_unused(projects: list[int]) -> bool:
+    # Conversations are asked about too, since 0.1.0 logged no replies.
+    replied = Conversation.objects.filter(project__in=projects, thread__turn_count__gt=0)
+    return not Execution.objects.filter(project__in=projects).exists() and not replied.exists()
+
+
+def _figures(request: HttpRequest, projects: list[int], days: int) -> dict[str, Any]:
+    """Outcomes and latency are those of the kind chosen, or else of the first that was used."""
+    summaries = reports.summaries(projects, days)
+    kinds = list(summaries)
+    kind = next((each for each in kinds if each == request.GET.get("kind")), kinds[0])
+    totals, daily, by_kind = summaries[kind]
+    return {"kind": kind, "totals": totals, "by_kind": by_kind, "charts": _charts(daily)}
 
 
 def home(request: HttpRequest) -> TemplateResponse:
@@ -92,9 +121,8 @@ def home(request: HttpRequest) -> TemplateResponse:
         "sees_all": access.may(request, *attention.PERMISSIONS),
         "memory": _memory_size(request, projects),
     }
-    if not Execution.objects.filter(project__in=projects).exists():
+    if _is_unused(projects):
         context["first_call"] = _first_call(request, projects)
     elif access.may(request, "schemas.view_execution"):
-        days = reports.daily(projects, int(period))
-        context |= {"totals": reports.total(day.totals for day in days), "charts": _charts(days)}
+        context |= _figures(request, projects, int(period))
     return site.render(request, "home", title="Home", **context)

@@ -132,6 +132,9 @@ class ListAdmin(admin.ModelAdmin[M]):
 class Filter(admin.SimpleListFilter):
     """A drop-down. A value that it does not offer matches nothing."""
 
+    # What the drop-down says while nothing is chosen.
+    unchosen = "any"
+
     def has_output(self) -> bool:
         # Django ignores a filter without output, and a bulk delete would then take every row.
         return True

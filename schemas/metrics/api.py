@@ -8,6 +8,7 @@ from reliant.projects.api import ProjectView, takes
 from reliant.projects.fields import Fields, Shape, present
 from schemas import versions
 from schemas.metrics import reports
+from schemas.models import CallKind
 
 MAX_DAYS = 3660
 MAX_SUMMARY_DAYS = 90
@@ -27,8 +28,17 @@ def _cost() -> serializers.FloatField:
     )
 
 
+def _calls() -> serializers.IntegerField:
+    return serializers.IntegerField(
+        source="totals.calls", help_text="Of every kind, as tokens and cost are."
+    )
+
+
 class Figures(serializers.Serializer[Any]):
-    total_executions = serializers.IntegerField(source="totals.executions")
+    total_calls = _calls()
+    total_executions = serializers.IntegerField(
+        source="totals.executions", help_text="The calls that the rate and the means are over."
+    )
     success_rate = serializers.FloatField(source="totals.success_rate", help_text="0 to 100.")
     avg_latency_ms = serializers.IntegerField(source="totals.avg_latency_ms")
     avg_attempts = serializers.FloatField(source="totals.avg_attempts")
@@ -50,6 +60,7 @@ class StatusBreakdown(serializers.Serializer[Any]):
 
 class DayFigures(serializers.Serializer[Any]):
     date = serializers.DateField()
+    total_calls = _calls()
     total = serializers.IntegerField(source="totals.executions")
     success = serializers.IntegerField(source="totals.success")
     failed = serializers.IntegerField(source="totals.failed")
@@ -67,20 +78,42 @@ class SchemaFigures(Figures):
     total = serializers.IntegerField(source="totals.executions")
 
 
+_MEANS = ("success_rate", "avg_latency_ms", "avg_attempts")
+
+
 class ProviderFigures(Figures):
+    """The rate and the means are null for a provider that answered no execute call."""
+
     provider = serializers.CharField()
     models_used = serializers.ListField(child=serializers.CharField(), source="models")
     total = serializers.IntegerField(source="totals.executions")
+
+    def get_fields(self) -> dict[str, Any]:
+        fields = super().get_fields()
+        for name in _MEANS:
+            fields[name].allow_null = True
+        return fields
+
+    def to_representation(self, use: reports.ProviderUse) -> dict[str, Any]:
+        figures = super().to_representation(use)
+        return figures if use.totals.executions else figures | dict.fromkeys(_MEANS)
+
+
+class KindFigures(Figures):
+    """Every figure is that of this kind's calls alone."""
+
+    kind = serializers.ChoiceField(CallKind.values)
 
 
 class MetricsSummary(Figures):
     period_days = serializers.IntegerField()
     status_breakdown = StatusBreakdown(source="totals")
     daily = DayFigures(many=True)
+    by_kind = KindFigures(many=True)
 
 
 class AnalyticsSummary(MetricsSummary):
-    by_schema = SchemaFigures(many=True)
+    by_schema = SchemaFigures(many=True, help_text="Adds up to the kind `execute`.")
     by_provider = ProviderFigures(many=True)
 
 
@@ -112,18 +145,18 @@ class _FiguresView(ProjectView):
 class MetricsSummaryView(_FiguresView):
     @takes(query=PeriodQuery)
     def get(self, request: Request, query: Fields) -> Response:
-        """Totals for a period, and for each day of it that had calls."""
+        """Totals for a period, for each day of it that had calls, and by kind."""
         days = _days(query, MAX_SUMMARY_DAYS)
-        active = [day for day in reports.daily([self.project_id], days) if day.totals.executions]
-        totals = reports.total(day.totals for day in active)
-        figures = {"period_days": days, "totals": totals, "daily": active}
+        summary = reports.summary([self.project_id], days)
+        active = [day for day in summary.daily if day.totals.calls]
+        figures = {"period_days": days, **summary._asdict(), "daily": active}
         return Response(present(MetricsSummary, figures))
 
 
 class AnalyticsSummaryView(_FiguresView):
     @takes(query=PeriodQuery)
     def get(self, request: Request, query: Fields) -> Response:
-        """Totals for a period, for every day of it, by schema and by provider."""
+        """Totals for a period, for every day of it, by kind, by schema and by provider."""
         days = _days(query)
         overview = reports.overview([self.project_id], days)
         figures = {"period_days": days, "totals": overview.summary, **overview._asdict()}

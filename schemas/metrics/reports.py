@@ -17,13 +17,22 @@ from schemas.models import CallKind, Execution, Schema, SchemaVersion
 
 @dataclass(slots=True)
 class Totals(Sums):
+    """`calls`, tokens and cost cover every kind. The other figures are those of one kind."""
+
+    calls: int = 0
     success: int = 0
     fallback: int = 0
     failed: int = 0
 
-    def count(self, status: str, sums: Sums) -> None:
-        self.add(sums)
-        setattr(self, status.lower(), getattr(self, status.lower()) + sums.executions)
+    def count(self, row: "Row", kind: str) -> None:
+        self.calls += row.sums.executions
+        # A mean over kinds would say nothing: learning takes far longer than a reply.
+        if row.kind != kind:
+            self.add(replace(row.sums, executions=0, attempts=0, latency_ms=0))
+            return
+        self.add(row.sums)
+        status = row.status.lower()
+        setattr(self, status, getattr(self, status) + row.sums.executions)
 
     @property
     def success_rate(self) -> float:
@@ -73,15 +82,35 @@ class ProviderUse(NamedTuple):
     models: list[str]
 
 
+class KindUse(NamedTuple):
+    kind: CallKind
+    totals: Totals
+
+
+class Summary(NamedTuple):
+    totals: Totals
+    # Oldest first, empty days included.
+    daily: list[Day]
+    by_kind: list[KindUse]
+
+
 class Overview(NamedTuple):
     summary: Totals
     daily: list[Day]
+    by_kind: list[KindUse]
     by_schema: list[VersionUse]
     by_provider: list[ProviderUse]
 
 
-# Each row is the values of a grouping's columns, then a status, then the sums of its executions.
-Rows = list[tuple[tuple[Any, ...], str, Sums]]
+class Row(NamedTuple):
+    # The values of a grouping's columns.
+    key: tuple[Any, ...]
+    status: str
+    kind: str
+    sums: Sums
+
+
+Rows = list[Row]
 
 _DAY, _VERSION, _MODEL = ("day",), ("version_id",), ("provider", "model")
 
@@ -96,38 +125,27 @@ def _read(
     def from_rollups(columns: tuple[str, ...]) -> Rows:
         at = len(columns)
         found = rolled_up.values_list(*columns, "status", "kind").annotate(*sums)
-        return [(row[:at], row[at], _counted(row[at + 1], Sums(*row[at + 2 :]))) for row in found]
+        return [Row(row[:at], row[at], row[at + 1], Sums(*row[at + 2 :])) for row in found]
 
     older, until = rollups.read(lambda: [from_rollups(columns) for columns in groupings])
     newer = add_up(Execution.objects.filter(created_at__gte=max(until, start_of(since)), **scope))
     for columns, rows in zip(groupings, older, strict=True):
         rows += [
-            (
-                tuple(getattr(group, name) for name in columns),
-                group.status,
-                _counted(group.kind, each),
-            )
+            Row(tuple(getattr(group, name) for name in columns), group.status, group.kind, each)
             for group, each in newer.items()
         ]
     return older
-
-
-def _counted(kind: str, sums: Sums) -> Sums:
-    """Tokens and cost are those of every call. Counts, rates and latency are execute's alone."""
-    return (
-        sums if kind == CallKind.EXECUTE else replace(sums, executions=0, attempts=0, latency_ms=0)
-    )
 
 
 def _first_day(days: int) -> date:
     return timezone.now().date() - timedelta(days=days - 1)
 
 
-def _totals(rows: Rows) -> defaultdict[Any, Totals]:
+def _totals(rows: Rows, kind: str = CallKind.EXECUTE) -> defaultdict[Any, Totals]:
     """By the first column."""
     totals: defaultdict[Any, Totals] = defaultdict(Totals)
-    for (key, *_), status, sums in rows:
-        totals[key].count(status, sums)
+    for row in rows:
+        totals[row.key[0]].count(row, kind)
     return totals
 
 
@@ -135,15 +153,24 @@ def total(parts: Iterable[Totals]) -> Totals:
     whole = Totals()
     for part in parts:
         whole.add(part)
+        whole.calls += part.calls
         whole.success += part.success
         whole.fallback += part.fallback
         whole.failed += part.failed
     return whole
 
 
-def _daily(rows: Rows, since: date, days: int) -> list[Day]:
-    totals = _totals(rows)
-    return [Day(day, totals[day]) for day in (since + timedelta(days=n) for n in range(days))]
+def _by_kind(rows: Rows) -> list[KindUse]:
+    totals: defaultdict[str, Totals] = defaultdict(Totals)
+    for row in rows:
+        totals[row.kind].count(row, row.kind)
+    return [KindUse(kind, totals[kind]) for kind in CallKind if kind in totals]
+
+
+def _summary(rows: Rows, since: date, days: int, kind: str = CallKind.EXECUTE) -> Summary:
+    totals = _totals(rows, kind)
+    daily = [Day(day, totals[day]) for day in (since + timedelta(days=n) for n in range(days))]
+    return Summary(total(day.totals for day in daily), daily, _by_kind(rows))
 
 
 def _by_schema(rows: Rows) -> list[VersionUse]:
@@ -157,16 +184,23 @@ def _by_schema(rows: Rows) -> list[VersionUse]:
 
 def _by_provider(rows: Rows) -> list[ProviderUse]:
     models = defaultdict(set)
-    for (provider, model), _, _ in rows:
+    for (provider, model), *_ in rows:
         models[provider].add(model)
     uses = [ProviderUse(name, sums, sorted(models[name])) for name, sums in _totals(rows).items()]
-    return sorted(uses, key=lambda use: (-use.totals.executions, use.provider))
+    return sorted(uses, key=lambda use: (-use.totals.calls, use.provider))
 
 
-def daily(project_ids: Collection[int], days: int) -> list[Day]:
-    """Oldest first, empty days included."""
+def summary(project_ids: Collection[int], days: int) -> Summary:
     since = _first_day(days)
-    return _daily(_read(project_ids, since, _DAY)[0], since, days)
+    return _summary(_read(project_ids, since, _DAY)[0], since, days)
+
+
+def summaries(project_ids: Collection[int], days: int) -> dict[CallKind, Summary]:
+    """One for each kind that was used, with that kind's rates. Execute's, if none was."""
+    since = _first_day(days)
+    [rows] = _read(project_ids, since, _DAY)
+    used = [use.kind for use in _by_kind(rows)] or [CallKind.EXECUTE]
+    return {kind: _summary(rows, since, days, kind) for kind in used}
 
 
 def by_schema(project_ids: Collection[int], days: int) -> list[VersionUse]:
@@ -189,13 +223,20 @@ def failing_schemas(project_ids: Collection[int], days: int) -> list[SchemaUse]:
     return sorted(failing, key=lambda use: use.totals.success - use.totals.executions)
 
 
+def kinds_by_project(project_ids: Collection[int], days: int) -> dict[int, list[KindUse]]:
+    """Of the calls that have no schema."""
+    by_project = defaultdict(list)
+    for row in _read(project_ids, _first_day(days), ("project_id",))[0]:
+        if row.kind != CallKind.EXECUTE:
+            by_project[row.key[0]].append(row)
+    return {project: _by_kind(rows) for project, rows in sorted(by_project.items())}
+
+
 def overview(project_ids: Collection[int], days: int) -> Overview:
     """From one reading of the log."""
     since = _first_day(days)
     by_day, by_version, by_model = _read(project_ids, since, _DAY, _VERSION, _MODEL)
-    series, versions = _daily(by_day, since, days), _by_schema(by_version)
-    whole = total(day.totals for day in series)
-    return Overview(whole, series, versions, _by_provider(by_model))
+    return Overview(*_summary(by_day, since, days), _by_schema(by_version), _by_provider(by_model))
 
 
 def all_time(version: SchemaVersion) -> Totals:

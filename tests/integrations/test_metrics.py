@@ -11,6 +11,7 @@ from genai_prices.types import TieredPrices
 from schemas.metrics import prices, reports
 from schemas.models import Execution
 from tests.integrations.helpers import limited
+from tests.pals.stage import Stage
 from tests.support.api import JOAO
 from tests.support.jobs import run_sweeps
 from tests.support.provider import Reply
@@ -63,9 +64,11 @@ def traffic(api, provider, contact, settle):
 
 def test_the_summary_counts_every_outcome_on_its_day(api, traffic):
     body = limited(api).get("/metrics/summary").json()
-    days = body.pop("daily")
+    days, [kind] = body.pop("daily"), body.pop("by_kind")
+    assert kind.pop("kind") == "execute" and kind.items() <= body.items()
     assert body == {
         "period_days": 30,
+        "total_calls": 4,
         "total_executions": 4,
         "success_rate": 50,
         "status_breakdown": {"success": 2, "failed": 1, "fallback": 1},
@@ -119,6 +122,44 @@ def test_breakdowns_are_busiest_first_under_either_spelling(api, traffic, spelli
     ]
 
 
+@pytest.mark.parametrize("route", ["/metrics/summary", "/analytics/summary"])
+def test_a_day_of_only_replies_and_learning_counts(api, provider, settle, route):
+    stage = Stage(api, provider)
+    conversation = stage.start("anna")
+    provider.reply(Reply(status=401))
+    assert stage.respond(conversation).status_code == 502
+    stage.talk("anna", "I row")
+    settle()
+    body = api.get(route, params={"days": 1}).json()
+    assert (body["total_calls"], body["total_executions"], body["total_tokens"]) == (3, 0, 30)
+    assert [(day["total_calls"], day["tokens"]) for day in body["daily"]] == [(3, 30)]
+    columns = ("kind", "total_calls", "success_rate", "total_tokens")
+    assert [[each[name] for name in columns] for each in body["by_kind"]] == [
+        ["reply", 2, 50, 15],
+        ["learning", 1, 100, 15],
+    ]
+    [used] = api.get("/metrics/by-provider").json()["providers"]
+    assert (used["total_calls"], used["success_rate"], used["avg_latency_ms"]) == (3, None, None)
+
+
+def test_schemas_add_up_to_execute_and_kinds_and_providers_to_the_whole(
+    api, provider, contact, settle
+):
+    api.execute()
+    api.execute(provider="groq", model="other-model")
+    Stage(api, provider).talk("anna", "I row")
+    settle()
+    body = api.get("/analytics/summary").json()
+    assert (body["total_calls"], body["total_executions"], body["total_tokens"]) == (4, 2, 60)
+    for name in ("total_calls", "total_tokens", "unpriced_tokens"):
+        assert sum(each[name] for each in body["by_schema"]) == body["by_kind"][0][name]
+        for part in (
+            "by_kind",
+            "by_provider",
+        ):
+            assert sum(each[name] for each in body[part]) == body[name]
+
+
 def test_one_versions_metrics_are_its_own(api, other_api, traffic, contact):
     newer = api.put("/schemas/contact", json={"description": "Next"}).json()
     expected = {
@@ -147,7 +188,7 @@ def test_a_project_without_calls_gets_zeros_and_nothing_of_anothers(other_api, t
 
 def test_the_dashboard_gets_the_same_figures_over_several_projects(api, other_api, traffic):
     both = {api.project.pk, other_api.project.pk}
-    assert sum(day.totals.executions for day in reports.daily(both, 7)) == 4
+    assert sum(day.totals.executions for day in reports.summary(both, 7).daily) == 4
     assert {use.schema.slug for use in reports.failing_schemas(both, 7)} == {"contact", "safe"}
     api.delete("/schemas/safe")
     assert [use.schema.slug for use in reports.failing_schemas(both, 7)] == ["contact"]
