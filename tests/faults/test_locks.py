@@ -102,7 +102,8 @@ def test_calls_for_locked_people_wait_without_emptying_the_pool(clients, install
     assert Turn.objects.filter(input="I am anna").count() == 1 + 2 * WAITING
     assert Turn.objects.filter(input__startswith="I am new").count() == WAITING
     assert [each.content for each in messages("user")].count("Waited") == WAITING
-    assert Conversation.objects.filter(end_user__identifier__startswith="new").count() == WAITING
+    opened = Conversation.objects.filter(thread__end_user__identifier__startswith="new")
+    assert opened.count() == WAITING
     check_counts(installation)
 
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from memory.models import Turn
+from memory.models import ThreadKind, Turn
 from reliant.projects.keys import create_key
 from reliant.projects.models import ApiKey
 from tests.faults.audit import check_counts, logged_errors
@@ -54,7 +54,8 @@ def test_64_writers_on_two_servers_all_succeed(api, provider, two_servers, insta
         list(pool.map(write, range(WRITERS)))
 
     kept = ["Keep this"] * WRITERS * ROUNDS
-    assert list(Turn.objects.values_list("input", flat=True)) == kept
+    executed = Turn.objects.filter(thread__kind=ThreadKind.EXECUTE)
+    assert list(executed.values_list("input", flat=True)) == kept
     assert [each.content for each in messages("user")] == kept
     assert logged_errors(*two_servers) == []
     check_counts(installation)
