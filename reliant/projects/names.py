@@ -9,7 +9,7 @@ MAX_NAME_CHARS = 80
 # Words for the same thing that are spelled nothing alike.
 _SYNONYMS = (
     ("created_at", "created", "timestamp", "date", "time", "datetime", "said_at"),
-    ("end_user_id", "participant_tag", "participant_tags", "user_id", "speaker"),
+    ("end_user_id", "participant_tag", "participant_tags", "user_id", "user", "speaker", "owner"),
     ("external_id", "thread_id", "session_id"),
     ("model", "model_name"),
 )

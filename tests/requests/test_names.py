@@ -130,6 +130,7 @@ def test_the_reference_closes_every_body_outside_v2():
         "/v2/memory-stores?participant_tag=",
         "/v2/memory-stores?pal_id=",
         "/v2/memory-stores?end_user_id=ana",
+        "/v2/memories?owner=ana",
         "/v2/conversations?status=",
         "/v2/conversations?participant_tag=ana",
         "/v2/conversations?pal_id=p1",
