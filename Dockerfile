@@ -5,6 +5,9 @@ COPY requirements.txt .
 RUN /opt/reliant/bin/pip install --no-cache-dir -r requirements.txt
 COPY . .
 RUN /opt/reliant/bin/pip install --no-cache-dir --no-deps .
+# Beside the program, where it is found although the data folder is a volume.
+RUN RELIANT_DATA_DIR=/tmp/data /opt/reliant/bin/reliant download_embedding_model \
+    && mv /tmp/data/models /opt/reliant/models && chmod -R a+rX /opt/reliant/models
 
 FROM python:3.11-slim
 RUN useradd --system --uid 10001 reliant && install -d -o reliant -m 700 /data

@@ -1,4 +1,4 @@
-"""Conversations with labelled questions, and the recall@4000 measure."""
+"""Conversations with labelled questions, and the measure of recall."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -10,8 +10,6 @@ from typing import Any
 
 from benchmarks.harness.processes import BenchmarkError
 
-BUDGET_CHARS = 4000
-
 Turn = dict[str, Any]
 
 
@@ -22,19 +20,21 @@ class Conversation:
     questions: list[dict[str, Any]]
 
 
-def read_conversations(folder: Path) -> list[Conversation]:
+def read_conversations(name: str, folder: Path) -> list[Conversation]:
     files = [json.loads(path.read_bytes()) for path in sorted(folder.glob("*.json"))]
     if not files:
         raise BenchmarkError(f"{folder} has no .json files. docs/recall.md gives their format.")
     return [
-        Conversation(f"conversation_{number}", file["turns"], file["questions"])
+        Conversation(f"{name}_{number}", file["turns"], file["questions"])
         for number, file in enumerate(files)
     ]
 
 
-def share_found(turns: Sequence[Turn], ranking: Iterable[int], evidence: Sequence[int]) -> float:
-    """The share of the evidence among the best turns, taken while their text fits the budget."""
-    room, taken = BUDGET_CHARS, set()
+def share_found(
+    turns: Sequence[Turn], ranking: Iterable[int], evidence: Sequence[int], room: int
+) -> float:
+    """The share of the evidence among the best turns, taken while their text fits the room."""
+    taken = set()
     for position in ranking:
         room -= len(turns[position]["input"]) + len(turns[position]["output"]["reply"])
         if room < 0:

@@ -18,9 +18,10 @@ from benchmarks.harness.processes import (
     HOST,
     BenchmarkError,
     clean_environment,
+    run,
     scratch_folder,
 )
-from benchmarks.harness.product import Reliant
+from benchmarks.harness.product import MANAGE, Reliant, environment
 from benchmarks.harness.provider import MODEL, Provider
 from benchmarks.harness.venvs import cached_venv
 from benchmarks.recall_data import Turn
@@ -29,7 +30,8 @@ SCHEMA = "chat"
 DEFINITION = {"type": "object", "properties": {"reply": {"type": "string"}}, "required": ["reply"]}
 TURNS_A_REQUEST = 1000
 PEERS = CHECKOUT / "benchmarks" / "peers"
-SPACY_MODEL = user_cache_path("reliant") / "benchmarks" / "spacy_model"
+CACHE = user_cache_path("reliant") / "benchmarks"
+SPACY_MODEL = CACHE / "spacy_model"
 HAS_PGVECTOR = "SELECT count(*) FROM pg_available_extensions WHERE name = 'vector'"
 # What a download of the embedding model may need.
 DOWNLOAD_SETTINGS = ("HF_", "SSL_CERT_", "REQUESTS_CA_BUNDLE", "HTTPS_PROXY", "NO_PROXY")
@@ -47,15 +49,21 @@ class Answer(NamedTuple):
 
 
 class Searcher(Protocol):
+    @property
+    def pid(self) -> int: ...
+
     def add(self, thread: str, turns: Sequence[Turn]) -> None: ...
+
+    def wait_until_indexed(self, thread: str) -> None: ...
 
     def search(self, queries: Sequence[Query], limit: int) -> list[Answer]: ...
 
 
 class ReliantSearcher:
     def __init__(self, server: Reliant) -> None:
-        self.server = server
+        self.server, self.pid = server, server.pid
         self._positions: dict[str, dict[str, int]] = {}
+        self._ids: dict[str, str] = {}
         schema = {"name": SCHEMA, "slug": SCHEMA, "definition": DEFINITION, "memory_enabled": True}
         server.request("POST", "/schemas", schema)
 
@@ -72,6 +80,16 @@ class ReliantSearcher:
             raise BenchmarkError(f"{len(ids)} of {len(turns)} turns were imported")
         # Ids rise in the order given, whatever the dates.
         self._positions[thread] = {each: n for n, each in enumerate(sorted(ids, key=int))}
+        self._ids[thread] = thread_id
+
+    def delete_first_turn(self, thread: str) -> None:
+        turn_id = next(iter(self._positions[thread]))
+        self.server.request("DELETE", f"/memory/threads/{self._ids[thread]}/turns/{turn_id}")
+
+    def wait_until_indexed(self, thread: str) -> None:
+        body = {**_names(thread), "query": "hello"}
+        while self.server.request("POST", "/memory/search", body)["indexing"]:
+            time.sleep(0.5)
 
     def import_people(self, turns: Sequence[Turn], turns_each: int) -> float:
         """Share the turns among new people with `import_history`, and return its seconds."""
@@ -119,16 +137,29 @@ class ReliantSearcher:
         return replies, load.latencies
 
 
+def _download_settings() -> dict[str, str]:
+    return {k: v for k, v in os.environ.items() if k.upper().startswith(DOWNLOAD_SETTINGS)}
+
+
+def fetch_model(name: str) -> str:
+    """The folder of an embedding model, which is downloaded once into the user's cache."""
+    env = environment(CACHE, None, RELIANT_EMBEDDING_MODEL=name) | _download_settings()
+    return run([*MANAGE, "download_embedding_model"], env=env, cwd=CHECKOUT).splitlines()[-1]
+
+
 def _names(thread: str) -> dict[str, str]:
     return {"schema_id": SCHEMA, "end_user_id": thread}
 
 
 class Mem0Searcher:
     def __init__(self, process: "subprocess.Popen[str]") -> None:
-        self._process = process
+        self._process, self.pid = process, process.pid
 
     def add(self, thread: str, turns: Sequence[Turn]) -> None:
         self._ask("add", thread, [f"{turn['input']}\n{turn['output']['reply']}" for turn in turns])
+
+    def wait_until_indexed(self, thread: str) -> None:
+        """It embeds as it adds."""
 
     def search(self, queries: Sequence[Query], limit: int) -> list[Answer]:
         return [Answer(*self._ask("search", *query, limit)) for query in queries]
@@ -157,9 +188,10 @@ def start_mem0(postgres: Postgres, provider: Provider) -> Iterator[Mem0Searcher]
             PYTHONPATH=str(SPACY_MODEL),
             FASTEMBED_CACHE_PATH=str(SPACY_MODEL.with_name("fastembed")),
             HF_HUB_DISABLE_TELEMETRY="1",
+            ORT_DISABLE_TELEMETRY="1",
             **provider.settings,  # mem0 insists on a language model, though it calls none here.
         )
-        env |= {k: v for k, v in os.environ.items() if k.upper().startswith(DOWNLOAD_SETTINGS)}
+        env |= _download_settings()
         command = [str(python), str(PEERS / "mem0_search.py"), database_url]
         pipe = subprocess.PIPE
         with subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, text=True) as process:

@@ -13,7 +13,7 @@ from memory.loading import load
 from memory.prompt import Memory, Prompt
 from memory.queries import Scope
 from memory.recorder import record, validated_turn
-from memory.search.turns import ThreadState
+from memory.search.turns import ThreadState, prepare_turns
 from reliant import llm
 from reliant.lib import sql
 from reliant.lib.ids import new_id
@@ -128,6 +128,8 @@ def execute_admitted(
                 on_record(executed)
     else:
         _record(executed, scope)
+    if recall_on and executed.stored and scope.thread:
+        prepare_turns(scope.thread)
     return executed
 
 

@@ -20,6 +20,7 @@ from memory.models import (
     TagSource,
 )
 from memory.models.buckets import new_memory_id
+from memory.models.vectors import VECTORS
 from memory.wording import fingerprint
 from reliant.lib.rows import batches
 from reliant.projects.errors import Conflict, Invalid, NotFound
@@ -103,6 +104,7 @@ def correct_fact(fact: AnyFact, text: str) -> AnyFact:
         if fact.origin == Origin.LEARNED:
             fact.origin = Origin.CORRECTED
         fact.save()
+        VECTORS[type(fact)].objects.filter(pk=fact.pk).delete()
         return fact
 
 

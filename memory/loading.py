@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from memory import prompt
-from memory.models import MemoryStore, Turn
+from memory.models import MemoryStore
 from memory.prompt import Memory, PastTurn
-from memory.search import turns
-from memory.search.buckets import BucketState, index_of
-from memory.search.turns import ThreadState
+from memory.search.buckets import MAX_RELEVANT, SMALL_BUDGET, BucketState, FactMatch, index_of
+from memory.search.query import Query
+from memory.search.turns import ThreadState, recall_turns
 from reliant.lib import sql
 
 MAX_REPLAYED_TURNS = 50
@@ -55,30 +55,29 @@ def load(
     memory = Memory(window, speaker=speaker)
     if replay and thread.turn_count:
         memory.transcript = _oldest_first(_TRANSCRIPT, thread=thread.id)
-    if recall:
-        memory.recalled = _recalled(said, thread, window)
+    query = Query(said, for_prompt=True)
+    if recall and 0 < len(shown := prompt.always_shown(window)) < thread.turn_count:
+        memory.recalled = recall_turns(thread, query, [turn.id for turn in shown], MAX_RECALLED)
     for bucket in buckets:
         # A tag never carries one thread's words into another.
         if bucket.model is MemoryStore and bucket.has_unlearned:
             memory.unlearned = _oldest_first(_UNLEARNED, store=bucket.id, thread=thread.id)
     memory.buckets = [index_of(bucket) for bucket in buckets]
+    if sum(index.chars for index in memory.buckets) > SMALL_BUDGET:
+        memory.buckets = [index_of(bucket, to_search=True) for bucket in buckets]
+        memory.relevant = _relevant_facts(memory, query)
     return memory
+
+
+def _relevant_facts(memory: Memory, query: Query) -> list[list[FactMatch]]:
+    found = [index.matches(query, MAX_RELEVANT) for index in memory.buckets]
+    if any(found) or not memory.transcript:
+        return found
+    # "Yes, please" is about whatever came before it.
+    last = memory.transcript[-1]
+    before = Query(f"{last.input}\n{last.output}", for_prompt=True)
+    return [index.matches(before, MAX_RELEVANT) for index in memory.buckets]
 
 
 def _oldest_first(statement: str, **params: str) -> list[PastTurn]:
     return [PastTurn(*row) for row in reversed(sql.fetch(statement, params))]
-
-
-def _recalled(said: str, thread: ThreadState, window: Sequence[PastTurn]) -> list[Turn]:
-    """The turns that matter to what was said, best first, from before those always shown."""
-    shown = prompt.always_shown(window)
-    if not 0 < len(shown) < thread.turn_count:
-        return []
-    shown_ids = {turn.id for turn in shown}
-    hits = turns.ranked(thread, said, MAX_RECALLED + len(shown))
-    ids = [hit.id for hit in hits if hit.id not in shown_ids][:MAX_RECALLED]
-    stored = turns.read_turns(thread.id, [shown[0].id, *ids] if ids else [])
-    # A parallel call may have stored a later turn since the window was read.
-    boundary = stored.get(shown[0].id)
-    found = [stored[turn_id] for turn_id in ids if turn_id in stored]
-    return [turn for turn in found if boundary is None or turn.place < boundary.place]

@@ -11,7 +11,15 @@ from typing import NamedTuple
 from memory import context
 from memory.cutting import cut
 from memory.models import MAX_PIN_CHARS, MAX_PINS, Turn
-from memory.search.buckets import BucketIndex, IndexedFact, alternating, that_fit
+from memory.search.buckets import (
+    SMALL_BUDGET,
+    BucketIndex,
+    FactMatch,
+    IndexedFact,
+    alternating,
+    that_fit,
+)
+from memory.search.turns import Recalled
 from reliant import llm
 from schemas.log import MemoryShown
 
@@ -43,9 +51,11 @@ class Memory:
     # The thread's latest turns, oldest first: to show in the block, or to replay as messages.
     window: Sequence[PastTurn] = ()
     transcript: Sequence[PastTurn] = ()
-    # Best first, and older than the turns that are `always_shown`.
-    recalled: Sequence[Turn] = ()
+    # Best first but after their corrections, and older than the turns that are `always_shown`.
+    recalled: Sequence[Recalled] = ()
     buckets: Sequence[BucketIndex] = ()
+    # For each bucket, best first. Empty if their facts are few enough to show them all.
+    relevant: Sequence[Sequence[FactMatch]] = ()
     # From the store's other threads, oldest first.
     unlearned: Sequence[PastTurn] = ()
     # The row id of the person who is speaking.
@@ -55,6 +65,7 @@ class Memory:
 class _Recalled(NamedTuple):
     turn: Turn
     entry: str
+    corrections: frozenset[int]
 
 
 def always_shown(window: Sequence[PastTurn]) -> Sequence[PastTurn]:
@@ -106,14 +117,23 @@ class Prompt:
         return self._transcript[: len(self._transcript) >> level][::-1], entries
 
     def _recalled_at(self, level: int) -> list[_Recalled]:
-        best = self._recalled[: len(self._recalled) >> level]
-        return sorted(best, key=lambda each: each.turn.place)
+        if not (best := self._recalled[: len(self._recalled) >> level]):
+            return []
+        window = self._memory.window
+        shown = {turn.id for turn in window[len(window) - (len(self._window) >> level) :]}
+        kept = []
+        # Latest first, since a turn's corrections come after it. It never goes without them.
+        for each in sorted(best, key=lambda each: each.turn.place, reverse=True):
+            if each.corrections <= shown:
+                shown.add(each.turn.pk)
+                kept.append(each)
+        return kept[::-1]
 
     def _notes_at(self, level: int) -> list[str]:
         if not self._memory.buckets:
             return []
         room = sum(map(len, self._notes_at(level - 1))) // 2 if level else self._room_for_notes
-        return _choose_notes(self._memory, self._said, room)
+        return _choose_notes(self._memory, room)
 
 
 def pin_entries(pins: Sequence[str]) -> list[str]:
@@ -131,10 +151,10 @@ def _choose_turns(memory: Memory, room: int) -> tuple[list[str], list[_Recalled]
         return entries[: context.count_that_fit(entries, room)], []
     for_recall = max(room - sum(map(len, entries)), min(RECALL_ROOM, room - len(entries[0])))
     recalled: dict[int, _Recalled] = {}
-    for turn in memory.recalled:
+    for turn, _, corrections in memory.recalled:
         entry = context.turn_entry(turn.input, turn.output, turn.created_at.date().isoformat())
         if len(entry) <= for_recall:
-            recalled[turn.pk] = _Recalled(turn, entry)
+            recalled[turn.pk] = _Recalled(turn, entry, corrections)
             for_recall, room = for_recall - len(entry), room - len(entry)
     window = []
     for past, entry in zip(reversed(memory.window), entries, strict=True):
@@ -163,29 +183,34 @@ def _choose_transcript(turns: Sequence[PastTurn]) -> list[llm.Message]:
     return messages[: context.count_that_fit(texts, MAX_TRANSCRIPT_CHARS)]
 
 
-def _choose_notes(memory: Memory, said: str, room: int) -> list[str]:
+def _choose_notes(memory: Memory, room: int) -> list[str]:
     """Facts, then recent talk. Each may use what the other leaves, and keeps at least half."""
     recent = [
         context.entry(message["role"], message["content"], date=day)
         for message, day in _newest_messages(memory.unlearned, MAX_UNLEARNED_CHARS)
     ]
     recent += [entry for bucket in memory.buckets for entry in bucket.summaries]
-    fact_chars = sum(bucket.chars for bucket in memory.buckets)
+    wanted = _wanted_facts(memory)
+    fact_chars = sum(len(fact.entry) for fact in wanted)
     del recent[context.count_that_fit(recent, max(room // 2, room - fact_chars)) :]
-    return [*_choose_facts(memory, said, room - sum(map(len, recent))), *reversed(recent)]
+    return [*_choose_facts(memory, wanted, room - sum(map(len, recent))), *reversed(recent)]
 
 
-def _choose_facts(memory: Memory, said: str, room: int) -> list[str]:
+def _wanted_facts(memory: Memory) -> list[IndexedFact]:
+    """Best first: those that bear on the message, then the latest, to fill the budget."""
+    relevant = list(alternating([[each.fact for each in its] for its in memory.relevant]))
+    taken = set(map(id, relevant))
+    latest = alternating([bucket.latest(memory.speaker) for bucket in memory.buckets])
+    left = max(SMALL_BUDGET - sum(len(fact.entry) for fact in relevant), SMALL_BUDGET // 4)
+    return [*relevant, *that_fit((fact for fact in latest if id(fact) not in taken), left)[::-1]]
+
+
+def _choose_facts(memory: Memory, wanted: list[IndexedFact], room: int) -> list[str]:
     buckets = memory.buckets
     shared = any(bucket.shared and bucket.facts for bucket in buckets)
     heading = [_about_speakers(memory.speaker)] if shared else []
     room -= sum(map(len, heading))
-    facts: list[IndexedFact]
-    if sum(bucket.chars for bucket in buckets) <= room:
-        facts = sorted(fact for bucket in buckets for fact in bucket.facts)
-    else:
-        orders = [bucket.by_priority([said], memory.speaker) for bucket in buckets]
-        facts = that_fit(alternating(orders), room)
+    facts = that_fit(wanted, room)
     return [*heading, *(fact.entry for fact in facts)] if facts else []
 
 

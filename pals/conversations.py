@@ -7,7 +7,7 @@ from datetime import timedelta
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from memory import locks, recorder, stores
+from memory import locks, recorder, search, stores
 from memory.learning import queue
 from memory.models import ConversationThread, Learning, MemoryTag, Party, ThreadKind
 from pals import callbacks
@@ -106,6 +106,9 @@ def start_conversation(opening: Opening) -> Conversation:
         _join(conversation, its_tags)
         if not opening.test_mode:
             callbacks.announce_start(conversation)
+        for bucket in (conversation.store, *its_tags):
+            if bucket:
+                search.prepare_facts(bucket)
     return conversation
 
 

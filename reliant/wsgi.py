@@ -16,7 +16,8 @@ django.setup(set_prefix=False)
 if settings.SECRET_KEY_PROBLEM:
     raise ImproperlyConfigured(settings.SECRET_KEY_PROBLEM)
 
-from reliant.operations import gateway, handlers  # noqa: E402 (they read the settings)
+from memory.search import vectors  # noqa: E402 (these read the settings)
+from reliant.operations import gateway, handlers  # noqa: E402
 
 application = gateway.Gateway(handlers.dispatch)
 
@@ -29,3 +30,4 @@ def _log_failure(**kwargs: Any) -> None:
 # Imports that would otherwise land on the first caller.
 get_resolver().check()
 llm.warm_up()
+vectors.warm_up()

@@ -46,7 +46,8 @@ def environment(data_dir: Path, database_url: str | None, **settings: str) -> di
         RELIANT_DATA_DIR=str(data_dir),
         RELIANT_ENV_FILE=os.devnull,
         DATABASE_URL=database_url or "",
-        **settings,
+        # Otherwise every new data folder would download it.
+        **{"RELIANT_EMBEDDING_MODEL": "none", **settings},
     )
 
 

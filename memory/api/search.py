@@ -6,7 +6,7 @@ from rest_framework.response import Response
 
 from memory import queries
 from memory.api.threads import TurnSerializer
-from memory.search.turns import Match, search_turns
+from memory.search.turns import Found, Match, find_turns
 from memory.serializers import ThreadName
 from reliant.projects.api import ProjectView, takes
 from reliant.projects.fields import Fields, Integer, Text, present
@@ -30,12 +30,15 @@ class SearchResult(TurnSerializer):
     score = serializers.FloatField(help_text="Comparable only within one search.")
 
     def to_representation(self, instance: Match) -> dict[str, Any]:
-        vars(instance.turn)["score"] = round(instance.score, 4)
+        vars(instance.turn)["score"] = round(instance.hit.score, 4)
         return super().to_representation(instance.turn)
 
 
 class SearchResults(serializers.Serializer[Any]):
-    results = SearchResult(many=True)
+    results = SearchResult(many=True, source="matches")
+    indexing = serializers.BooleanField(
+        help_text="True while some turns are not yet indexed by their words or their meaning."
+    )
 
 
 class SearchView(ProjectView):
@@ -46,5 +49,5 @@ class SearchView(ProjectView):
             self.project_id, body["schema_id"], body["end_user_id"], body["external_id"] or ""
         )
         limit = body.get("limit") or DEFAULT_LIMIT
-        matches = search_turns(thread, body["query"], limit) if thread else []
-        return Response(present(SearchResults, {"results": matches}))
+        found = find_turns(thread, body["query"], limit) if thread else Found([], indexing=False)
+        return Response(present(SearchResults, found))

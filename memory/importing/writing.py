@@ -8,8 +8,10 @@ from time import monotonic, sleep
 from memory import queries
 from memory.importing.repeats import Opening, find_opening
 from memory.importing.staging import StagedThread, Staging
+from memory.search import prepare_turns
 from reliant.lib import sql
 from reliant.projects.people import ensure_people, lock_people
+from schemas.models import Schema
 
 PAGE_TURNS = 500
 PAGE_PEOPLE = 500
@@ -105,8 +107,12 @@ def _people_steps(staging: Staging) -> Iterator[int]:
 
 def _turn_steps(staging: Staging, result: Imported) -> Iterator[int]:
     """Yields how many turns it has dealt with, wherever a transaction may end."""
+    schemas = Schema.objects.filter(project=staging.project_id, memory_recall=True)
+    recalling = set(schemas.values_list("pk", flat=True))
     for thread in staging.threads():
         yield from _write_thread(staging, thread, result)
+        if result.conversation_id and thread.schema_pk in recalling:
+            prepare_turns(result.conversation_id)
 
 
 def _write_thread(staging: Staging, staged: StagedThread, result: Imported) -> Iterator[int]:

@@ -5,6 +5,7 @@ Stores and legacy tags have separate tables of the same shape, so one logic serv
     Bucket        MemoryStore   MemoryTag    `.facts`, `.learnings`, `.revision`
     Fact          StoreFact     TagMemory    `.bucket`, `.sources`, `.replaced_by`, `.replaces`
     Source        StoreSource   TagSource    `.fact`, `.thread`, `.turn`, `.quote`
+    Vector        StoreVector   TagVector    `.of`
 
 A writer takes its locks in the order that `memory.locks` gives, and raises the `revision` of any
 bucket whose pins, facts or summaries it changes.
@@ -22,6 +23,7 @@ from memory.models.stores import (
 )
 from memory.models.tags import MemoryTag, TagMemory, TagSource
 from memory.models.threads import ROLES, ConversationThread, Message, Party, ThreadKind, Turn
+from memory.models.vectors import StoreVector, TagVector, TurnVector
 
 __all__ = [
     "MAX_PINS",
@@ -42,8 +44,11 @@ __all__ = [
     "Source",
     "StoreFact",
     "StoreSource",
+    "StoreVector",
     "TagMemory",
     "TagSource",
+    "TagVector",
     "ThreadKind",
     "Turn",
+    "TurnVector",
 ]

@@ -1,8 +1,9 @@
 """The index of one thread's turns, or of one store's or tag's facts."""
 
+import math
 import threading
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -31,6 +32,8 @@ FOUND_BY_MEANING = 0.1
 CLEAR_MEANING = 0.15
 CLEAR_SHARE = 0.25
 CLEAR_RARITY = 0.6
+# Where no vector can speak against a document, a word of this rarity is enough.
+_IN_UNDER_HALF = math.log(2)
 # How many of the best are checked against those, at least.
 _CANDIDATES = 200
 
@@ -147,28 +150,47 @@ class Index:
                 conversational=self._conversational,
             )
             vectors = self._vectors.snapshot()
-        matched, rarity = scorer.scores(found, periods(query))
-        by_words = matched / np.float32(rarity + unsaid * scorer.greatest_rarity or 1)
+        matched, held, rarity = scorer.match(found, periods(query))
+        scores = by_words = matched / np.float32(rarity + unsaid * scorer.greatest_rarity or 1)
+        related = by_words > 0
         if for_prompt:
-            related = (by_words >= CLEAR_SHARE) | (matched >= CLEAR_RARITY * scorer.greatest_rarity)
-        else:
-            related = by_words > 0
+            rare = np.maximum(matched, held) >= CLEAR_RARITY * scorer.greatest_rarity
+            related = rare | (by_words >= CLEAR_SHARE)
+        left_to_words = np.ones(len(by_words), np.bool_)
         if meaning and vectors.suit(meaning):
             by_meaning = vectors.scores(meaning, len(by_words))
-            candidates = best(by_words + by_meaning, max(limit, _CANDIDATES))
-            floor = CLEAR_MEANING if for_prompt else FOUND_BY_MEANING
-            close = candidates[vectors.closeness(meaning, candidates, len(by_words)) >= floor]
-            related[close] |= by_words[close] + by_meaning[close] >= FOUND_BY_MEANING
+            left_to_words = by_meaning == 0
             # What has the query's words is not lost for meaning something else.
             scores = np.maximum(by_words + by_meaning, by_words / 4)
-        else:
-            scores = by_words
+            candidates = best(scores, max(limit, _CANDIDATES))
+            floor = CLEAR_MEANING if for_prompt else FOUND_BY_MEANING
+            close = candidates[vectors.closeness(meaning, candidates, len(by_words)) >= floor]
+            related[close] |= scores[close] >= FOUND_BY_MEANING
+        related |= left_to_words & (held >= _IN_UNDER_HALF)
         positions = best(scores * related, limit)
         columns = positions.tolist(), scores[positions].tolist(), by_words[positions].tolist()
         return [
             Hit(ids[position], score, words, score - words)
             for position, score, words in zip(*columns, strict=True)
         ]
+
+    def likeness(
+        self, ids: Sequence[int], others: Sequence[int], meaning: Meaning | None
+    ) -> list[list[float | None]]:
+        """How close what each document said is to what each other did, or None with no vector."""
+        if not (meaning and ids and others):
+            return [[None] * len(others) for _ in ids]
+        with self._lock:
+            every, vectors = np.array(self._ids), self._vectors.snapshot()
+        positions = np.flatnonzero(np.isin(every, [*ids, *others]))
+        said = {int(every[at]): vector for at, vector in vectors.said(positions).items()}
+
+        def of(one: int, other: int) -> float | None:
+            if one in said and other in said:
+                return meaning.above_baseline(float(said[one].dot(said[other])))
+            return None
+
+        return [[of(one, other) for other in others] for one in ids]
 
     def _drop_last(self, count: int) -> None:
         self._vocabulary.drop_from(self._slots[-count])

@@ -6,7 +6,7 @@ sides: what the person said, and the answer.
 
 import struct
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,8 @@ HALF_TRUSTED_PASSAGES = 8
 _HEADER = struct.Struct("<HB")
 _ABOUT = np.dtype([("position", np.int32), ("scale", np.float32), ("side", np.uint8)], align=True)
 
+_Cosine = TypeVar("_Cosine", float, Scores)
+
 
 class Meaning(NamedTuple):
     """A query's vector, of length 1."""
@@ -27,6 +29,10 @@ class Meaning(NamedTuple):
     vector: Scores
     # The cosine that its model gives to unrelated texts: near 0 for some, and 0.75 for others.
     baseline: float
+
+    def above_baseline(self, cosine: _Cosine) -> _Cosine:
+        """0 for unrelated texts, and 1 for the same."""
+        return (cosine - self.baseline) / (1 - self.baseline)
 
 
 def pack(vectors: Scores, said: int) -> bytes:
@@ -67,14 +73,21 @@ class Snapshot(NamedTuple):
         return np.nan_to_num(scores, copy=False, neginf=0) / np.float32(1 - meaning.baseline)
 
     def closeness(self, meaning: Meaning, positions: NDArray[np.intp], documents: int) -> Scores:
-        """For these documents, whatever the others say: 0 if unrelated, and 1 if the same."""
+        """For these documents, whatever the others say."""
         wanted = np.zeros(documents, np.bool_)
         wanted[positions] = True
         rows = np.flatnonzero(wanted.take(self.about["position"]))
         about = self.about[rows]
         cosines = _products(self.values[rows], about, meaning.vector)
         best = _best_of_each(cosines, about, documents)[positions]
-        return (best - np.float32(meaning.baseline)) / np.float32(1 - meaning.baseline)
+        return meaning.above_baseline(best)
+
+    def said(self, positions: NDArray[np.intp]) -> dict[int, Scores]:
+        """For those of these documents that have one, the vector of their first passage."""
+        wanted = np.isin(self.about["position"], positions) & (self.about["side"] == 0)
+        about = self.about[wanted]
+        vectors = self.values[wanted] * about["scale"][:, None]
+        return dict(zip(about["position"].tolist()[::-1], vectors[::-1], strict=True))
 
 
 def _products(values: NDArray[np.int8], about: NDArray[np.void], query: Scores) -> Scores:

@@ -9,6 +9,7 @@ from memory.ranking.words import chunks, fold, normalize, words
 
 MAX_QUERY_LENGTH = 8000
 MAX_TERMS = 32
+MAX_SCANNED_STEMS = 8
 # A lone character is often only a piece of a word, as in Chinese.
 CHARACTER_WEIGHT = 0.5
 
@@ -40,6 +41,14 @@ def terms(query: str, vocabulary: Vocabulary) -> tuple[list[Term], float]:
     said = dict.fromkeys(term for term in every if term.own or term.related)
     unsaid = sum(term.weight for term in every if term not in said)
     return sorted(said, key=lambda term: len(term.own))[:MAX_TERMS], unsaid
+
+
+def stems_to_scan(query: str) -> list[str]:
+    """The starts of the query's longest telling words, to look for in text that is not indexed."""
+    said = list({word: None for chunk in chunks(shorten(query)) for word in words(chunk)})
+    telling = _without_stop_words(said, likeliest(said, STOP_WORDS), query)
+    longest = sorted(telling, key=len, reverse=True)[:MAX_SCANNED_STEMS]
+    return [word[: max(4, len(word) - 2)] if word.isalpha() else word for word in longest]
 
 
 def _without_stop_words(said: list[str], languages: list[str], query: str) -> list[str]:

@@ -41,6 +41,17 @@ class Term(NamedTuple):
     weight: float
 
 
+class Matched(NamedTuple):
+    """For each document, in the order they were added."""
+
+    # Zero means no relevance. One of average length that has each term once scores about `total`.
+    scores: Scores
+    # The rarity of the terms that it has itself, however long it is.
+    held: Scores
+    # The rarity of all the terms.
+    total: float
+
+
 class Scorer:
     """An unchanging snapshot of an index's layout, so that scoring needs no lock."""
 
@@ -72,21 +83,18 @@ class Scorer:
         """That of a word that was never said."""
         return _rarity(0, len(self._slots))
 
-    def scores(self, terms: list[Term], periods: list[Period]) -> tuple[Scores, float]:
-        """Each document's score, in the order they were added, and the terms' total rarity.
-
-        Zero means no relevance. A document of average length that has each term once scores about
-        the total.
-        """
+    def match(self, terms: list[Term], periods: list[Period]) -> Matched:
         if not self._conversational:
-            scores, total = self._by_own_words(terms)
-            return self._with_dates(scores, periods), total
+            matched = self._by_own_words(terms)
+            return matched._replace(scores=self._with_dates(matched.scores, periods))
+        held = np.zeros(self._width, np.float32)
         by_slot = np.zeros(self._width, np.float32)
         by_sitting = np.zeros_like(self._sitting_word_value)
         total = 0.0
         for term in terms:
             counts, rarity = self._counts_and_rarity(term)
             total += rarity
+            held += np.float32(rarity) * (counts > 0)
             lent = np.convolve(counts * self._word_value, LENDING)[REACH:-REACH]
             by_slot += _saturated(lent, rarity)
             totals = np.add.reduceat(counts, self._openings)
@@ -95,7 +103,7 @@ class Scorer:
         scores = self._with_dates(by_slot[self._slots], periods)
         # A sitting on the subject lifts its relevant turns, and makes no other turn relevant.
         scores += self._sitting_weight * by_sitting[self._sitting] * (scores > 0)
-        return scores * self._own_weight, total
+        return Matched(scores * self._own_weight, held[self._slots], total)
 
     def _counts_and_rarity(self, term: Term) -> tuple[Scores, float]:
         counts = _tally(term.own, self._width)
@@ -104,13 +112,16 @@ class Scorer:
             counts += RELATIVE_WEIGHT * _tally(term.related, self._width)
         return counts, term.weight * _rarity(holders or np.count_nonzero(counts), len(self._slots))
 
-    def _by_own_words(self, terms: list[Term]) -> tuple[Scores, float]:
+    def _by_own_words(self, terms: list[Term]) -> Matched:
         """In few passes, since on a busy server each lets go of the GIL and costs a switch."""
         found = [self._gains(term) for term in terms]
         slots = np.frombuffer(b"".join(slots for slots, _, _ in found), np.intp)
         gains = np.frombuffer(b"".join(gains for _, gains, _ in found), np.float64)
         scores = np.bincount(slots, gains, self._width).astype(np.float32)
-        return scores, sum(rarity for _, _, rarity in found)
+        rarities = [rarity for _, _, rarity in found]
+        each = np.repeat(rarities, [len(its) // gains.itemsize for _, its, _ in found] or 0)
+        held = np.bincount(slots, each, self._width).astype(np.float32)
+        return Matched(scores, held, sum(rarities))
 
     def _gains(self, term: Term) -> Gains:
         if (gains := self._recent.get(term)) is None:

@@ -11,8 +11,8 @@ IN_LATIN_SCRIPT = {
     "english": """
         a an the this that these those all any both each few many more most much no other own
         same some such
-        i me my myself you your yours yourself yourselves he him his himself she her hers herself
-        it its itself we us our ours ourselves they them their theirs themselves
+        i me my mine myself you your yours yourself yourselves he him his himself she her hers
+        herself it its itself we us our ours ourselves they them their theirs themselves
         what which who whom when where why how
         about above after against at before below between by down during for from in into of off
         on out over through to under until up with

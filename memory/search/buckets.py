@@ -13,10 +13,16 @@ from django.db.models.functions import Cast
 from memory import context
 from memory.facts import current_facts, visible_facts
 from memory.models import MemoryStore, MemoryTag, Origin, TagMemory
-from memory.ranking import Document, Index
-from memory.search import cache
+from memory.ranking import Document, Hit, Index
+from memory.search import cache, vectors
+from memory.search.query import Query
 
 MAX_HITS = 100
+# Facts up to this many characters are all shown. Of more, a prompt gets those that bear on it.
+SMALL_BUDGET = 2000
+MAX_RELEVANT = 40
+# Fewer facts than this seldom pass the budget, so they are not embedded until they are searched.
+_FACTS_WORTH_EMBEDDING = 20
 RECENT_SUMMARIES = 3
 # With what the index keeps of the words searched for lately.
 _BYTES_PER_FACT = 550
@@ -53,6 +59,11 @@ class IndexedFact(NamedTuple):
     stamp: str = ""
 
 
+class FactMatch(NamedTuple):
+    fact: IndexedFact
+    hit: Hit
+
+
 def fact_entry(text: str, said_at: datetime, speaker: str | None) -> str:
     labels = {"speaker": speaker} if speaker else {}
     return context.entry("fact", text, date=said_at.date().isoformat(), **labels)
@@ -69,8 +80,9 @@ class BucketIndex:
         # As entries, newest first.
         self.summaries: list[str] = []
         # Updated copies share these two and add to them. A document's id is its place in the list.
-        self._index = Index(conversational=False)
+        self._index = Index(conversational=False, max_bytes=cache.max_index_bytes())
         self._indexed: list[IndexedFact] = []
+        self._vectors: vectors.Reader | None = None
         # Those in the index that were retired or said again since, by their `id()`.
         self._outdated: dict[int, IndexedFact] = {}
         self._add([], self._read(stored))
@@ -133,19 +145,34 @@ class BucketIndex:
     def size(self) -> int:
         return self._index.size + 2 * self.chars + _BYTES_PER_FACT * len(self.facts)
 
-    def search(self, query: str, limit: int) -> list[IndexedFact]:
-        hits = self._index.search(query, limit + len(self._outdated))
-        found = (self._indexed[hit.id] for hit in hits)
-        return [fact for fact in found if id(fact) not in self._outdated][:limit]
+    def read_vectors(self, state: BucketState) -> Self:
+        """Only an index that is searched by meaning needs them."""
+        self._vectors = self._vectors or vectors.Reader(state.model, state.id, self._stored.model)
+        while self._vectors.read_page(self._index, self._row_of):
+            pass
+        return self
 
-    def by_priority(
-        self, queries: Sequence[str], speaker: int | None = None
-    ) -> Iterator[IndexedFact]:
-        """What bears on the queries, alternating with the speaker's own; then all, newest first."""
-        leading: list[Iterable[IndexedFact]] = [self.search(query, MAX_HITS) for query in queries]
-        if self.shared and speaker:
-            leading.append(islice(reversed(self._by_speaker.get(speaker, [])), MAX_HITS))
-        return chain(alternating(leading), reversed(self.facts))
+    def _row_of(self, document: int) -> int | None:
+        fact = self._indexed[document]
+        return None if id(fact) in self._outdated else fact.pk
+
+    def matches(self, query: Query, limit: int) -> list[FactMatch]:
+        hits = query.hits(self._index, limit + len(self._outdated))
+        found = (FactMatch(self._indexed[hit.id], hit) for hit in hits)
+        return [match for match in found if id(match.fact) not in self._outdated][:limit]
+
+    def search(self, query: str, limit: int) -> list[IndexedFact]:
+        return [match.fact for match in self.matches(Query(query), limit)]
+
+    def latest(self, speaker: int | None = None) -> Iterator[IndexedFact]:
+        """Newest first, and in a shared tag the speaker's own before the others."""
+        own = self._by_speaker.get(speaker, []) if speaker else []
+        return chain(islice(reversed(own), MAX_HITS), reversed(self.facts))
+
+    def by_priority(self, queries: Sequence[str]) -> Iterator[IndexedFact]:
+        """What shares words with the queries; then all, newest first."""
+        found = [self.matches(Query(text, by_meaning=False), MAX_HITS) for text in queries]
+        return chain(alternating([[each.fact for each in its] for its in found]), self.latest())
 
 
 def alternating(orders: Sequence[Iterable[IndexedFact]]) -> Iterable[IndexedFact]:
@@ -168,7 +195,7 @@ def that_fit(facts: Iterable[IndexedFact], room: int) -> list[IndexedFact]:
     return sorted(chosen.values())
 
 
-def index_of(state: BucketState) -> BucketIndex:
+def index_of(state: BucketState, *, to_search: bool = False) -> BucketIndex:
     def up_to_date(known: BucketIndex | None) -> BucketIndex:
         if known and known.revision == state.revision:
             return known
@@ -186,11 +213,22 @@ def index_of(state: BucketState) -> BucketIndex:
             ]
         return index
 
-    return cache.get(state.id, state.shared, up_to_date)
+    def with_vectors(known: BucketIndex | None) -> BucketIndex:
+        return up_to_date(known).read_vectors(state)
+
+    revision = state.shared, vectors.model_name()
+    return cache.get(state.id, revision, with_vectors if to_search else up_to_date)
+
+
+def prepare_facts(bucket: MemoryStore | MemoryTag) -> None:
+    """Have a large bucket embedded before its first search, as when a conversation starts."""
+    vectors.request(type(bucket), bucket.pk, at_least=_FACTS_WORTH_EMBEDDING)
 
 
 def search_facts(bucket: MemoryStore | MemoryTag, query: str, limit: int = 20) -> list[Any]:
     """The current facts of a store or tag that bear on a query, best first."""
-    ids = [fact.pk for fact in index_of(BucketState.of(bucket)).search(query, limit)]
+    ids = [
+        fact.pk for fact in index_of(BucketState.of(bucket), to_search=True).search(query, limit)
+    ]
     found = current_facts(bucket).in_bulk(ids)
     return [found[pk] for pk in ids if pk in found]

@@ -17,6 +17,7 @@ from django.conf import settings
 from reliant.lib import sql
 
 _SWEEP_SECONDS = 1.0
+_LEAST_INDEX_BYTES = 1024 * 1024
 
 
 class Sized(Protocol):
@@ -65,6 +66,16 @@ class IndexCache:
             self._weigh(key, entry, index.size)
         return index
 
+    def still_holds(self, key: str, index: Sized) -> bool:
+        """For one that grows outside `get`, which is weighed again."""
+        entry = self._entries.get(key)
+        if entry is None:
+            return False
+        with entry.building:
+            if entry.index is index:
+                self._weigh(key, entry, index.size)
+            return entry.index is index
+
     def forget(self, key: str) -> None:
         with self._lock:
             if entry := self._entries.pop(key, None):
@@ -105,6 +116,12 @@ class IndexCache:
                     return
 
 
+def max_index_bytes() -> int:
+    """Less than the cache, so that the largest index outlasts other people's searches."""
+    return max(_LEAST_INDEX_BYTES, int(settings.INDEX_CACHE_BYTES) * 3 // 4)
+
+
 indexes = IndexCache()
 get = indexes.get
 forget = indexes.forget
+still_holds = indexes.still_holds

@@ -4,42 +4,19 @@ An index covers one thread at one revision, and gives only ids. Their text is re
 database, within that thread, so no process can show a turn that another has deleted.
 """
 
-import json
-import re
-from collections import deque
-from datetime import UTC, datetime
+import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from memory.cutting import CUT_MARK
 from memory.models import ConversationThread, Turn
-from memory.ranking import Document, Hit, Index, searchable_text
-from memory.search import cache
-from reliant.lib import sql
+from memory.ranking import Hit
+from memory.search import cache, vectors
+from memory.search.query import Query
+from memory.search.thread_index import Indexed, ThreadIndex
+from memory.search.turn_rows import read_turns, row_of
 
-# A long thread is read in pages, and no connection is held between them.
-PAGE_TURNS = 1000
-REWIND_TURNS = 100
-_BYTES_PER_PLACE = 150
-
-_PAGE = """
-SELECT id, input, output, output_is_text, output_truncated, created_at FROM memory_turn
-WHERE thread_id = %(thread)s AND (created_at, id) > (%(said_at)s, %(id)s)
-ORDER BY created_at, id LIMIT %(limit)s
-"""
-_AMONG_IDS = (
-    "= ANY(translate(%(ids)s, '[]', '{}')::bigint[])"
-    if sql.POSTGRESQL
-    else "IN (SELECT value FROM json_each(%(ids)s))"
-)
-_COLUMNS = [field.attname for field in Turn._meta.concrete_fields]
-# The concatenation keeps the planner on the primary key, and off a walk through the thread.
-_TURNS = f"""
-SELECT {", ".join(_COLUMNS)} FROM memory_turn
-WHERE id {_AMONG_IDS} AND thread_id || '' = %(thread)s
-"""
-
-_BEGINNING = (datetime.min.replace(tzinfo=UTC), 0)
-_JSON_ESCAPE = re.compile(r"\\(?:u.{4}|.)")
+# A correction may have been corrected in its turn. One that is further off than this is not shown.
+_MAX_CORRECTION_STEPS = 3
 
 
 class ThreadState(NamedTuple):
@@ -52,77 +29,79 @@ class ThreadState(NamedTuple):
 
 class Match(NamedTuple):
     turn: Turn
-    score: float
+    hit: Hit
+
+
+class Found(NamedTuple):
+    matches: list[Match]
+    # Some turns are not yet indexed by their words or their meaning.
+    indexing: bool
+
+
+class Recalled(NamedTuple):
+    turn: Turn
+    # None if it is here only because it corrects another.
+    hit: Hit | None
+    # The ids of later turns that it must not be shown without.
+    corrections: frozenset[int]
+
+
+def prepare_turns(thread_id: str) -> None:
+    """Have a thread embedded before it is searched, because it has recall on."""
+    vectors.request(ConversationThread, thread_id)
+
+
+def find_turns(thread: ConversationThread | ThreadState, query: str, limit: int) -> Found:
+    """At most `limit` turns, best first. `thread` must have been read for this request."""
+    indexed, whole = _indexed(thread, query)
+    indexing = not whole or vectors.are_owed(indexed.index)
+    hits = Query(query).hits(indexed.index, limit)
+    turns = read_turns(thread.id, [hit.id for hit in hits])
+    return Found([Match(turns[hit.id], hit) for hit in hits if hit.id in turns], indexing)
 
 
 def search_turns(thread: ConversationThread | ThreadState, query: str, limit: int) -> list[Match]:
-    """At most `limit` turns, best first. `thread` must have been read for this request."""
-    hits = ranked(ThreadState(thread.id, thread.revision, thread.turn_count), query, limit)
-    turns = read_turns(thread.id, [hit.id for hit in hits])
-    return [Match(turns[hit.id], hit.score) for hit in hits if hit.id in turns]
+    return find_turns(thread, query, limit).matches
 
 
-class _ThreadIndex:
-    def __init__(self, thread_id: str) -> None:
-        self.thread_id = thread_id
-        self.index = Index(conversational=True)
-        # The places of the latest turns here, after that of the turn before them.
-        self._latest = deque([_BEGINNING], maxlen=1 + REWIND_TURNS)
-        self._read_on()
+def recall_turns(
+    thread: ThreadState, query: Query, shown: Sequence[int], limit: int
+) -> list[Recalled]:
+    """From before the turns that are `shown` anyway. Best first, but each after its corrections."""
+    indexed, _ = _indexed(thread, query.text)
+    hits = query.hits(indexed.index, limit + len(shown))
+    best = {hit.id: hit for hit in [hit for hit in hits if hit.id not in shown][:limit]}
+    stored = read_turns(thread.id, [shown[0], *best] if best else [])
+    boundary = stored.pop(shown[0], None)
+    older: dict[int, Recalled] = {}
+    too_new: set[int] = set()
+    for _ in range(_MAX_CORRECTION_STEPS):
+        # A parallel call may have stored a later turn since the window was read.
+        too_new |= {pk for pk, turn in stored.items() if boundary and turn.place > boundary.place}
+        turns = [turn for pk, turn in stored.items() if pk not in too_new]
+        meaning = query.meaning if turns and indexed.index.has_vectors else None
+        needs = indexed.corrections.of(list(map(row_of, turns)), indexed.index, meaning)
+        for turn, ids in zip(turns, needs, strict=True):
+            older[turn.pk] = Recalled(turn, best.get(turn.pk), frozenset(ids))
+        unread = set[int]().union(*needs).difference(older, shown, too_new)
+        if not (stored := read_turns(thread.id, list(unread))):
+            break
+    ordered: dict[int, Recalled] = {}
 
-    @property
-    def size(self) -> int:
-        return self.index.size + _BYTES_PER_PLACE * len(self._latest)
+    def take(turn_id: int) -> None:
+        if (each := older.get(turn_id)) and turn_id not in ordered:
+            for correction in sorted(each.corrections):
+                take(correction)
+            ordered[turn_id] = each._replace(corrections=each.corrections - too_new)
 
-    def caught_up(self, turn_count: int) -> "_ThreadIndex":
-        """This index or a new one, with at least that many turns if the thread still has them."""
-        if len(self.index) < turn_count:
-            self._read_on()
-        # Still short: a turn went in before the end. One from a slow call is not far back.
-        if len(self.index) < turn_count:
-            self._read_on(rewind=len(self._latest) - 1)
-        return self if len(self.index) >= turn_count else _ThreadIndex(self.thread_id)
-
-    def _read_on(self, rewind: int = 0) -> None:
-        for _ in range(rewind):
-            self._latest.pop()
-        while True:
-            said_at, turn_id = self._latest[-1]
-            after = {"thread": self.thread_id, "said_at": said_at, "id": turn_id}
-            page = [_document(*row) for row in sql.fetch(_PAGE, {**after, "limit": PAGE_TURNS})]
-            self.index.add(page, replacing=rewind)
-            self._latest.extend((document.said_at, document.id) for document in page)
-            if len(page) < PAGE_TURNS:
-                return
-            rewind = 0
-
-
-def ranked(thread: ThreadState, query: str, limit: int) -> list[Hit]:
-    def up_to_date(known: _ThreadIndex | None) -> _ThreadIndex:
-        return known.caught_up(thread.turn_count) if known else _ThreadIndex(thread.id)
-
-    return cache.get(thread.id, thread.revision, up_to_date).index.search(query, limit)
+    for turn_id in best:
+        take(turn_id)
+    return list(ordered.values())[:limit]
 
 
-def _document(
-    turn_id: int, said: str, answered: str, is_text: bool, was_cut: bool, said_at: datetime
-) -> Document:
-    if not is_text:
-        answered = (
-            _JSON_ESCAPE.sub(" ", answered) if was_cut else searchable_text(json.loads(answered))
-        )
-    text = f"{said.removesuffix(CUT_MARK)}\n{answered.removesuffix(CUT_MARK)}"
-    return Document(turn_id, text, _in_utc(said_at))
+def _indexed(thread: ConversationThread | ThreadState, query: str) -> tuple[Indexed, bool]:
+    def up_to_date(known: ThreadIndex | None) -> ThreadIndex:
+        return (known or ThreadIndex(thread.id)).catch_up(thread.turn_count)
 
-
-def read_turns(thread_id: str, ids: list[int]) -> dict[int, Turn]:
-    rows = sql.fetch(_TURNS, {"thread": thread_id, "ids": json.dumps(ids)}) if ids else []
-    turns = [Turn.from_db("default", _COLUMNS, row) for row in rows]
-    for turn in turns:
-        turn.created_at = _in_utc(turn.created_at)
-    return {turn.id: turn for turn in turns}
-
-
-def _in_utc(moment: datetime) -> datetime:
-    """SQLite gives times without their zone."""
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    started, revision = time.monotonic(), (thread.revision, vectors.model_name())
+    return cache.get(thread.id, revision, up_to_date).to_search(query, started)

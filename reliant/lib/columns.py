@@ -43,11 +43,10 @@ class JSONTextField(models.Field[Any, Any]):
         return self.value_from_object(obj)
 
 
-class SameProject(models.BaseConstraint):
-    """The row that `field` points to is in this row's project: a two-column foreign key.
+class _ForeignKey(models.BaseConstraint):
+    """A foreign key that Django has no way to declare."""
 
-    The other table needs a unique constraint on (id, project).
-    """
+    template: str
 
     def __init__(self, *, field: str, name: str) -> None:
         super().__init__(name=name)
@@ -56,11 +55,10 @@ class SameProject(models.BaseConstraint):
     def constraint_sql(self, model: Any, schema_editor: Any) -> str:
         quote = schema_editor.quote_name
         field = model._meta.get_field(self.field)
-        return (
-            f"CONSTRAINT {quote(self.name)} FOREIGN KEY ({quote(field.column)}, project_id) "
-            f"REFERENCES {quote(field.related_model._meta.db_table)} (id, project_id) "
-            "DEFERRABLE INITIALLY DEFERRED"
+        keys = self.template.format(
+            column=quote(field.column), table=quote(field.related_model._meta.db_table)
         )
+        return f"CONSTRAINT {quote(self.name)} FOREIGN KEY {keys} DEFERRABLE INITIALLY DEFERRED"
 
     def create_sql(self, model: Any, schema_editor: Any) -> Any:
         return Statement(
@@ -85,7 +83,25 @@ class SameProject(models.BaseConstraint):
         return path, args, {**kwargs, "field": self.field}
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, SameProject) and self.deconstruct() == other.deconstruct()
+        return isinstance(other, _ForeignKey) and self.deconstruct() == other.deconstruct()
+
+
+class SameProject(_ForeignKey):
+    """The row that `field` points to is in this row's project: a two-column foreign key.
+
+    The other table needs a unique constraint on (id, project).
+    """
+
+    template = "({column}, project_id) REFERENCES {table} (id, project_id)"
+
+
+class DeletedWith(_ForeignKey):
+    """The database deletes this row with the one that `field` points to, whoever deletes that.
+
+    Django's own cascade would load every row that it deletes. Give the field DO_NOTHING.
+    """
+
+    template = "({column}) REFERENCES {table} (id) ON DELETE CASCADE"
 
 
 class AddColumn(migrations.AddField):

@@ -43,10 +43,11 @@ def _queue(name: str) -> Huey:
 # Separate queues, so that slow learning holds up nothing else.
 learning = _queue("learning")
 webhooks = _queue("webhooks")
+embedding = _queue("embedding")
 housekeeping = _queue("housekeeping")
 
 # Each sweep adds one to housekeeping.
-THREADS = {learning: 32, webhooks: 4, housekeeping: 1}
+THREADS = {learning: 32, webhooks: 4, embedding: 1, housekeeping: 1}
 
 
 def _managed(function: Callable[..., object]) -> Callable[..., None]:

@@ -21,10 +21,19 @@ def folder_of(name: str) -> Path:
 
 
 def download(
-    name: str, needed: Sequence[str], optional: Sequence[str], ignored: Sequence[str] = ()
+    name: str,
+    needed: Sequence[str],
+    optional: Sequence[str],
+    ignored: Sequence[str] = (),
+    *,
+    quietly: bool = False,
 ) -> None:
     """Fetch the files that match these patterns, unless the model is already here."""
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    if quietly:
+        disable_progress_bars()
 
     folder = folder_of(name)
     # Renamed when whole, so that an interrupted download is resumed and never loaded.

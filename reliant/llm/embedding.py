@@ -9,6 +9,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,6 +19,7 @@ from django.conf import settings
 from numpy.typing import NDArray
 
 from reliant.lib import jsontext
+from reliant.lib.ids import digest
 from reliant.lib.text import encodable
 from reliant.llm import downloads, failures, onnx_model, remote, wire
 from reliant.llm.choice import check_configured
@@ -29,6 +31,8 @@ Vectors = NDArray[np.float32]
 # A call waits this long for its query's vector.
 QUERY_SECONDS = 2
 BATCH_SECONDS = 60
+# After a failure, calls do not wait for the model again until this has passed.
+REST_SECONDS = 10
 # Within every provider's limit for one request.
 TEXTS_PER_REQUEST = 64
 
@@ -58,6 +62,23 @@ class Embedder(ABC):
         self.name = name
         known = (pair for family, pair in _PREFIXES.items() if family in name.lower())
         self._query_prefix, self._text_prefix = next(known, ("", ""))
+        self._rests_until = 0.0
+
+    @property
+    def has_just_failed(self) -> bool:
+        return time.monotonic() < self._rests_until
+
+    def note_failure(self, error: ProviderError) -> str:
+        """Returns what the operator is told. A provider's own words may quote a person's."""
+        self._rests_until = time.monotonic() + REST_SECONDS
+        problem = str(error)
+        if error.status:
+            problem = f"{self.name} answered {error.status}, with no vectors."
+        _note(problem)
+        return problem
+
+    def load(self) -> None:  # noqa: B027 (a provider's model needs nothing)
+        """Do now what would hold up the first search."""
 
     @property
     def english_only(self) -> bool:
@@ -86,6 +107,7 @@ class Embedder(ABC):
         if not texts:
             return np.empty((0, 0), np.float32)
         vectors = self._vectors(list(map(encodable, texts)), seconds)
+        _note(None)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
         return vectors
 
@@ -127,8 +149,8 @@ class _InProcess(Embedder):
 
     def __init__(self, folder: Path, weights: Path) -> None:
         with weights.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-        super().__init__(f"{folder.resolve().name}@{digest[:8]}")
+            content = hashlib.file_digest(file, "sha256").hexdigest()
+        super().__init__(f"{folder.resolve().name}@{content[:8]}")
         self._folder, self._weights = folder, weights
         self._loaded: onnx_model.Model | None = None
         self._loading = threading.Lock()
@@ -138,6 +160,12 @@ class _InProcess(Embedder):
         with self._loading:
             self._loaded = self._loaded or onnx_model.Model(self._folder, self._weights)
             return self._loaded
+
+    def load(self) -> None:
+        try:
+            self.embed_query("Hello")
+        except ProviderError as error:
+            self.note_failure(error)
 
     @property
     def english_only(self) -> bool:
@@ -175,22 +203,37 @@ def required_embedder() -> Embedder:
     return _in_process(name, settings.DATA_DIR)
 
 
-def download() -> None:
+def problem() -> str | None:
+    """Why recall goes by words alone, if it does."""
+    try:
+        required_embedder()
+    except ProviderError as error:
+        return str(error)
+    return _noted()
+
+
+def is_expected() -> bool:
+    """Whether texts will get vectors, now or when the model has arrived."""
+    return bool(embedder()) or (_is_to_fetch(settings.EMBEDDING_MODEL) and not _noted())
+
+
+def download(*, quietly: bool = False) -> None:
     """Fetch the model if it is one to fetch and is not here yet, or raise DownloadFailed."""
-    name: str = settings.EMBEDDING_MODEL
-    if name.lower() == "none" or _of_provider(name) or _folder(name).is_dir():
+    if not _is_to_fetch(name := settings.EMBEDDING_MODEL):
         return
-    if not find_spec("onnxruntime"):
-        return
+    _note(None)
     try:
         needed = ["tokenizer.json", downloads.first_on_hub(name, onnx_model.WEIGHTS)]
-        downloads.download(name, needed, onnx_model.SETTINGS_FILES)
+        downloads.download(name, needed, onnx_model.SETTINGS_FILES, quietly=quietly)
     except downloads.DownloadFailed as error:
-        # For the serving processes, which tell the operator.
-        _failure_file(name).parent.mkdir(parents=True, exist_ok=True)
-        _failure_file(name).write_text(str(error))
+        _note(str(error))
         raise
-    _failure_file(name).unlink(missing_ok=True)
+
+
+def _is_to_fetch(name: str) -> bool:
+    if name.lower() == "none" or _of_provider(name):
+        return False
+    return not folder_of(name).is_dir() and bool(find_spec("onnxruntime"))
 
 
 def _of_provider(name: str) -> ModelRef | None:
@@ -198,15 +241,32 @@ def _of_provider(name: str) -> ModelRef | None:
     return ModelRef(provider, model) if provider in PROVIDERS else None
 
 
-def _folder(name: str) -> Path:
+def folder_of(name: str) -> Path:
     """The Docker image has its model beside the program, since the data folder is a volume."""
     own = downloads.folder_of(name)
     installed = Path(sys.prefix) / "models" / own.name
     return installed if installed.is_dir() and not own.is_dir() else own
 
 
-def _failure_file(name: str) -> Path:
-    return Path(f"{downloads.folder_of(name)}.failed")
+def _problem_file() -> Path:
+    """Where the process that met a problem leaves it for the one that shows Home."""
+    return Path(settings.DATA_DIR) / f"embedding-{digest(settings.EMBEDDING_MODEL)[:8]}.problem"
+
+
+def _note(problem: str | None) -> None:
+    # On a full or read-only disk, the log still has it.
+    with suppress(OSError):
+        if problem:
+            _problem_file().write_text(problem, "utf-8")
+        else:
+            _problem_file().unlink(missing_ok=True)
+
+
+def _noted() -> str | None:
+    try:
+        return _problem_file().read_text("utf-8")
+    except FileNotFoundError:
+        return None
 
 
 _hosted = cache(_Hosted)
@@ -214,12 +274,11 @@ _hosted = cache(_Hosted)
 
 @cache
 def _in_process(name: str, data_dir: Path) -> Embedder:
-    folder = _folder(name)
+    folder = folder_of(name)
     if not find_spec("onnxruntime"):
         problem = "onnxruntime is not installed. It has no current build for Intel Macs."
     elif not folder.is_dir():
-        failure = _failure_file(name)
-        problem = failure.read_text() if failure.exists() else f"{name} is not downloaded yet."
+        problem = _noted() or f"{name} is not downloaded yet."
     elif (weights := onnx_model.weights_in(folder)) and (folder / "tokenizer.json").is_file():
         return _InProcess(folder, weights)
     else:

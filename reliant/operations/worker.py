@@ -1,5 +1,7 @@
 """Runs the background queues on threads of the current process."""
 
+import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,6 +9,12 @@ from django.utils.module_loading import autodiscover_modules
 from huey.consumer import Consumer, Scheduler
 
 from reliant.lib import jobs
+from reliant.llm import embedding
+from reliant.llm.downloads import DownloadFailed
+
+DOWNLOAD_AGAIN_SECONDS = 600
+
+logger = logging.getLogger(__name__)
 
 
 class _Scheduler(Scheduler):  # type: ignore[misc]
@@ -15,6 +23,17 @@ class _Scheduler(Scheduler):  # type: ignore[misc]
 
 class _Consumer(Consumer):  # type: ignore[misc]
     scheduler_class = _Scheduler
+
+
+def _fetch_embedding_model(stopped: threading.Event) -> None:
+    while not stopped.is_set():
+        try:
+            embedding.download(quietly=True)
+        except DownloadFailed as error:
+            logger.warning("recall goes by words alone", extra={"fields": {"cause": str(error)}})
+            stopped.wait(DOWNLOAD_AGAIN_SECONDS)
+        else:
+            return
 
 
 @contextmanager
@@ -30,9 +49,12 @@ def background_work() -> Iterator[None]:
         consumer.scheduler.start()
         for _, thread in consumer.worker_threads:
             thread.start()
+    stopped = threading.Event()
+    threading.Thread(target=_fetch_embedding_model, args=[stopped], daemon=True).start()
     try:
         yield
     finally:
+        stopped.set()
         for consumer in consumers:
             consumer.stop_flag.set()
         for consumer in consumers:

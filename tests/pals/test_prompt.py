@@ -5,7 +5,7 @@ from django.utils import timezone
 from memory.context import CLOSING, MAX_BLOCK_CHARS, OPENING
 from memory.locks import note_change
 from memory.models import MemoryStore, MemoryTag, StoreFact, TagMemory
-from memory.search.buckets import BucketState, index_of
+from memory.search.buckets import SMALL_BUDGET, BucketState, index_of
 from pals.legacy.tags import ensure_tags
 from reliant.lib import sql
 from tests.pals.stage import TOO_LONG, ok
@@ -59,7 +59,7 @@ def test_when_memories_do_not_all_fit_the_relevant_come_first_and_then_the_newes
     stock(*ensure_tags(api.project.pk, ["big"]), ["Is allergic to peanuts", *books(3000)])
     stage.add("small", "Room 4")
     block = block_of(stage.shown(text="Can I eat a peanut?", tags=["big", "small"]))
-    assert MAX_BLOCK_CHARS - 100 < len(block) <= MAX_BLOCK_CHARS
+    assert SMALL_BUDGET - 100 < len(block) <= SMALL_BUDGET + 300
     assert all(text in block for text in ("peanuts", "Room 4", "book 2999."))
     assert "book 7." not in block and "peanuts" not in stage.shown(tags=["big"])
 

@@ -6,12 +6,21 @@ import pytest
 from django.contrib.admin.models import LogEntry
 from django.contrib.sessions.models import Session
 
-from memory.models import Learning
+from memory.models import Learning, StoreVector, TagVector, Turn, TurnVector
+from memory.models.vectors import VECTORS
 from reliant.lib import sql
 from reliant.privacy.models import Receipt
 from tests.privacy.desk import DASHBOARD_PLACES, Desk
+from tests.privacy.embedding import request_everything
 from tests.privacy.scene import PAL, PLACES, Scene, files_holding, tables_holding
 from tests.support.server import wait_for
+
+TEXT_OF = {TurnVector: "input", StoreVector: "text", TagVector: "text"}
+
+
+def lacks_vectors(texts):
+    current = {} if texts is Turn else {"retired_at": None}
+    return texts.objects.filter(vector=None, **current).exists()
 
 
 def learned():
@@ -20,11 +29,15 @@ def learned():
 
 @pytest.mark.parametrize("eraser", ["key", "staff"])
 def test_a_planted_word_is_in_no_table_file_log_or_later_prompt(
-    api, provider, receiver, start_server, word, settings, eraser
+    api, provider, embeddings, receiver, start_server, word, settings, eraser
 ):
     # The server has only the real hasher.
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.PBKDF2PasswordHasher"]
-    server = start_server(RELIANT_WEBHOOK_ALLOWED_NETWORKS="127.0.0.1", RELIANT_LOG_LEVEL="debug")
+    server = start_server(
+        RELIANT_WEBHOOK_ALLOWED_NETWORKS="127.0.0.1",
+        RELIANT_LOG_LEVEL="debug",
+        RELIANT_EMBEDDING_MODEL=settings.EMBEDDING_MODEL,
+    )
     scene = Scene(api.at(server), provider)
     # Refused callbacks stay owed, transcript and all.
     receiver.status = 503
@@ -34,6 +47,14 @@ def test_a_planted_word_is_in_no_table_file_log_or_later_prompt(
     wait_for(lambda: any(word.encode() in each.body for each in receiver.received))
     desk = Desk(scene.api, person)
     desk.look_and_edit(word)
+    request_everything()
+    wait_for(lambda: not any(map(lacks_vectors, VECTORS)))
+    # A vector is its text in another form, so its bytes are looked for as the word is.
+    theirs = [
+        table.objects.filter(**{f"of__{text}__contains": word}) for table, text in TEXT_OF.items()
+    ]
+    assert all(theirs)
+    vectors = {bytes(row.packed) for rows in theirs for row in rows}
 
     for exported in (json.dumps(scene.export(person)), desk.export()):
         places = (*PLACES, *DASHBOARD_PLACES)
@@ -46,6 +67,9 @@ def test_a_planted_word_is_in_no_table_file_log_or_later_prompt(
     receipt = Receipt.objects.get(action="erase")
     assert (receipt.status, receipt.actor_kind) == ("complete", eraser)
     assert tables_holding(word) == set()
+    assert not [
+        row for table in TEXT_OF for row in table.objects.all() if bytes(row.packed) in vectors
+    ]
     assert LogEntry.objects.count() >= 5
     # Sessions and flash messages are stored encoded, where no search of the bytes would see.
     sessions = [each.get_decoded() for each in Session.objects.all()]

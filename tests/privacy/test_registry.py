@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from django.apps import apps
 
 from memory.models import MemoryStore, TagMemory
@@ -10,8 +11,11 @@ from pals.models import MigratedMemory
 from reliant.idempotency.models import IdempotencyKey
 from reliant.privacy.models import Receipt
 from reliant.projects.models import EndUser
+from tests.privacy.embedding import embed_everything
 from tests.privacy.scene import PAL, PLACES, all_rows, tables_holding
 from tests.support.statements import statements
+
+pytestmark = pytest.mark.usefixtures("embeddings")
 
 # Emptied by erasing the only person, and read by their export.
 PERSONAL = {
@@ -31,6 +35,9 @@ PERSONAL = {
     "memory_memorytag",
     "memory_tagmemory",
     "memory_tagsource",
+    "memory_turnvector",
+    "memory_storevector",
+    "memory_tagvector",
     "pals_migratedmemory",
     "webhooks_delivery",
     "idempotency_idempotencykey",
@@ -82,6 +89,7 @@ def plant_everywhere(scene, word, receiver):
     MigratedMemory.objects.create(memory=memory, pal=store.pal, store=store)
     scene.post(f"/v2/memories/{person}_{PAL}", memory="Soon deleted")
     delete_tag(find_tag(scene.project.pk, f"{person}_{PAL}"))
+    embed_everything()
     return person
 
 

@@ -3,8 +3,7 @@ import random
 import pytest
 
 from memory.models import ConversationThread, Turn
-from memory.search import cache
-from memory.search import turns as turn_search
+from memory.search import cache, thread_index, turn_rows
 from reliant.projects.keys import create_key
 from reliant.projects.models import EndUser
 from tests.recall.notes import ANA, NOTE, bring, dated, found, scored, search, small_talk, turn
@@ -104,11 +103,11 @@ def test_a_turn_that_went_behind_the_index_is_not_shown(api):
 
 @pytest.mark.parametrize(("hour", "rows"), [(60, 1), (48, 6), (3, 5 + 51)])
 def test_a_new_turn_is_found_by_reading_no_more_than_its_place_needs(api, monkeypatch, hour, rows):
-    monkeypatch.setattr(turn_search, "REWIND_TURNS", 5)
+    monkeypatch.setattr(thread_index, "REWIND_TURNS", 5)
     bring(api, dated(small_talk(50)))
     assert found(api, "locker") == []
-    read, document = [], turn_search._document
-    monkeypatch.setattr(turn_search, "_document", lambda *row: read.append(row) or document(*row))
+    read, document = [], turn_rows.document
+    monkeypatch.setattr(turn_rows, "document", lambda row: read.append(row) or document(row))
     bring(api, dated(["My locker is 5521"], start=hour))
     assert found(api, "locker")[0] == found(api, "5521")[0] == "My locker is 5521"
     assert len(read) == rows
@@ -116,8 +115,8 @@ def test_a_new_turn_is_found_by_reading_no_more_than_its_place_needs(api, monkey
 
 @pytest.mark.parametrize("seed", range(3))
 def test_results_do_not_depend_on_how_the_index_grew(api, monkeypatch, seed):
-    monkeypatch.setattr(turn_search, "PAGE_TURNS", 4)
-    monkeypatch.setattr(turn_search, "REWIND_TURNS", 12)
+    monkeypatch.setattr(thread_index, "PAGE_TURNS", 4)
+    monkeypatch.setattr(thread_index, "REWIND_TURNS", 12)
     choose = random.Random(seed)
     words = ["tea", "teas", "locker", "maçã", "maca", "não", "uma", "para", "花生", "run", "ran"]
     for step in range(15):
