@@ -10,12 +10,13 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
-from django.db.models import Prefetch, QuerySet
+from django.db.models import Count, Prefetch, QuerySet
 from django.utils import timezone
 
 from memory.api.threads import ThreadSerializer, TurnSerializer
 from memory.facts import sources_to_show
 from memory.models import ConversationThread, MemoryTag, StoreFact, TagMemory, Turn
+from memory.models.vectors import VECTORS
 from pals.models import MigratedMemory, Pal
 from reliant.lib import json_stream, sql
 from reliant.lib.rows import fitting
@@ -174,10 +175,26 @@ class _Document:
             "deleted_tags": _each(shapes.DeletedTag, chain.from_iterable(deleted_tags)),
             "shared_tag_memories": _each(shapes.SharedMemory, shared),
             "deleted_memories": _each(shapes.DeletedMemory, deleted_memories(subject)),
+            "embeddings": _each(shapes.Embeddings, self._embeddings()),
             "callbacks": _each(shapes.Callback, self._held("callbacks")),
             "stored_replies": _each(shapes.StoredReply, self._held("stored_replies")),
             "earlier_receipts": _each(ReceiptSummary, chain.from_iterable(pages(receipts))),
         }
+
+    def _embeddings(self) -> Iterator[dict[str, Any]]:
+        """Only counted: the numbers say nothing that the exported texts do not."""
+        subject, counts = self.subject, Counter[str]()
+        theirs = [
+            Turn.objects.filter(thread__in=subject.conversation_ids()),
+            *(Turn.objects.filter(thread__in=rows) for rows in rows_of("threads", subject)),
+            *(StoreFact.objects.filter(bucket__in=rows) for rows in rows_of("stores", subject)),
+            *(TagMemory.objects.filter(bucket__in=rows) for rows in rows_of("tags", subject)),
+            *rows_of("shared_tag_memories", subject),
+        ]
+        for texts in theirs:
+            vectors = VECTORS[texts.model].objects.filter(of__in=texts)
+            counts.update(dict(vectors.values_list("model").annotate(Count("pk"))))
+        yield from ({"model": model, "texts": count} for model, count in sorted(counts.items()))
 
     def _threads(self) -> Iterator[dict[str, Any]]:
         for page in self._held_pages("threads", "end_user", "schema__latest"):

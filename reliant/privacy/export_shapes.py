@@ -113,6 +113,13 @@ class DeletedMemory(serializers.Serializer[Any]):
     tag = serializers.CharField(allow_null=True)
 
 
+class Embeddings(serializers.Serializer[Any]):
+    """How many of their turns and facts have vectors from one model."""
+
+    model = serializers.CharField()
+    texts = serializers.IntegerField()
+
+
 class Callback(QuickSerializer):
     conversation_id = serializers.CharField(allow_null=True)
     event = serializers.CharField()

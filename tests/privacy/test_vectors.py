@@ -35,6 +35,7 @@ def test_deleting_a_turn_a_thread_or_a_fact_deletes_its_vector(scene):
     scene.call("ana", "I skate")
     embed_everything()
     assert counts() == [4, 1, 1]
+    assert scene.export("ana")["embeddings"] == [{"model": "openai:test-embedding", "texts": 6}]
     thread = ConversationThread.objects.get(kind="execute")
     ok(scene.api.delete(f"/memory/threads/{thread.pk}/turns/{thread.turns.first().pk}"))
     assert counts() == [3, 1, 1]

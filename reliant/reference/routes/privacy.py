@@ -39,6 +39,7 @@ class Export(shapes.Heading):
     shared_tag_memories = shapes.SharedMemory(many=True)
     model_calls = ExecutionSerializer(many=True, help_text="PALs' replies and learning.")
     deleted_memories = shapes.DeletedMemory(many=True)
+    embeddings = shapes.Embeddings(many=True)
     callbacks = shapes.Callback(many=True)
     stored_replies = shapes.StoredReply(many=True)
     earlier_receipts = ReceiptSummary(many=True)
