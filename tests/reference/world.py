@@ -3,7 +3,7 @@
 import secrets
 from copy import deepcopy
 
-from memory.models import Learning, LearningState
+from memory.models import Learning, LearningState, Turn, TurnVector
 from reliant.reference.routes import SUBJECTS
 from reliant.reference.samples import SLUG
 from tests.pals.stage import CHARLIE, GLORIA, Stage, ok
@@ -36,6 +36,7 @@ class World:
         call |= {"prompt": "My email is joao@empresa.com", "end_user_id": PERSON}
         executed = ok(api.post("/execute", json=call, headers=once))
         thread = executed["conversation_id"]
+        TurnVector.objects.create(of=Turn.objects.get(thread=thread), model="earlier", packed=b"")
 
         stage.talk(PERSON, "I live in Ghent", callback_url=receiver.url)
         stage.talk(PERSON, "I live in Ghent", tags=["class/7b", f"{PERSON}-{CHARLIE}"])
