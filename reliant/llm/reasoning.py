@@ -62,8 +62,7 @@ _SENTENCE_ENDS = frozenset(".!?。！？}]")
 
 
 def without_reasoning(text: str) -> str:
-    lowered = text.lower()
-    if not any(mark in lowered for mark in _TELLTALES):
+    if not any(map(text.lower().__contains__, _TELLTALES)):
         return text
     stream = AnswerStream()
     stream.feed(text)

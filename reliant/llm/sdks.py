@@ -37,6 +37,8 @@ class Client:
             "max_retries": 0,
             "timeout": None,
             "idempotency_key": "unused",
+            # Only OpenAI's reads this.
+            "security": {"bearer_auth": True},
         }
         try:
             try:

@@ -21,6 +21,8 @@ from django.db import OperationalError
 from reliant.lib.postgresql.pooling import borrow
 
 LOCK_TIMEOUT = "10ms"
+# How long a statement that holds no connection waits for a place in the first half.
+PLACE_SECONDS = 0.05
 FIRST_PAUSE_SECONDS = 0.02
 LONGEST_PAUSE_SECONDS = 20
 
@@ -82,7 +84,8 @@ class LockWaits:
     def _run_in_turn(self, execute: Callable[[], int], in_transaction: bool) -> int:
         pool = self._database.pool
         patient, pause = _patient(pool.max_size), FIRST_PAUSE_SECONDS
-        if self._take(patient):
+        # In a busy server a place is soon free, and the other way takes four round trips.
+        if self._take(patient, 0 if self._database.connection else PLACE_SECONDS):
             return execute()
         self._database.ensure_connection()
         while True:
