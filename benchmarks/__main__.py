@@ -27,7 +27,7 @@ BENCHMARKS: dict[str, tuple[str, Callable[[], None]]] = {
     "v2": (
         "Every /v2 route and learning, with up to 50,000 of everything",
         # With less, the long conversation is learned before its passages have been timed.
-        partial(compare_sizes, "benchmarks.v2_inside", usual=5000, least=400, reply="I see."),
+        partial(compare_sizes, "benchmarks.routes.v2", usual=5000, least=400, reply="I see."),
     ),
     "dashboard": (
         "Every page of the dashboard, with up to 60,000 people",

@@ -1,6 +1,6 @@
 """A scripted OpenAI-compatible provider in a process of its own.
 
-It gives one reply after one delay, and keeps what it was sent so that a benchmark can check it.
+It gives a set reply after a set delay, and keeps what it was sent so that a benchmark can check it.
 """
 
 import asyncio
@@ -41,8 +41,10 @@ class Provider:
         async with session.post(url, json={"model": MODEL}, raise_for_status=True) as response:
             await response.read()
 
-    def script(self, reply: str, delay: float = 0) -> None:
-        request(self.port, "PUT", "/script", {"reply": reply, "delay": delay})
+    def script(self, reply: str, delay: float = 0, instead: dict[str, str] | None = None) -> None:
+        """`instead` has other replies, each under a text that its request holds."""
+        script = {"reply": reply, "delay": delay, "instead": instead or {}}
+        request(self.port, "PUT", "/script", script)
 
     def take_received(self) -> Received:
         """What has arrived since this was last asked."""
@@ -61,6 +63,7 @@ def start_provider(reply: str, delay: float = 0) -> Iterator[Provider]:
 class _Server:
     def __init__(self) -> None:
         self.reply = ""
+        self.instead: dict[str, str] = {}
         self.delay = 0.0
         self.bodies: list[str] = []
         self.in_flight = self.most_in_flight = 0
@@ -72,11 +75,12 @@ class _Server:
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         await asyncio.sleep(self.delay)
         self.in_flight -= 1
-        return web.json_response(_completion(json.loads(body), self.reply))
+        reply = next((self.instead[text] for text in self.instead if text in body), self.reply)
+        return web.json_response(_completion(json.loads(body), reply))
 
     async def script(self, request: web.Request) -> web.Response:
         script = await request.json()
-        self.reply, self.delay = script["reply"], script["delay"]
+        self.reply, self.delay, self.instead = script["reply"], script["delay"], script["instead"]
         return web.Response()
 
     async def take_received(self, request: web.Request) -> web.Response:

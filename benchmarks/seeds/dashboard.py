@@ -1,8 +1,8 @@
 """Two projects in which every table is large. It runs in `manage.py shell`.
 
-`benchmark` is the project of `v2_seed`. `calls` has `size` people with a thread each, and ten times
-as many calls over 30 days. Each also has `size` receipts, twice as many deliveries, and a hundredth
-as many keys and webhooks.
+`benchmark` is the project of `seeds.pals`. `calls` has `size` people with a thread each, and ten
+times as many calls over 30 days. Each also has `size` receipts, twice as many deliveries, and a
+hundredth as many keys and webhooks.
 """
 
 from django.contrib.admin.models import CHANGE, LogEntry
@@ -10,9 +10,9 @@ from django.contrib.auth.models import User
 from django.contrib.contenttypes.models import ContentType
 from django.db import connection, transaction
 
-from benchmarks import v2_seed
+from benchmarks.seeds import pals
 from benchmarks.seeds.calls import seed_project
-from benchmarks.v2_seed import digest_of, insert
+from benchmarks.seeds.pals import digest_of, insert
 from memory.models import MemoryStore
 from reliant.lib import jsontext
 from reliant.lib.sql import POSTGRESQL
@@ -48,12 +48,12 @@ def _settings_and_records(project: int, size: int) -> None:
         actor_kind="'command'",
         actor="'erase_user'",
         counts=f"'{jsontext.dumps(all_counts({'turns': 3}))}'",
-        completed_at=v2_seed.DATE,
+        completed_at=pals.DATE,
     )
 
 
 def seed(size: int) -> None:
-    v2_seed.seed(size)
+    pals.seed(size)
     calls = Project.objects.create(name="calls")
     seed_project(calls.pk, size, 10 * size, days=30)
     create_schema(calls.pk, {"name": "Unused", "slug": "unused", "definition": True})

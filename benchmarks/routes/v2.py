@@ -1,4 +1,4 @@
-"""Times each /v2 route and learning on the project of `v2_seed`. It runs in `manage.py shell`."""
+"""Times each /v2 route and learning on the project of `seeds.pals`."""
 
 import itertools
 import json
@@ -10,10 +10,10 @@ import httpx2
 from benchmarks.harness.processes import BenchmarkError
 from benchmarks.harness.provider import Provider
 from benchmarks.harness.stopwatch import Stopwatch
-from benchmarks.v2_seed import PAL, seed
+from benchmarks.seeds.pals import PAL, seed
 from benchmarks.workload import PROMPT
-from memory.learning.queue import learn_next_passage
-from memory.models import Learning
+from memory.learning.queue import learn_next_passage, wake_stalled
+from memory.models import Learning, Turn
 from pals import tasks
 from reliant import llm
 from reliant.projects.keys import create_key
@@ -107,11 +107,12 @@ class Bench(Stopwatch):
         fact = {"message": 1, "quote": said, "text": said, "topic": "other"}
         facts = [{**fact, "repeats": None, "replaces": [2]}, {**fact, "repeats": 1, "replaces": []}]
         answer = {"facts": facts, "summary": said}
-        self.provider.script(json.dumps(answer))
-        owed = Learning.objects.get(conversation=conversation)
+        verdicts = {"verdicts": [{"number": number, "supported": True} for number in (1, 2)]}
+        self.provider.script(json.dumps(answer), instead={"</claim>": json.dumps(verdicts)})
+        owed = Learning.objects.get(thread=conversation)
         bucket = ("store", owed.store_id) if owed.store_id else ("tag", owed.tag_id)
         self.timed(label, lambda: learn_next_passage.run(*bucket))
-        if Learning.objects.get(pk=owed.pk).learned_message == owed.learned_message:
+        if Learning.objects.get(pk=owed.pk).learned_turn == owed.learned_turn:
             raise BenchmarkError(f"{label}: nothing was learned.")
 
     def talk(self, name: str) -> str:
@@ -146,13 +147,13 @@ class Bench(Stopwatch):
             self.call("POST", beside, {"text": "Hi"}, "Reply: beside it, while it is unlearned")
             self.call("GET", path, label="Read the long conversation")
         self.call("POST", f"{path}/end", label="End: long conversation")
-        Learning.objects.filter(conversation="long0").update(state="failed")
+        Learning.objects.filter(thread="long0").update(state="failed")
         self.call("POST", f"{path}/retry-learning", label="Retry its learning")
         # From the middle, where neither end of the transcript is near.
-        messages = Learning.objects.get(conversation="long0").conversation.messages
-        middle = messages.all()[messages.count() // 2]
-        place = {"learned_until": middle.created_at, "learned_message": middle.pk}
-        Learning.objects.filter(conversation="long0").update(**place)
+        turns = Turn.objects.filter(thread="long0").order_by("created_at", "pk")
+        middle = turns[turns.count() // 2]
+        place = {"learned_until": middle.created_at, "learned_turn": middle.pk}
+        Learning.objects.filter(thread="long0").update(**place)
         for _ in range(ROUNDS):
             self.learn("long0", "Asked about the parcel", "Learn: a passage of it")
         self.call("DELETE", f"{path}?hard=true", label="Delete the long conversation")
@@ -162,7 +163,7 @@ class Bench(Stopwatch):
             for routes in (self.lists, self.pal, self.store, self.tags):
                 routes()
             self.timed("Sweep: overdue conversations", tasks.end_overdue_conversations)
-            self.timed("Sweep: stalled learning", tasks.resume_learning)
+            self.timed("Sweep: stalled learning", wake_stalled)
         for name in MEMORIES:
             self.conversations(name)
         self.long_conversation()
