@@ -16,6 +16,7 @@ from reliant.dashboard.charts import Series
 from reliant.dashboard.playground import default_model
 from reliant.dashboard.site import site
 from reliant.dashboard.templatetags.dashboard import compact, duration
+from reliant.llm import embedding
 from schemas.metrics import reports
 from schemas.models import Execution, Schema
 
@@ -117,6 +118,7 @@ def home(request: HttpRequest) -> TemplateResponse:
         "chosen": chosen,
         "periods": PERIODS,
         "period": period,
+        "why_by_words": embedding.problem(),
         "concerns": attention.concerns(request, projects),
         "sees_all": access.may(request, *attention.PERMISSIONS),
         "memory": _memory_size(request, projects),

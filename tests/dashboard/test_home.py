@@ -1,5 +1,9 @@
 import shlex
 
+import pytest
+
+from reliant.llm import embedding
+from reliant.llm.downloads import DownloadFailed
 from schemas.models import Execution
 from tests.pals.stage import ok
 from tests.support.api import JOAO
@@ -67,3 +71,13 @@ def test_the_home_page_points_to_failing_replies(viewer, stage, provider):
     assert "A PAL's reply: 1 of 2 calls since yesterday did not succeed" in page
     [failing] = [link for link in page.links if "FAILED" in link]
     assert viewer.get(failing).response.context["cl"].result_count == 1
+
+
+def test_the_home_page_says_why_recall_goes_by_words(viewer, settings, tmp_path):
+    assert "RELIANT_EMBEDDING_MODEL is none" in viewer.get("/admin/")
+    settings.EMBEDDING_MODEL = str(tmp_path / "absent")
+    with pytest.raises(DownloadFailed):
+        embedding.download()
+    assert "it is not a folder that holds a model" in viewer.get("/admin/")
+    settings.EMBEDDING_MODEL = "openai:test-embedding"
+    assert "by words alone" not in viewer.get("/admin/")
