@@ -233,7 +233,7 @@ def download(*, quietly: bool = False) -> None:
 def _is_to_fetch(name: str) -> bool:
     if name.lower() == "none" or _of_provider(name):
         return False
-    return not folder_of(name).is_dir() and bool(find_spec("onnxruntime"))
+    return not folder_of(name).is_dir() and _can_run()
 
 
 def _of_provider(name: str) -> ModelRef | None:
@@ -269,13 +269,18 @@ def _noted() -> str | None:
         return None
 
 
+@cache
+def _can_run() -> bool:
+    return bool(find_spec("onnxruntime"))
+
+
 _hosted = cache(_Hosted)
 
 
 @cache
 def _in_process(name: str, data_dir: Path) -> Embedder:
     folder = folder_of(name)
-    if not find_spec("onnxruntime"):
+    if not _can_run():
         problem = "onnxruntime is not installed. It has no current build for Intel Macs."
     elif not folder.is_dir():
         problem = _noted() or f"{name} is not downloaded yet."
