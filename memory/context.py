@@ -4,6 +4,7 @@ Stored text enters only through `escape`, so it cannot close the block or pose a
 """
 
 from collections.abc import Iterable
+from datetime import date
 
 MAX_BLOCK_CHARS = 24_000
 
@@ -14,8 +15,10 @@ OPENING = (
 )
 CLOSING = "</memory>\n\n"
 
-# What the entries may take up together.
-ROOM = MAX_BLOCK_CHARS - len(OPENING) - len(CLOSING)
+TODAY = "Today is {:%A %Y-%m-%d} (UTC).\n"
+
+# What the entries may take up together, beside today's date on the longest weekday.
+ROOM = MAX_BLOCK_CHARS - len(OPENING) - len(CLOSING) - len(TODAY.format(date(2025, 1, 1)))
 
 
 def escape(text: str) -> str:
@@ -30,8 +33,8 @@ def entry(tag: str, text: str, **attributes: str) -> str:
     return f"<{tag}{labels}>{escape(text)}</{tag}>\n"
 
 
-def turn_entry(said: str, answered: str, date: str = "") -> str:
-    opening = f'<turn date="{date}">' if date else "<turn>"
+def turn_entry(said: str, answered: str, day: str = "") -> str:
+    opening = f'<turn date="{day}">' if day else "<turn>"
     return f"{opening}<user>{escape(said)}</user><assistant>{escape(answered)}</assistant></turn>\n"
 
 

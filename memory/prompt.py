@@ -5,8 +5,12 @@ new message are never left out.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import date
+from itertools import groupby
 from typing import NamedTuple
+
+from django.utils import timezone
 
 from memory import context
 from memory.cutting import cut
@@ -40,7 +44,7 @@ class PastTurn(NamedTuple):
     id: int
     input: str
     output: str
-    # As YYYY-MM-DD, where it is shown.
+    # As YYYY-MM-DD.
     day: str = ""
 
 
@@ -60,6 +64,7 @@ class Memory:
     unlearned: Sequence[PastTurn] = ()
     # The row id of the person who is speaking.
     speaker: int | None = None
+    today: date = field(default_factory=lambda: timezone.now().date())
 
 
 class _Recalled(NamedTuple):
@@ -68,9 +73,13 @@ class _Recalled(NamedTuple):
     corrections: frozenset[int]
 
 
+def _window_entries(window: Sequence[PastTurn]) -> list[str]:
+    return [context.turn_entry(turn.input, turn.output, turn.day) for turn in reversed(window)]
+
+
 def always_shown(window: Sequence[PastTurn]) -> Sequence[PastTurn]:
     """The end of the window, which recalled turns never displace. It has the latest turn."""
-    entries = [context.turn_entry(turn.input, turn.output) for turn in reversed(window)]
+    entries = _window_entries(window)
     return window[-max(1, context.count_that_fit(entries, context.ROOM - RECALL_ROOM)) :]
 
 
@@ -78,23 +87,31 @@ class Prompt:
     def __init__(self, memory: Memory, said: str) -> None:
         self._memory, self._said = memory, said
         self._pins = pin_entries([pin for bucket in memory.buckets for pin in bucket.pins])
-        room = context.ROOM - sum(map(len, self._pins))
+        self._transcript, self._days = _choose_transcript(memory.transcript)
+        # With a lead-in, whose numbers are the longest.
+        dating = _date_messages(["", *reversed(self._days)], memory.today) if self._days else []
+        room = context.ROOM - sum(map(len, [*self._pins, *dating]))
         self._window, self._recalled = _choose_turns(memory, room)
         turns = [*self._window, *(each.entry for each in self._recalled)]
         self._room_for_notes = room - sum(map(len, turns))
-        self._transcript = _choose_transcript(memory.transcript)
 
     def render(self, level: int) -> list[llm.Message] | None:
         """None if the level before had nothing left to drop."""
         if level and self._parts(level - 1) == ([], []):
             return None
         transcript, entries = self._parts(level)
+        entries = [*self._pins, *entries]
         if transcript:
+            days = self._days[: len(transcript)][::-1]
             # What follows differs from call to call.
             transcript[-1] = transcript[-1] | {"cache": True}
             if transcript[0]["role"] == "assistant":
                 transcript.insert(0, {"role": "user", "content": LEAD_IN})
-        last = context.with_block([*self._pins, *entries], self._said)
+                days.insert(0, "")
+            entries += _date_messages(days, self._memory.today)
+        if entries:
+            entries.append(context.TODAY.format(self._memory.today))
+        last = context.with_block(entries, self._said)
         return [*transcript, {"role": "user", "content": last}]
 
     def shown(self, level: int) -> MemoryShown:
@@ -146,7 +163,7 @@ def pin_entries(pins: Sequence[str]) -> list[str]:
 
 def _choose_turns(memory: Memory, room: int) -> tuple[list[str], list[_Recalled]]:
     """The window's entries, newest first, and the recalled turns, best first."""
-    entries = [context.turn_entry(turn.input, turn.output) for turn in reversed(memory.window)]
+    entries = _window_entries(memory.window)
     if not memory.recalled:
         return entries[: context.count_that_fit(entries, room)], []
     for_recall = max(room - sum(map(len, entries)), min(RECALL_ROOM, room - len(entries[0])))
@@ -176,11 +193,22 @@ def _newest_messages(turns: Sequence[PastTurn], chars: int) -> list[tuple[llm.Me
     return [side for side in sides if side[0]["content"]]
 
 
-def _choose_transcript(turns: Sequence[PastTurn]) -> list[llm.Message]:
-    """Newest first."""
-    messages = [message for message, _ in _newest_messages(turns, MAX_REPLAYED_CHARS)]
-    texts = (message["content"] for message in messages)
-    return messages[: context.count_that_fit(texts, MAX_TRANSCRIPT_CHARS)]
+def _choose_transcript(turns: Sequence[PastTurn]) -> tuple[list[llm.Message], list[str]]:
+    """The messages and the day of each, newest first."""
+    sides = _newest_messages(turns, MAX_REPLAYED_CHARS)
+    texts = (message["content"] for message, _ in sides)
+    del sides[context.count_that_fit(texts, MAX_TRANSCRIPT_CHARS) :]
+    return [message for message, _ in sides], [day for _, day in sides]
+
+
+def _date_messages(days: Sequence[str], today: date) -> list[str]:
+    """In the block, because a provider's cache needs the messages themselves to stay the same."""
+    lines, last = [], 0
+    for day, same in groupby(days):
+        first, last = last + 1, last + len(list(same))
+        if day and day != today.isoformat():
+            lines.append(f"Messages {first} to {last} above are from {day}.\n")
+    return lines
 
 
 def _choose_notes(memory: Memory, room: int) -> list[str]:

@@ -35,7 +35,8 @@ WITH found AS (
 """
 _FIND_THREAD = f"{_FOUND} SELECT thread, revision, turn_count FROM found"
 _READ = f"""{_FOUND}
-SELECT turn.id, turn.input, turn.output, version_pk, schema_pk, memory_enabled, memory_recall,
+SELECT turn.id, turn.input, turn.output, substr(CAST(turn.created_at AS text), 1, 10),
+       version_pk, schema_pk, memory_enabled, memory_recall,
        execution_retention_days > 0, webhook_events, person, thread, coalesce(revision, 0),
        coalesce(turn_count, 0)
 FROM found LEFT JOIN (
@@ -84,7 +85,7 @@ def read_scope(
     rows = sql.fetch(_READ, _names(project_id, schema_id, end_user_id, external_id, memory))
     if not rows:
         return None
-    return Scope([PastTurn(*row[:3]) for row in rows if row[0] is not None], *rows[0][3:])
+    return Scope([PastTurn(*row[:4]) for row in rows if row[0] is not None], *rows[0][4:])
 
 
 def find_thread(

@@ -99,7 +99,7 @@ def main() -> None:
         server = running.enter_context(start_reliant(provider, database_url))
         bench = Bench(server, provider, options.callers)
         cases = [
-            (EXECUTE, bench.thread, WINDOW, "<turn>"),
+            (EXECUTE, bench.thread, WINDOW, "<turn "),
             ("respond, store of 10 pins", bench.with_store, CALLS_BEFORE, "voucher 9."),
             ("the same after 50 exchanges", bench.with_store, 50, "voucher 9."),
             (SMALL, lambda: bench.with_tag(100), CALLS_BEFORE, "order 99."),

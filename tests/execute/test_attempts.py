@@ -142,7 +142,7 @@ def test_a_fallback_gets_the_history_and_the_tries_that_the_first_model_had_no_r
 
     reply = api.execute(end_user_id="ana").json()
 
-    assert [(each.provider, each.text.count("<turn>")) for each in provider.requests] == [
+    assert [(each.provider, each.text.count("<turn ")) for each in provider.requests] == [
         *[("openai", turns) for turns in (4, 2, 1, 0)],
         *[("groq", 4)] * 3,
     ]

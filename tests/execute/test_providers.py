@@ -28,7 +28,7 @@ def limit_of(request):
 
 
 def sent(provider):
-    return [(limit_of(each), each.prompt.count("<turn>")) for each in provider.requests]
+    return [(limit_of(each), each.prompt.count("<turn ")) for each in provider.requests]
 
 
 # Each is a context or an allowance of 4,096 tokens, and how its owner refuses more.
@@ -49,7 +49,7 @@ TOO_MUCH = {
 
 def small_server(wording, tokens_per_turn):
     def answer(request):
-        prompt, limit = 100 + tokens_per_turn * request.prompt.count("<turn>"), limit_of(request)
+        prompt, limit = 100 + tokens_per_turn * request.prompt.count("<turn "), limit_of(request)
         if prompt + limit <= 4096:
             return JOAO
         said = TOO_MUCH[wording].format(prompt=prompt, limit=limit, total=prompt + limit)
