@@ -4,7 +4,8 @@ A learning files the fact's text under the thread that said it. That may be anot
 and after a migration one that never used its store or tag.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from datetime import datetime
 from itertools import chain
 from typing import NamedTuple
 
@@ -25,11 +26,10 @@ class Kept(NamedTuple):
 
 
 def keep_out(fact: Fact) -> None:
-    """Keep what a fact said from coming back by way of a summary or of unfinished learning."""
+    """Keep what a fact said from coming back by way of unfinished learning."""
     sources = list(fact.sources.values_list("thread_id", "quote"))
     its_threads = {thread for thread, _ in sources}
     learnings = fact.bucket.learnings
-    learnings.filter(thread__in=its_threads).update(summary="")
     unfinished = learnings.filter(state__in=UNFINISHED)
     if isinstance(fact, TagMemory) and fact.bucket.owner_id is None:
         theirs = Q(thread__in=its_threads)
@@ -44,6 +44,12 @@ def keep_out(fact: Fact) -> None:
         for thread in {thread for thread, quote in sources if quote}:
             forgotten.setdefault("texts", {}).setdefault(thread, []).append(fact.text)
         learnings.filter(pk=learning.pk).update(forgotten=forgotten)
+
+
+def is_kept_out(learning: Learning, wordings: Iterable[str], said_at: datetime) -> bool:
+    """Whether any is that of a fact which was deleted or corrected after this was said."""
+    gone_at = learning.forgotten.get("at", {})
+    return any(said_at.timestamp() <= gone_at.get(fingerprint(text), 0) for text in wordings)
 
 
 def texts_of(learning: Learning) -> list[str]:

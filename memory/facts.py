@@ -3,17 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from copy import copy
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from django.db.models import Exists, OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
-from memory import deleted_text, locks
+from memory import clues, deleted_text, locks, pinned_facts, withholding
 from memory.models import (
     Bucket,
     Fact,
     MemoryStore,
     Origin,
+    PinnedMemory,
     StoreFact,
     StoreSource,
     TagMemory,
@@ -83,16 +84,59 @@ def _speaker(fact: Fact) -> int | None:
     return fact.speaker_id if isinstance(fact, TagMemory) else None
 
 
-def correct_fact(fact: AnyFact, text: str) -> AnyFact:
-    """Reword a current fact. It keeps its id and sources, and the old wording becomes history."""
-    check_text(text)
-    with locks.changing(fact.bucket, _speaker(fact)):
-        fact = reread(fact)
+class Effects(NamedTuple):
+    """What deleting or correcting a fact does besides."""
+
+    pins: list[PinnedMemory]
+    traces: withholding.Traces
+
+
+def _no_longer_true(fact: Fact, corrected: str | None) -> list[Fact]:
+    """The fact and those that it replaced, but for any wording that holds after the change."""
+    if corrected and fingerprint(corrected) == fact.fingerprint:
+        return []
+    wordings = [fact, *history(fact)]
+    others = current_facts(fact.bucket).exclude(pk=fact.pk)
+    if isinstance(fact, TagMemory):
+        others = others.filter(speaker=fact.speaker_id)
+    others = others.filter(fingerprint__in={each.fingerprint for each in wordings})
+    holding = {*others.values_list("fingerprint", flat=True), corrected and fingerprint(corrected)}
+    return [each for each in wordings if not each.retired_at or each.fingerprint not in holding]
+
+
+def effects_of(fact: Fact, corrected: str | None = None) -> Effects:
+    """Of deleting it or, given a text, of correcting it. It refuses what the correction would."""
+    wordings = _no_longer_true(fact, corrected)
+    pins = pinned_facts.pins_of(fact, wordings if corrected is None else [fact, *wordings])
+    if corrected is not None:
+        check_text(corrected)
         if fact.retired_at:
             raise Conflict("This fact is history. Correct the one that replaced it.")
+        pinned_facts.check_correction(pins, corrected)
+    person = _speaker(fact) or fact.bucket.person_id
+    return Effects(pins, withholding.traces_of(wordings, person, corrected or ""))
+
+
+def still_mentioning(fact: Fact, effects: Effects) -> list[str]:
+    """A store's other pins and current facts that share a telling word with the fact."""
+    if not isinstance(fact.bucket, MemoryStore):
+        return []
+    others = current_facts(fact.bucket).exclude(pk=fact.pk).order_by("said_at", "pk")
+    pins = [pin.text for pin in fact.bucket.pins.all() if pin not in effects.pins]
+    texts = dict.fromkeys([*others.values_list("text", flat=True), *pins])
+    return [text for text in texts if clues.found_in(text, effects.traces.clues)]
+
+
+def correct_fact(fact: AnyFact, text: str) -> AnyFact:
+    """Reword a current fact. It keeps its id and sources, and the old wording becomes history."""
+    with locks.changing(fact.bucket, _speaker(fact)):
+        fact = reread(fact)
+        effects = effects_of(fact, text)
         if text == fact.text:
             return fact
+        pinned_facts.reword(effects.pins, text)
         deleted_text.keep_out(fact)
+        withholding.withhold(effects.traces)
         now, sources, old = timezone.now(), list(fact.sources.all()), copy(fact)
         old.pk, old.public_id, old.retired_at = None, new_memory_id(), now
         old.replaced_by_id = fact.pk
@@ -112,7 +156,10 @@ def delete_fact(fact: Fact) -> None:
     """It is not learned again unless it is said again. What it replaced stays history."""
     with locks.changing(fact.bucket, _speaker(fact)):
         fact = reread(fact)
+        effects = effects_of(fact)
+        pinned_facts.delete(effects.pins)
         deleted_text.keep_out(fact)
+        withholding.withhold(effects.traces)
         fact.replaces.update(replaced_by=fact.replaced_by_id)
         fact.delete()
 
@@ -139,6 +186,8 @@ def unlearn(kind: type[StoreFact | TagMemory], thread_id: str) -> None:
     for fact in facts.filter(replaced_by__in=doomed):
         if fact.pk not in unsupported:
             _take_the_place_of(unsupported[fact.replaced_by_id], fact, unsupported)
+    if kind is StoreFact:
+        pinned_facts.delete_made_from(doomed)
     delete_all(doomed)
     sources.delete()
     retired = facts.filter(retired_by=thread_id)

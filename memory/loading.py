@@ -37,6 +37,7 @@ SELECT turn.id, substr(input, 1, {prompt.MAX_UNLEARNED_CHARS + 1}),
 FROM memory_learning learning JOIN {_ITS_TURNS} turn ON turn.thread_id = learning.thread_id
 WHERE learning.store_id = %(store)s AND {STILL_LEARNING} AND learning.thread_id <> %(thread)s
     AND (learned_until IS NULL OR (created_at, turn.id) > (learned_until, learned_turn))
+    AND turn.withheld = 0
 ORDER BY created_at DESC, turn.id DESC LIMIT {MAX_UNLEARNED_TURNS}
 """
 

@@ -3,8 +3,9 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from memory import withholding
 from memory.cutting import cut_turn
-from memory.models import ConversationThread
+from memory.models import ConversationThread, Withheld
 from reliant.lib import jsontext, sql
 from reliant.projects.people import locking_people
 from schemas import log
@@ -53,22 +54,26 @@ VALUES ({", ".join(f"%({name})s" for name in log.COUNTS)},
     CASE WHEN {_STILL_THERE} THEN %(content)s END, CASE WHEN {_STILL_THERE} THEN %(memory)s END)
 """
 _STORE_TURN = f"""
-INSERT INTO memory_turn (thread_id, execution_id, created_at, {", ".join(NewTurn._fields)})
-SELECT id, %(id)s, %(created_at)s, {", ".join(f"%({name})s" for name in NewTurn._fields)}
+INSERT INTO memory_turn (thread_id, execution_id, created_at,
+    {", ".join(NewTurn._fields)}, withheld)
+SELECT id, %(id)s, %(created_at)s, {", ".join(f"%({name})s" for name in NewTurn._fields)},
+    CASE WHEN withheld_clues <> '' OR withheld_until >= %(created_at)s
+         THEN {Withheld.FOR_GOOD} ELSE {Withheld.NO} END
 FROM thread WHERE %(store)s AND NOT closed
-RETURNING id
+RETURNING id, withheld
 """
+_THREAD = "id, closed, withheld_clues, withheld_until"
 
 if sql.POSTGRESQL:
     _RECORD = [
-        f"{_LOCK}, thread AS ({_COUNT_TURN} RETURNING id, closed), "
+        f"{_LOCK}, thread AS ({_COUNT_TURN} RETURNING {_THREAD}), "
         f"logged AS ({_LOG_CALL}) {_STORE_TURN}"
     ]
 else:
     # SQLite cannot change rows inside WITH, so there the steps run one after another.
     _RECORD = [
         f"{_LOCK}, "
-        f"thread AS (SELECT id, closed FROM memory_conversationthread WHERE {_ITS_THREAD}) {step}"
+        f"thread AS (SELECT {_THREAD} FROM memory_conversationthread WHERE {_ITS_THREAD}) {step}"
         for step in (_COUNT_TURN, _LOG_CALL, _STORE_TURN)
     ]
 
@@ -89,7 +94,11 @@ def record(call: log.Entry, turn: NewTurn | None = None, active_at: datetime | N
         store=turn is not None,
         active_at=active_at,
     )
-    return bool(sql.write(_RECORD, params))
+    stored = sql.write(_RECORD, params)
+    for turn_id, withheld in stored:
+        if withheld:
+            withholding.check_new_turn(turn_id)
+    return bool(stored)
 
 
 def start_thread(thread: ConversationThread, greeting: str) -> None:

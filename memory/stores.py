@@ -7,7 +7,14 @@ from django.utils import timezone
 
 from memory import locks, search
 from memory.facts import check_text, delete_all, reread
-from memory.models import MAX_PIN_CHARS, MAX_PINS, MemoryStore, PinnedMemory, StoreFact
+from memory.models import (
+    MAX_PIN_CHARS,
+    MAX_PINS,
+    ConversationThread,
+    MemoryStore,
+    PinnedMemory,
+    StoreFact,
+)
 from reliant.lib import sql
 from reliant.projects.errors import Conflict, NotFound, Refusal
 from reliant.projects.people import being_erased, ensure_person, lock_people
@@ -91,8 +98,18 @@ def delete_pin(pin: PinnedMemory) -> None:
 
 
 def pin_fact(fact: StoreFact) -> PinnedMemory:
-    """Pin a copy of a fact's text, once. The fact itself can still change; the pin cannot."""
+    """Once. The pin is then corrected and deleted with the fact."""
     with locks.changing(fact.bucket):
-        text = reread(fact).text
-        pinned: PinnedMemory | None = fact.bucket.pins.filter(text=text).first()
-        return pinned or add_pin(fact.bucket, text)
+        fact = reread(fact)
+        if fact.retired_at:
+            raise Conflict("That fact is no longer current, so it cannot be pinned.")
+        pinned: PinnedMemory | None = fact.bucket.pins.filter(text=fact.text).first()
+        return pinned or add_pin(fact.bucket, fact.text)
+
+
+def delete_summary(store: MemoryStore, thread_id: str) -> None:
+    """For good: what is still to be learned of its thread writes no other."""
+    with locks.changing(store):
+        if not store.learnings.filter(thread=thread_id).exclude(summary="").update(summary=""):
+            raise NotFound("Summary")
+        ConversationThread.objects.filter(pk=thread_id).update(summary_deleted=True)

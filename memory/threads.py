@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from django.db.models import Count, F, Q, QuerySet
 
-from memory import deleted_text, facts, locks, search
+from memory import deleted_text, facts, locks, search, withholding
 from memory.models import (
     ConversationThread,
     MemoryStore,
@@ -75,6 +75,7 @@ def delete_turns(turn_ids: Collection[int]) -> int:
         clear_content(Execution.objects.filter(pk__in=turns.values("execution_id")))
         replies.forget_turns(lost, turns)
         turns.delete()
+        withholding.trim_clues(lost)
         for count in set(lost.values()):
             threads = [thread for thread, its_count in lost.items() if its_count == count]
             ConversationThread.objects.filter(pk__in=threads).update(

@@ -34,6 +34,8 @@ urlpatterns = [
     route(f"{_STORE}/facts", stores.FactsView.as_view()),
     route(f"{_STORE}/facts/{{memory_id}}", stores.FactView.as_view()),
     route(f"{_STORE}/facts/{{memory_id}}/pin", stores.PinFactView.as_view()),
+    route(f"{_STORE}/facts/{{memory_id}}/preview", stores.PreviewView.as_view()),
+    route(f"{_STORE}/summaries/{{conversation_id}}", stores.SummaryView.as_view()),
     route("memories", tags.TagsView.as_view()),
     re_path(r"^v2/memories/(?P<tag>[\s\S]+)$", tags.TagView.as_view()),
 ]

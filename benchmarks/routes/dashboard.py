@@ -106,6 +106,8 @@ def _of_bucket(name: str, bucket: MemoryStore | MemoryTag) -> Iterator[Visit]:
     yield Visit(f"{name}, searched", url_of(bucket, "search"), {"q": "refund"})
     yield Visit(f"{name}, a fact", url_of(bucket, "fact", fact))
     yield Visit(f"{name}, deleting a fact", url_of(bucket, "delete_fact", fact))
+    if isinstance(bucket, MemoryStore) and (summary := bucket.timeline.first()):
+        yield Visit(f"{name}, deleting a summary", url_of(bucket, "delete_summary", summary.pk))
     if isinstance(bucket, MemoryTag):
         yield Visit(f"{name}, migrating", url_of(bucket, "migrate"))
 

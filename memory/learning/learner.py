@@ -5,7 +5,7 @@ from functools import partial
 
 from django.conf import settings
 
-from memory import locks, recorder
+from memory import deleted_text, locks, recorder, withholding
 from memory.learning.asking import Lesson, NoAnswer, ask
 from memory.learning.extraction import questions
 from memory.learning.merging import Merger, own_facts, speaker_in
@@ -58,15 +58,29 @@ def read(bucket: MemoryStore | MemoryTag, learning: Learning) -> Lesson:
     return ask(question, model, partial(_after_call, learning, model))
 
 
+def _may_summarise(learning: Learning, lesson: Lesson) -> bool:
+    """Not from a summary that was removed meanwhile, nor from turns that say a deleted fact."""
+    return (
+        bool(lesson.summary)
+        and not learning.thread.summary_deleted
+        and learning.summary == lesson.question.earlier
+        and not withholding.any_says_it({line.turn_id for line in lesson.question.lines})
+    )
+
+
 def write(bucket: Bucket, learning: Learning, lesson: Lesson) -> None:
     """Call with the thread and the bucket locked, and save `learning` afterwards."""
     # A tag's owner may have changed while the model was reading.
     bucket.refresh_from_db()
-    forgotten = learning.forgotten.get("at", {})
-    complete = Merger(bucket, learning.thread).merge(lesson.claims, forgotten)
-    # A summary could repeat a fact that was deleted.
-    untainted = complete and learning.summary == lesson.question.earlier
-    summarised = bool(isinstance(bucket, MemoryStore) and lesson.summary and untainted)
+    claims = []
+    for claim in lesson.claims:
+        wordings = [claim.text, claim.quote, *([claim.repeats.text] if claim.repeats else [])]
+        if deleted_text.is_kept_out(learning, wordings, claim.line.said_at):
+            withholding.withhold_turns([claim.line.turn_id])
+        else:
+            claims.append(claim)
+    Merger(bucket, learning.thread).merge(claims, {})
+    summarised = isinstance(bucket, MemoryStore) and _may_summarise(learning, lesson)
     if summarised:
         learning.summary = lesson.summary
     if lesson.claims or summarised:

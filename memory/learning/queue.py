@@ -14,7 +14,7 @@ from django.conf import settings
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from memory import locks
+from memory import locks, withholding
 from memory.learning import learner, passages
 from memory.learning.asking import CALLS_A_PASSAGE, NoAnswer
 from memory.models import (
@@ -153,6 +153,7 @@ def _note_failure(learning: Learning, reason: str) -> None:
 
 
 def _note_progress(learning: Learning, read: list[passages.Line]) -> None:
+    withholds = bool(learning.forgotten)
     passages.advance(learning, read)
     learning.tries, learning.error, learning.lease = 0, "", ""
     if passages.unread(learning).exclude(input="").exists():
@@ -161,6 +162,8 @@ def _note_progress(learning: Learning, read: list[passages.Line]) -> None:
         learning.state, learning.due_at, learning.forgotten = LearningState.DONE, None, {}
         learning.finished_at = timezone.now()
     _save(learning, *_PROGRESS)
+    if withholds:
+        withholding.release_learned(learning)
     _wake(learning)
 
 

@@ -22,7 +22,15 @@ from memory.models.stores import (
     StoreSource,
 )
 from memory.models.tags import MemoryTag, TagMemory, TagSource
-from memory.models.threads import ROLES, ConversationThread, Message, Party, ThreadKind, Turn
+from memory.models.threads import (
+    ROLES,
+    ConversationThread,
+    Message,
+    Party,
+    ThreadKind,
+    Turn,
+    Withheld,
+)
 from memory.models.vectors import StoreVector, TagVector, TurnVector
 
 __all__ = [
@@ -51,4 +59,5 @@ __all__ = [
     "ThreadKind",
     "Turn",
     "TurnVector",
+    "Withheld",
 ]

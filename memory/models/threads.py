@@ -19,6 +19,15 @@ class ThreadKind(models.TextChoices):
     PAL = "pal", "PAL"
 
 
+class Withheld(models.IntegerChoices):
+    """Why a turn reaches no other thread's prompt, and is not recalled: see memory.withholding."""
+
+    NO = 0
+    # It was said before a fact was deleted or corrected, and may say it in other words.
+    UNTIL_LEARNED = 1
+    FOR_GOOD = 2
+
+
 class ConversationThread(models.Model):
     """The turns of one chat, in order. The database holds its scope."""
 
@@ -39,6 +48,12 @@ class ConversationThread(models.Model):
     closed = models.BooleanField(db_default=False)
     # Rises whenever turns change other than by being added, so caches of them can tell.
     revision = models.PositiveIntegerField(default=0)
+    # Someone deleted its summary, so learning writes no other.
+    summary_deleted = models.BooleanField(db_default=False, editable=False)
+    # A turn that began by then, and is stored later, was answered with a fact that has since gone.
+    withheld_until = models.DateTimeField(null=True, editable=False)
+    # The `memory.clues` to such facts that its own turns hold, which later replies may repeat.
+    withheld_clues = models.TextField(db_default="", editable=False)
     created_at = models.DateTimeField()
     last_active_at = models.DateTimeField()
 
@@ -108,6 +123,8 @@ class Turn(models.Model):
     output_is_text = models.BooleanField(db_default=False)
     truncated = models.BooleanField(default=False)
     output_truncated = models.BooleanField(default=False)
+    # Whatever shows a model a turn from outside its own window or transcript requires 0 here.
+    withheld = models.SmallIntegerField(choices=Withheld, db_default=0, editable=False)
     execution_id = TokenField(null=True)
     # Tells an import that it has brought this turn before: see memory.importing.staging.
     import_key = models.BigIntegerField(null=True, editable=False)

@@ -67,23 +67,27 @@ def search_turns(thread: ConversationThread | ThreadState, query: str, limit: in
 def recall_turns(
     thread: ThreadState, query: Query, shown: Sequence[int], limit: int
 ) -> list[Recalled]:
-    """From before the turns that are `shown` anyway. Best first, but each after its corrections."""
+    """From before the turns that are `shown` anyway. Best first, but each after its corrections.
+
+    None is withheld.
+    """
     indexed, _ = _indexed(thread, query.text)
     hits = query.hits(indexed.index, limit + len(shown))
     best = {hit.id: hit for hit in [hit for hit in hits if hit.id not in shown][:limit]}
     stored = read_turns(thread.id, [shown[0], *best] if best else [])
     boundary = stored.pop(shown[0], None)
     older: dict[int, Recalled] = {}
-    too_new: set[int] = set()
+    left_out: set[int] = set()
     for _ in range(_MAX_CORRECTION_STEPS):
         # A parallel call may have stored a later turn since the window was read.
-        too_new |= {pk for pk, turn in stored.items() if boundary and turn.place > boundary.place}
-        turns = [turn for pk, turn in stored.items() if pk not in too_new]
+        left_out |= {pk for pk, turn in stored.items() if boundary and turn.place > boundary.place}
+        left_out |= {pk for pk, turn in stored.items() if turn.withheld}
+        turns = [turn for pk, turn in stored.items() if pk not in left_out]
         meaning = query.meaning if turns and indexed.index.has_vectors else None
         needs = indexed.corrections.of(list(map(row_of, turns)), indexed.index, meaning)
         for turn, ids in zip(turns, needs, strict=True):
             older[turn.pk] = Recalled(turn, best.get(turn.pk), frozenset(ids))
-        unread = set[int]().union(*needs).difference(older, shown, too_new)
+        unread = set[int]().union(*needs).difference(older, shown, left_out)
         if not (stored := read_turns(thread.id, list(unread))):
             break
     ordered: dict[int, Recalled] = {}
@@ -92,7 +96,7 @@ def recall_turns(
         if (each := older.get(turn_id)) and turn_id not in ordered:
             for correction in sorted(each.corrections):
                 take(correction)
-            ordered[turn_id] = each._replace(corrections=each.corrections - too_new)
+            ordered[turn_id] = each._replace(corrections=each.corrections - left_out)
 
     for turn_id in best:
         take(turn_id)

@@ -35,6 +35,7 @@ from reliant.projects.people import find_person
 
 MAX_PROFILE_FACTS = 1000
 MAX_TIMELINE_ITEMS = 50
+MAX_PREVIEWED = 100
 
 
 class NewStore(NamesPal):
@@ -50,6 +51,10 @@ class StoreQuery(ListQuery, NamesPal):
 
 class LearnedQuery(V2Shape):
     type = serializers.ChoiceField(["profile", "timeline"], required=False)
+
+
+class Correction(V2Shape):
+    memory = Text(required=False, help_text="The correction. Without it, a deletion is previewed.")
 
 
 class PinSerializer(serializers.Serializer[Any]):
@@ -81,6 +86,32 @@ class Learned(serializers.Serializer[Any]):
         help_text="Current facts by topic, newest first.",
     )
     timeline = Timeline(required=False)
+
+
+class WithheldTurn(serializers.Serializer[Any]):
+    conversation_id = serializers.CharField(source="thread_id")
+    said = serializers.CharField(source="input")
+    reply = serializers.CharField(source="output")
+    created_at = Timestamp()
+
+
+class RemovedSummary(serializers.Serializer[Any]):
+    conversation_id = serializers.CharField(source="thread_id")
+    summary = serializers.CharField()
+
+
+class FactPreview(serializers.Serializer[Any]):
+    pinned_memories = PinSerializer(many=True, help_text="Corrected or deleted with the fact.")
+    summaries = RemovedSummary(many=True, help_text="Removed.")
+    turn_count = serializers.IntegerField(help_text="Withheld from other conversations for good.")
+    turns = WithheldTurn(many=True, help_text=f"The latest {MAX_PREVIEWED} of those.")
+    unlearned = serializers.DictField(
+        child=serializers.IntegerField(),
+        help_text="By conversation, how many turns are withheld until they are learned.",
+    )
+    mentions = serializers.ListField(
+        child=serializers.CharField(), help_text="Pins and facts that may mention it, and stay."
+    )
 
 
 class StoreSerializer(serializers.Serializer[Any]):
@@ -222,19 +253,45 @@ class FactView(InStoreView):
     def patch(
         self, request: Request, memory_store_id: str, memory_id: str, body: Fields
     ) -> Response:
-        """Correct a fact. It keeps its id, and its old wording becomes history."""
+        """Correct a fact, and its pin. It keeps its id, and its old wording becomes history."""
         fact = facts.find_fact(self.store, memory_id)
         fact = facts.correct_fact(fact, body["memory"])
         return Response(present(FactSerializer, fact))
 
     def delete(self, request: Request, memory_store_id: str, memory_id: str) -> Response:
-        """Delete a fact. It is not learned again unless it is said again."""
+        """Delete a fact, and its pin. It is not learned again unless it is said again."""
         facts.delete_fact(facts.find_fact(self.store, memory_id))
+        return Response(status=204)
+
+
+class PreviewView(InStoreView):
+    @takes(body=Correction)
+    def post(
+        self, request: Request, memory_store_id: str, memory_id: str, body: Fields
+    ) -> Response:
+        """What deleting or correcting a fact would remove and withhold. It changes nothing."""
+        fact = facts.find_fact(self.store, memory_id)
+        effects = facts.effects_of(fact, body.get("memory"))
+        preview = {
+            "pinned_memories": effects.pins,
+            "summaries": effects.traces.summaries,
+            "turn_count": len(effects.traces.turn_ids),
+            "turns": effects.traces.latest_turns(MAX_PREVIEWED),
+            "unlearned": effects.traces.unlearned_counts(),
+            "mentions": facts.still_mentioning(fact, effects),
+        }
+        return Response(present(FactPreview, preview))
+
+
+class SummaryView(InStoreView):
+    def delete(self, request: Request, memory_store_id: str, conversation_id: str) -> Response:
+        """Delete a conversation's summary. It is not written again."""
+        stores.delete_summary(self.store, conversation_id)
         return Response(status=204)
 
 
 class PinFactView(InStoreView):
     def post(self, request: Request, memory_store_id: str, memory_id: str) -> Response:
-        """Pin a fact's text. Safe to repeat."""
+        """Pin a current fact. The pin is corrected and deleted with it. Safe to repeat."""
         pin = stores.pin_fact(facts.find_fact(self.store, memory_id))
         return Response(present(PinSerializer, pin))

@@ -7,9 +7,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
 from memory import facts
-from memory.models import MemoryStore, MemoryTag, Party, Turn
+from memory.models import MemoryStore, MemoryTag, Party, TagMemory, ThreadKind, Turn
 from memory.search import search_facts
 from pals.conversations import stored_conversations
+from reliant.dashboard import access
 from reliant.dashboard.base import ProjectAdmin, page_of, row_page, url_of
 from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.forms import Form, LongText, posted, refusals_shown, searched_text
@@ -18,6 +19,7 @@ B = TypeVar("B", MemoryStore, MemoryTag)
 
 FACTS_A_PAGE = 50
 QUOTES_A_PAGE = 25
+MOST_LISTED = 20
 
 
 class TextForm(Form):
@@ -38,6 +40,47 @@ def _withheld(store: MemoryStore) -> Q:
     # It may have become theirs since. Retention would have taken the message with the quote.
     still_said = Exists(Turn.objects.filter(**its, created_at__lte=OuterRef("said_at")))
     return ~is_theirs | still_said
+
+
+def _ask_about(
+    request: HttpRequest, fact: Any, corrected: str | None, **question: Any
+) -> HttpResponse | None:
+    """Shows what else a deletion or correction does. A correction that does no more passes."""
+    effects = facts.effects_of(fact, corrected)
+    traces, unlearned = effects.traces, effects.traces.unlearned_counts()
+    counts = {
+        "Quotes behind it": 0 if corrected else fact.sources.count(),
+        "Pins": len(effects.pins),
+        "Summaries removed": len(traces.summaries),
+        "Turns withheld": len(traces.turn_ids),
+        "Turns withheld until learned": sum(unlearned.values()),
+    }
+    if corrected and not any(counts.values()):
+        return None
+    turns = traces.latest_turns(MOST_LISTED)
+    if not access.may(request, "pals.view_conversation"):
+        turns = turns.exclude(thread__kind=ThreadKind.PAL)
+    if not access.may(request, "memory.view_turn"):
+        turns = turns.filter(thread__kind=ThreadKind.PAL)
+    mentions = facts.still_mentioning(fact, effects)
+    longest = max(len(traces.summaries), len(traces.turn_ids), len(unlearned), len(mentions))
+    return unanswered(
+        request,
+        template="fact_change",
+        rows=[fact.text, *effects.pins],
+        counts={label: count for label, count in counts.items() if count},
+        quoted=fact.text,
+        corrected=corrected or "",
+        effects=effects,
+        summaries=traces.summaries[-MOST_LISTED:],
+        turns=turns,
+        unlearned=list(unlearned.items())[-MOST_LISTED:],
+        mentions=mentions[-MOST_LISTED:],
+        copies=isinstance(fact, TagMemory) and fact.migrations.count(),
+        most=MOST_LISTED,
+        is_cut=longest > MOST_LISTED,
+        **question,
+    )
 
 
 class BucketAdmin(ProjectAdmin[B]):
@@ -77,7 +120,20 @@ class BucketAdmin(ProjectAdmin[B]):
             self.require(request, "change")
         if form.is_valid():
             with refusals_shown(form):
-                facts.correct_fact(fact, form.cleaned_data["memory"])
+                text = form.cleaned_data["memory"]
+                if text != fact.text and (
+                    question := _ask_about(
+                        request,
+                        fact,
+                        text,
+                        title="Correct this memory?",
+                        warning="The old wording becomes history. No transcript is changed.",
+                        button="Correct the memory",
+                        back=request.path,
+                    )
+                ):
+                    return question
+                facts.correct_fact(fact, text)
                 return self.done(request, row, "Corrected a memory.", request.path)
         sources = fact.sources.filter(Exists(stored_conversations().filter(pk=OuterRef("thread"))))
         if isinstance(row, MemoryStore):
@@ -97,12 +153,11 @@ class BucketAdmin(ProjectAdmin[B]):
     @row_page("facts/<int:pk>/delete", "delete")
     def delete_fact(self, request: HttpRequest, row: B, pk: int) -> HttpResponse:
         fact = get_object_or_404(facts.visible_facts(row), pk=pk)
-        if question := unanswered(
+        if question := _ask_about(
             request,
+            fact,
+            None,
             title="Delete this memory?",
-            rows=[fact.text],
-            quoted=fact.text,
-            counts={"Quotes behind it": fact.sources.count()},
             warning="It is not learned again unless it is said again. This cannot be undone.",
             button="Delete the memory",
             back=url_of(row),

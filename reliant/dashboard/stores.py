@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils.html import format_html
 
-from memory import stores
+from memory import pinned_facts, stores
 from memory.models import MAX_PIN_CHARS, MAX_PINS, MemoryStore, PinnedMemory, StoreFact
 from reliant.dashboard import lists
 from reliant.dashboard.base import row_page, url_of
@@ -52,13 +52,15 @@ class StoreAdmin(BucketAdmin[MemoryStore]):
         return ago(store.updated_at)
 
     def page(self, request: HttpRequest, row: MemoryStore, **context: Any) -> HttpResponse:
+        pins = list(row.pins.all())
         return self.render(
             request,
             "store",
             title="Memory Store",
             row=row,
             is_store=True,
-            pins=row.pins.all(),
+            pins=pins,
+            outdated_pins=pinned_facts.outdated(row, pins),
             limits={"pins": MAX_PINS, "chars": MAX_PIN_CHARS},
             timeline=row.timeline.select_related("thread")[:SUMMARIES],
             **context,
@@ -103,9 +105,23 @@ class StoreAdmin(BucketAdmin[MemoryStore]):
     def pin_fact(self, request: HttpRequest, row: MemoryStore, pk: int) -> HttpResponse:
         fact = get_object_or_404(row.facts, pk=pk)
         stores.pin_fact(fact)
-        if fact.retired_at:
-            messages.warning(request, "That fact is no longer current, and a pin wins a conflict.")
         return self.done(request, row, "Pinned a learned fact.")
+
+    @row_page("summaries/<int:pk>/delete", "delete")
+    def delete_summary(self, request: HttpRequest, row: MemoryStore, pk: int) -> HttpResponse:
+        learning = get_object_or_404(row.timeline, pk=pk)
+        if question := unanswered(
+            request,
+            title="Delete this summary?",
+            rows=[learning.summary],
+            quoted=learning.summary,
+            warning="It is not written again. The conversation and its facts stay.",
+            button="Delete the summary",
+            back=url_of(row),
+        ):
+            return question
+        stores.delete_summary(row, learning.thread_id)
+        return self.done(request, row, "Deleted a summary.")
 
     def describe(self, row: MemoryStore) -> str:
         return format_html("{} with {}", ident(row.end_user.identifier, 160), row.pal)

@@ -141,6 +141,8 @@ def changing(store, tag, colleague):
     yield Use(url_of(store, "edit_pin", pin), ["Save"], "Changed a pin", {"memory": "Likes milk"})
     yield Use(url_of(store, "remove_pin", pin), ["Remove the pin"], "Removed a pin")
     yield Use(url_of(store), ["Pin"], "Pinned a learned fact")
+    summary = url_of(store, "delete_summary", store.timeline.first().pk)
+    yield Use(summary, ["Delete the summary"], "Deleted a summary")
     theirs = of("ana", Conversation, "thread__end_user__identifier")
     yield Use(
         url_of(theirs.filter(thread__learnings__state="failed")[0]), ["Retry learning"], "queued"
@@ -150,7 +152,8 @@ def changing(store, tag, colleague):
     for bucket in (store, tag):
         fact = bucket.facts.filter(retired_at=None).first().pk
         correction = {"memory": "Lives by the sea"}
-        yield Use(url_of(bucket, "fact", fact), ["Save the correction"], "Corrected", correction)
+        buttons = ["Save the correction", "Correct the memory"]
+        yield Use(url_of(bucket, "fact", fact), buttons, "Corrected", correction)
         yield Use(url_of(bucket, "delete_fact", fact), ["Delete the memory"], "Deleted a memory")
     shorter = {"memory_retention_days": "400"}
     yield Use(url_of(store.project), ["Save", "Shorten and clear"], "Saved", shorter)

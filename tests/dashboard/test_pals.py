@@ -56,7 +56,7 @@ def test_a_fact_shows_its_quotes_and_history_and_is_pinned_corrected_or_deleted(
     assert "What it replaced Lives in Ghent" in page
     support.post(url_of(store, "pin_fact", fact.pk))
     assert PinnedMemory.objects.get().text == "Lives in Tartu"
-    support.submit(page, memory="Lives near Tartu")
+    support.submit(support.submit(page, memory="Lives near Tartu"))
     assert stage.known("anna") == ["Is a nurse", "Lives near Tartu"]
     support.fill(url_of(store, "delete_fact", fact.pk))
     assert stage.known("anna") == ["Is a nurse"]

@@ -38,6 +38,7 @@ class World:
         thread = executed["conversation_id"]
         TurnVector.objects.create(of=Turn.objects.get(thread=thread), model="earlier", packed=b"")
 
+        summarised = stage.talk(PERSON, "Hello")
         stage.talk(PERSON, "I live in Ghent", callback_url=receiver.url)
         stage.talk(PERSON, "I live in Ghent", tags=["class/7b", f"{PERSON}-{CHARLIE}"])
         unlearned = stage.talk("ines", "Hello")
@@ -60,6 +61,7 @@ class World:
             "/memory/threads": {"conversation_id": thread},
             "/personas": {"pal_id": GLORIA},
             "/retry-learning": {"conversation_id": unlearned},
+            "/summaries": {"conversation_id": summarised},
             "/pinned": {"memory_id": stage.pin(PERSON, "Is vegan")["memory_id"]},
             "/facts": {"memory_id": stage.facts(PERSON)[0]["memory_id"]},
             "/memories": {"memory_id": stage.memories("class/7b")[0]["memory_id"]},

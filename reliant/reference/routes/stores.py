@@ -10,7 +10,10 @@ _STORE = "/v2/memory-stores/{memory_store_id}"
 _PIN, _FACT = f"{_STORE}/pinned/{{memory_id}}", f"{_STORE}/facts/{{memory_id}}"
 _TAG = "/v2/memories/{tag}"
 _TEXT = {"A memory": {"memory": BY_NAME["memory"]}}
+_CORRECTION = {"A correction": {"memory": "Lives in Bruges"}}
 _FULL = {400: f"A store holds {MAX_PINS} pins of up to {MAX_PIN_CHARS} characters."}
+_UNFIT = {400: f"The fact is pinned, and the correction has over {MAX_PIN_CHARS} characters."}
+_RETIRED = {409: "The fact is history: another has replaced it."}
 _AMBIGUOUS = {
     400: "The path ends in a slash, as if the memory id were empty.",
     409: "The path names both a tag and a memory.",
@@ -62,12 +65,20 @@ STORES = Subject(
         Route(
             f"PATCH {_FACT}",
             "correct_fact",
-            {200: FactSerializer, 409: "The fact is history: another has replaced it."},
+            {200: FactSerializer, **_UNFIT, **_RETIRED},
             body=MemoryChange,
-            examples=_TEXT,
+            examples=_CORRECTION,
         ),
         Route(f"DELETE {_FACT}", "delete_fact", DELETED),
-        Route(f"POST {_FACT}/pin", "pin_fact", {200: stores.PinSerializer, **_FULL}),
+        Route(
+            f"POST {_FACT}/preview",
+            "preview_fact_change",
+            {200: stores.FactPreview, **_UNFIT, **_RETIRED},
+            body=stores.Correction,
+            examples={"A deletion": {}, **_CORRECTION},
+        ),
+        Route(f"POST {_FACT}/pin", "pin_fact", {200: stores.PinSerializer, **_FULL, **_RETIRED}),
+        Route(f"DELETE {_STORE}/summaries/{{conversation_id}}", "delete_summary", DELETED),
     ],
 )
 

@@ -1,0 +1,146 @@
+"""Keeps a deleted or corrected fact out of other threads' prompts, by a mark on turns.
+
+A marked turn stays in its own window or transcript, and is still learned. Nothing else shows it to
+a model. `deleted_text` has what learning needs, so as not to bring the fact back.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
+
+from memory import clues, locks
+from memory.learning.passages import unread
+from memory.models import UNFINISHED, ConversationThread, Fact, Learning, Turn, Withheld
+from memory.ranking import searchable_text
+from reliant.lib import sql
+from reliant.lib.rows import batches
+
+_TEXT = ("thread", "input", "output", "output_is_text", "output_truncated")
+
+
+@dataclass(frozen=True)
+class Traces:
+    """Where a fact is said, outside its own row."""
+
+    clues: set[str]
+    # Those that read or taught its store or tag.
+    threads: QuerySet[ConversationThread]
+    # The turns that say it, oldest first, and the clues that each thread's hold.
+    turn_ids: list[int]
+    clues_by_thread: dict[str, set[str]]
+    # By thread, the turns that may say it in words that only learning can tell.
+    unlearned: dict[str, QuerySet[Turn]]
+    summaries: list[Learning]
+
+    def unlearned_counts(self) -> dict[str, int]:
+        counts = {thread: turns.count() for thread, turns in self.unlearned.items()}
+        return {thread: count for thread, count in counts.items() if count}
+
+    def latest_turns(self, most: int) -> QuerySet[Turn]:
+        return Turn.objects.filter(pk__in=self.turn_ids[-most:]).order_by("created_at", "pk")
+
+
+def _reply(turn: Turn) -> str:
+    return searchable_text(turn.output_value)
+
+
+def _clues_in(turns: QuerySet[Turn], wanted: set[str]) -> Iterator[tuple[Turn, set[str]]]:
+    for turn in turns.only(*_TEXT).iterator():
+        yield turn, clues.found_in(f"{turn.input}\n{_reply(turn)}", wanted)
+
+
+def traces_of(wordings: Sequence[Fact], person: int | None, corrected: str = "") -> Traces:
+    """Of a fact and those that it replaced. Only `person`'s turns are read."""
+    if not wordings:
+        return Traces(set(), ConversationThread.objects.none(), [], {}, {}, [])
+    bucket = wordings[0].bucket
+    sources: QuerySet[Any] = wordings[0].sources.model.objects.filter(fact__in=wordings)
+    quotes, said_in, quoted_turns = defaultdict(set), set(), set()
+    for fact_id, thread, turn, quote in sources.values_list("fact", "thread", "turn", "quote"):
+        quotes[fact_id].add(quote)
+        said_in.add(thread)
+        quoted_turns.add(turn)
+    wanted = set[str]().union(
+        *(clues.of_fact(each.text, quotes[each.pk], corrected) for each in wordings)
+    )
+    threads = ConversationThread.objects.filter(
+        Q(pk__in=bucket.learnings.values("thread")) | Q(pk__in=sources.values("thread")),
+        end_user__in=[person] if person else [],
+    )
+    turn_ids, by_thread = [], defaultdict[str, set[str]](set)
+    for turn, found in _clues_in(Turn.objects.filter(thread__in=threads), wanted):
+        if found or turn.pk in quoted_turns:
+            turn_ids.append(turn.pk)
+            by_thread[turn.thread_id] |= found
+    unfinished = bucket.learnings.filter(state__in=UNFINISHED, thread__in=threads)
+    summaries = [
+        learning
+        for learning in bucket.learnings.exclude(summary="").order_by("pk")
+        if learning.thread_id in said_in or clues.found_in(learning.summary, wanted)
+    ]
+    unlearned = {learning.thread_id: unread(learning) for learning in unfinished.order_by("pk")}
+    return Traces(wanted, threads, sorted(turn_ids), by_thread, unlearned, summaries)
+
+
+def withhold(traces: Traces) -> None:
+    """Call with the person and the bucket locked. That lock stands for those of their threads."""
+    withhold_turns(traces.turn_ids)
+    for turns in traces.unlearned.values():
+        turns.filter(withheld=Withheld.NO).update(withheld=Withheld.UNTIL_LEARNED)
+    for batch in batches(learning.pk for learning in traces.summaries):
+        Learning.objects.filter(pk__in=batch).update(summary="")
+    going_on = traces.threads.filter(closed=False)
+    for thread_id, known in going_on.values_list("pk", "withheld_clues"):
+        if found := traces.clues_by_thread.get(thread_id):
+            _keep_clues(thread_id, found.union(known.split()))
+    going_on.update(withheld_until=timezone.now())
+
+
+def withhold_turns(turn_ids: Collection[int]) -> None:
+    for batch in batches(turn_ids):
+        Turn.objects.filter(pk__in=batch).update(withheld=Withheld.FOR_GOOD)
+
+
+def any_says_it(turn_ids: Collection[int]) -> bool:
+    return Turn.objects.filter(pk__in=turn_ids, withheld=Withheld.FOR_GOOD).exists()
+
+
+def _keep_clues(thread_id: str, found: set[str]) -> None:
+    ConversationThread.objects.filter(pk=thread_id).update(withheld_clues=" ".join(sorted(found)))
+
+
+def check_new_turn(turn_id: int) -> None:
+    """The recorder withholds each new turn of a thread that has clues. Most are then let go.
+
+    The model still sees its own thread, and may repeat the fact. The person may say it again.
+    """
+    new = Turn.objects.filter(pk=turn_id, thread__withheld_until__lt=F("created_at"))
+    if turn := new.select_related("thread").first():
+        wanted = set(turn.thread.withheld_clues.split())
+        if not clues.found_in(_reply(turn), wanted - clues.found_in(turn.input, wanted)):
+            # The same test again, since another fact may have gone meanwhile.
+            with sql.atomic():
+                if locks.lock_thread(turn.thread_id):
+                    new.update(withheld=Withheld.NO)
+
+
+def release_learned(learning: Learning) -> None:
+    """Call with the thread locked, once the learning has moved on and is saved."""
+    waiting = Turn.objects.filter(thread=learning.thread_id, withheld=Withheld.UNTIL_LEARNED)
+    unfinished = Learning.objects.filter(thread=learning.thread_id, state__in=UNFINISHED)
+    for each in unfinished.exclude(forgotten={}):
+        waiting = waiting.exclude(pk__in=unread(each).values("pk"))
+    waiting.update(withheld=Withheld.NO)
+
+
+def trim_clues(thread_ids: Collection[str]) -> None:
+    """Call with the threads locked, after turns went. No clue outlives the turns that hold it."""
+    threads = ConversationThread.objects.filter(pk__in=thread_ids).exclude(withheld_clues="")
+    for thread in threads:
+        turns = thread.turns.filter(withheld=Withheld.FOR_GOOD)
+        held = (found for _, found in _clues_in(turns, set(thread.withheld_clues.split())))
+        _keep_clues(thread.pk, set[str]().union(*held))
