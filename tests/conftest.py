@@ -9,6 +9,7 @@ from django.core.management import call_command
 from django.db import connection, transaction
 
 from reliant.lib import jobs, sql
+from reliant.llm.request import lowered_limits
 from schemas import outages
 from tests.support.api import Api
 from tests.support.database import new_database
@@ -59,6 +60,7 @@ def _scripted_provider():
 def provider(_scripted_provider, settings):
     """Every hosted provider, scripted, behind the real SDKs."""
     _scripted_provider.reset()
+    lowered_limits.clear()
     settings.LLM_PROVIDERS = _scripted_provider.settings
     settings.DEFAULT_MODEL = "openai:test-model"
     return _scripted_provider

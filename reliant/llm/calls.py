@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from reliant.llm import embedded, failures, remote, streams, wire
 from reliant.llm.choice import check_configured, configured_providers, default_model
-from reliant.llm.request import Request
+from reliant.llm.request import Request, lowered_limits
 from reliant.llm.types import Completion, Head, Message, ModelRef, Prompt, ProviderError, timed_out
 
 T = TypeVar("T")
@@ -20,7 +20,26 @@ def complete(
 
     The options are those of `Request`. The text is not checked against the schema.
     """
-    return _call(_send, Request(model, messages, **options), deadline)
+    request = Request(model, messages, **options)
+    remembered = lowered_limits.get(model, request.max_tokens)
+    if remembered >= request.max_tokens:
+        return _call(_send, request, deadline)
+    request.max_tokens = remembered
+    first = _call(_send, request, deadline)
+    if first.finish != "truncated" or request.max_tokens < remembered:
+        return first
+    # The limit was found for another prompt, and this one may leave more room.
+    request = Request(model, messages, **options)
+    request.too_few_tokens = remembered
+    try:
+        second = _call(_send, request, deadline)
+    except ProviderError:
+        return first
+    second.input_tokens += first.input_tokens
+    second.output_tokens += first.output_tokens
+    second.cache_read_tokens += first.cache_read_tokens
+    second.cache_write_tokens += first.cache_write_tokens
+    return second
 
 
 def stream(

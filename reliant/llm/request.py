@@ -16,6 +16,7 @@ from reliant.llm.types import InvalidRequest, Message, ModelRef, Prompt, Provide
 
 # Providers refuse a message with no text.
 EMPTY = "(empty)"
+MAX_REMEMBERED = 256
 
 # The options that a call can do without, and the words by which an error blames each.
 _BLAMED_BY = {
@@ -24,7 +25,9 @@ _BLAMED_BY = {
     "reasoning_effort": re.compile(r"reasoning.effort|\beffort\b|support thinking", re.IGNORECASE),
 }
 # What a model has refused. With the value, so that one caller's mistake affects no other.
-_refused: deque[tuple[Any, ...]] = deque(maxlen=256)
+_refused: deque[tuple[Any, ...]] = deque(maxlen=MAX_REMEMBERED)
+# The output limit that a model last accepted after refusing a higher one.
+lowered_limits: dict[ModelRef, int] = {}
 
 
 class Request:
@@ -42,7 +45,9 @@ class Request:
         self.model, self._system, self._schema = model, system, schema
         self._turns, self._cache_marks = _alternating(messages)
         self._native = schema.native_for(model) if schema else None
-        self._max_tokens = max_tokens or settings.MAX_OUTPUT_TOKENS
+        self.max_tokens = self._asked_tokens = max_tokens or settings.MAX_OUTPUT_TOKENS
+        # The output limit is not lowered to this or below.
+        self.too_few_tokens = 0
         self._asked: dict[str, Any] = {
             "cache": wire.takes_cache_marks(model) or None,
             "temperature": None if model.provider == "anthropic" else temperature,
@@ -70,16 +75,16 @@ class Request:
             messages=self._turns,
             cache_marks=self._cache_marks if "cache" in self._options else None,
             native_schema=self._native,
-            max_tokens=self._max_tokens,
+            max_tokens=self.max_tokens,
             temperature=self._options.get("temperature"),
             reasoning_effort=self._options.get("reasoning_effort"),
         )
 
     def adapt_to(self, error: ProviderError) -> bool:
         """Lower the output limit or leave out an option. False if neither could cure the error."""
-        if lower := lowered_limit(error, self._max_tokens):
-            self._max_tokens = lower
-            return True
+        if lower := lowered_limit(error, self.max_tokens):
+            self.max_tokens = lower
+            return lower > self.too_few_tokens
         if not isinstance(error, InvalidRequest):
             return False
         blamed = [name for name in self._options if _BLAMED_BY[name].search(error.message)]
@@ -95,6 +100,12 @@ class Request:
 
     def note_accepted(self) -> None:
         """Spare later calls the refusal. Only the last option dropped is shown to be a cause."""
+        if self.max_tokens < self._asked_tokens:
+            if len(lowered_limits) >= MAX_REMEMBERED:
+                lowered_limits.clear()
+            lowered_limits[self.model] = self.max_tokens
+        elif self.max_tokens > lowered_limits.get(self.model, 0):
+            lowered_limits.pop(self.model, None)
         if self._last_dropped == "schema" and self._schema:
             self._schema.note_refusal(self.model)
         elif self._last_dropped:
