@@ -79,8 +79,12 @@ def respond(
         retry = llm.Retry(model, prompt.render, deadline, max_pause=MAX_PAUSE_SECONDS)
         try:
             completion = yield from _ask(retry, system, stream=stream)
-        except (Refusal, GeneratorExit):
+        except Refusal:
             record(_log_entry(conversation, retry, Status.FAILED))
+            raise
+        except GeneratorExit:
+            # The model was answering, so a client that leaves is no failure of the service.
+            record(_log_entry(conversation, retry, Status.SUCCESS))
             raise
         turn = NewTurn(said, storable(completion.text))
         with sql.atomic() if on_record else nullcontext():

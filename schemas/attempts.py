@@ -88,6 +88,7 @@ def text_attempts(retry: llm.Retry) -> list[Attempt]:
         attempt = Attempt(retry.model.provider, retry.model.name, latency_ms=each.latency_ms)
         if (completion := each.completion) is None:
             attempt.outcome = each.error.kind if each.error else "cancelled"
+            attempt.provider_error = each.error
         else:
             attempt.spend(completion)
             if completion.finish == "refused":

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -13,6 +13,7 @@ from reliant.lib import jsontext, sql
 from reliant.lib.ids import new_id
 from reliant.projects.people import lock_people
 from schemas.attempts import VALID, Attempt
+from schemas.causes import cause_of
 from schemas.metrics.prices import Tokens
 from schemas.models import CallKind, Execution, Status
 
@@ -30,6 +31,8 @@ class AttemptCounts(TypedDict):
     cache_write_tokens: int
     latency_ms: int
     quality_score: float | None
+    # Why it failed, for the kinds of call that have no `content`.
+    cause: NotRequired[str]
 
 
 class Content(TypedDict):
@@ -50,8 +53,8 @@ class MemoryShown(TypedDict):
     omitted: int
 
 
-def attempt_counts(attempt: Attempt) -> AttemptCounts:
-    return {
+def attempt_counts(attempt: Attempt, kind: CallKind) -> AttemptCounts:
+    counts: AttemptCounts = {
         "provider": attempt.provider,
         "model": attempt.model,
         "outcome": attempt.outcome,
@@ -62,6 +65,9 @@ def attempt_counts(attempt: Attempt) -> AttemptCounts:
         "latency_ms": attempt.latency_ms,
         "quality_score": attempt.quality_score,
     }
+    if attempt.outcome != VALID and kind != CallKind.EXECUTE:
+        counts["cause"] = cause_of(attempt)
+    return counts
 
 
 def content(prompt: str, output: Any, reason: str | None, attempts: list[Attempt]) -> Content:
@@ -103,7 +109,7 @@ class Entry:
 
     def columns(self) -> dict[str, Any]:
         """`COUNTS`, `content` and `memory`."""
-        counts: list[Any] = [attempt_counts(attempt) for attempt in self.attempts]
+        counts: list[Any] = [attempt_counts(attempt, self.kind) for attempt in self.attempts]
         latency_ms = self.latency_ms
         if latency_ms is None:
             latency_ms = max(0, (timezone.now() - self.arrived_at) // timedelta(milliseconds=1))
@@ -136,7 +142,7 @@ def attempts_of(execution: Execution) -> list[dict[str, Any]]:
             **counts,
             "attempt": index + 1,
             "tokens_used": counts["input_tokens"] + counts["output_tokens"],
-            "errors": kept["errors"][index] if kept else None,
+            "errors": kept["errors"][index] if kept else counts.get("cause") and [counts["cause"]],
             "reply": kept["replies"][index] if kept else None,
         }
         for index, counts in enumerate(execution.attempt_log)

@@ -3,5 +3,5 @@
 `queue` decides whose turn it is and holds the lease, and `learner` learns one passage, which
 `passages` cuts from the transcript. `asking` puts two questions to the model (with `examples`, if
 it is small): `extraction` gets claims, `evidence` drops those with no quote, and `checking` has the
-rest judged. `merging` writes what is left, and `causes` says why a try failed.
+rest judged. `merging` writes what is left.
 """

@@ -9,12 +9,12 @@ from django.utils import timezone
 
 from memory.cutting import cut
 from memory.learning import checking, extraction
-from memory.learning.causes import cause_of
 from memory.learning.evidence import Claim, quoted_claims
 from memory.learning.extraction import Question
 from reliant import llm
 from reliant.lib.text import storable
 from schemas.attempts import Options, Result, generate
+from schemas.causes import cause_of
 from schemas.task import Task
 
 # Each has the whole time limit of a call.

@@ -80,3 +80,13 @@ def test_a_conversations_thread_is_shown_only_when_asked_for(stage, api):
     ]
     stage.delete(conversation, hard="false")
     assert ok(api.get("/memory/threads", params=pal))["threads"] == []
+
+
+def test_a_failed_reply_is_logged_with_its_cause_and_none_of_the_providers_words(
+    stage, api, provider
+):
+    provider.reply(Reply(status=404, error="No model can answer 'I am a nurse'"))
+    assert stage.respond(stage.start("anna"), "I am a nurse").status_code == 502
+    [call] = logged(api, kind="reply")
+    [cause] = call["retry_log"][0]["errors"]
+    assert "The provider has no such model." in cause and "nurse" not in str(call)

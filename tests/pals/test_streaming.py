@@ -90,7 +90,9 @@ def test_on_a_server_pieces_come_at_once_and_leaving_cancels_the_call(
     with client.stream("POST", path, **request) as response:
         assert next(response.iter_lines()) == "event: delta"
     wait_for(lambda: provider.requests[0].hung_up, seconds=10)
-    wait_for(lambda: outcomes(api) == [("FAILED", "cancelled")], seconds=10)
+    wait_for(lambda: outcomes(api) == [("SUCCESS", "cancelled")], seconds=10)
+    [kind] = ok(api.get("/metrics/summary"))["by_kind"]
+    assert kind["success_rate"] == 100
     assert stage.transcript(conversation) == []
     assert events(client.post(path, **request))[-1] == done("I see.")
     assert stage.transcript(conversation) == ["Hi", "I see."]

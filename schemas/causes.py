@@ -15,9 +15,10 @@ _BY_OUTCOME = {
     "unavailable": "The provider is down, or could not be reached.",
     "timeout": "The model did not answer in time.",
     "bad_reply": "The provider's reply was not a completion.",
-    "context_too_long": "Even the shortest passage is too long for the model.",
+    "context_too_long": "The prompt is too long for the model.",
     "truncated": "The reply was cut off at the limit on output tokens.",
     "refused": "The model refused to answer.",
+    "empty": "The reply had no text. Thinking may have used up the limit on output tokens.",
     "unreadable": "The reply could not be read as JSON.",
     "invalid": "The reply was not in the form that was asked for.",
 }
@@ -44,6 +45,8 @@ def _of_rejection(provider: str, error: llm.ProviderError) -> str:
 
 
 def cause_of(attempt: Attempt) -> str:
+    if attempt.outcome == "cancelled":
+        return "The client left while the model was answering."
     sentences = [f"{attempt.provider}:{attempt.model} gave no valid answer ({attempt.outcome})."]
     error = attempt.provider_error
     if attempt.outcome == "unconfigured":
