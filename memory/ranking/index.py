@@ -27,12 +27,14 @@ _BYTES_FOR_EACH_WORD = 2000
 # The least closeness in meaning, and the least score, by which a search finds a document that has
 # none of its words.
 FOUND_BY_MEANING = 0.1
-# A prompt takes only what is clearly related: by its meaning, by having this share of the query's
-# words, or by a word that has this share of the greatest rarity, however long the query is.
+# A prompt takes only what is clearly related: this close in meaning, or with this share of the
+# query's words, or with a rare word, however long the query is.
 CLEAR_MEANING = 0.15
-CLEAR_SHARE = 0.25
-CLEAR_RARITY = 0.6
-# Where no vector can speak against a document, a word of this rarity is enough.
+CLEAR_SHARE = 0.5
+# How much the scores of unrelated documents vary.
+NOISE = 0.06
+# Where no vector can speak against a document, a smaller share or a commoner word is enough.
+FAIR_SHARE = 0.25
 _IN_UNDER_HALF = math.log(2)
 # How many of the best are checked against those, at least.
 _CANDIDATES = 200
@@ -154,8 +156,7 @@ class Index:
         scores = by_words = matched / np.float32(rarity + unsaid * scorer.greatest_rarity or 1)
         related = by_words > 0
         if for_prompt:
-            rare = np.maximum(matched, held) >= CLEAR_RARITY * scorer.greatest_rarity
-            related = rare | (by_words >= CLEAR_SHARE)
+            related = (held >= _rare(len(held))) | (by_words >= CLEAR_SHARE)
         left_to_words = np.ones(len(by_words), np.bool_)
         if meaning and vectors.suit(meaning):
             by_meaning = vectors.scores(meaning, len(by_words))
@@ -165,8 +166,9 @@ class Index:
             candidates = best(scores, max(limit, _CANDIDATES))
             floor = CLEAR_MEANING if for_prompt else FOUND_BY_MEANING
             close = candidates[vectors.closeness(meaning, candidates, len(by_words)) >= floor]
-            related[close] |= scores[close] >= FOUND_BY_MEANING
-        related |= left_to_words & (held >= _IN_UNDER_HALF)
+            least = _by_chance(len(scores)) if for_prompt else FOUND_BY_MEANING
+            related[close] |= scores[close] >= least
+        related |= left_to_words & ((held >= _IN_UNDER_HALF) | (by_words >= FAIR_SHARE))
         positions = best(scores * related, limit)
         columns = positions.tolist(), scores[positions].tolist(), by_words[positions].tolist()
         return [
@@ -211,3 +213,13 @@ class Index:
             slots.append(slot)
             previous = time
         return slots
+
+
+def _by_chance(documents: int) -> float:
+    """About the best score among that many unrelated documents."""
+    return NOISE * math.sqrt(2 * math.log(documents + 1))
+
+
+def _rare(documents: int) -> float:
+    """The rarity of a word that three documents have, or one in a thousand."""
+    return max(_IN_UNDER_HALF, math.log((documents + 1) / max(4, documents / 1000)))
