@@ -41,7 +41,7 @@ def shown(api, provider):
 def test_the_latest_turn_that_set_the_same_field_comes_after_the_outdated_one(shown, new):
     prompt = shown(OLD, *OTHERS[:2], new, *OTHERS)
     assert prompt.index(OLD[0]) < prompt.index(new[0])
-    assert prompt.count("<turn date") == 2
+    assert prompt.count("<turn") == len(OTHERS) + 2
 
 
 def test_a_correction_that_was_corrected_brings_its_own(shown):
