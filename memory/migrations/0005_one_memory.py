@@ -8,9 +8,8 @@ from typing import Any
 from django.db import migrations, models
 from django.db.migrations.operations.base import Operation
 from django.db.migrations.state import ModelState
-from tqdm import tqdm
 
-from reliant.lib.columns import AddColumn, FinishSQL
+from reliant.lib.columns import AddColumn
 from reliant.lib.ids import digest
 
 MOVED = [
@@ -107,7 +106,11 @@ UPDATE memory_{} SET turn_id = message_id + %(offset)s,
 def last_id(cursor: Any, table: str, postgresql: bool) -> int:
     """The highest that was ever given out, which no new row may get."""
     if postgresql:
-        cursor.execute("SELECT nextval(pg_get_serial_sequence(%s, 'id'))", [table])
+        cursor.execute(
+            "SELECT coalesce(max(last_value), 0) FROM pg_sequences "
+            "WHERE format('%%I.%%I', schemaname, sequencename) = pg_get_serial_sequence(%s, 'id')",
+            [table],
+        )
     else:
         cursor.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = %s", [table])
     return int(cursor.fetchone()[0])
@@ -116,11 +119,8 @@ def last_id(cursor: Any, table: str, postgresql: bool) -> int:
 def copy_conversations(apps: Any, editor: Any) -> None:
     """A turn's id is its first message's plus an offset, which keeps their order."""
     conversations = apps.get_model("pals", "Conversation").objects.order_by("pk")
-    if not (total := conversations.count()):
-        return
     postgresql = editor.connection.vendor == "postgresql"
-    progress = tqdm(total=total, desc="Moving conversations to threads", unit="", delay=1)
-    with editor.connection.cursor() as cursor, progress:
+    with editor.connection.cursor() as cursor:
         offset = last_id(cursor, "memory_turn", postgresql)
         params: dict[str, Any] = {"offset": offset, "no_external_id": digest(""), "last": ""}
         ids = conversations.values_list("pk", flat=True)
@@ -128,16 +128,14 @@ def copy_conversations(apps: Any, editor: Any) -> None:
             params |= {"first": step[0], "last": step[-1]}
             cursor.execute(COPY_TURNS, params)
             cursor.execute(COPY_THREADS, params)
-            progress.update(len(step))
         for statement in (UPDATE_LEARNING, *map(UPDATE_SOURCES.format, SOURCES)):
             cursor.execute(statement, params)
         highest = offset + last_id(cursor, "pals_message", postgresql)
         if postgresql:
-            cursor.execute(
-                "SELECT setval(pg_get_serial_sequence('memory_turn', 'id'), %s)", [highest]
-            )
             # A table cannot be altered while checks of its foreign keys are still owed.
             cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
+            # Unlike setval, this is undone with the transaction.
+            cursor.execute(f"ALTER TABLE memory_turn ALTER id RESTART WITH {highest + 1}")
         else:
             cursor.execute("DELETE FROM sqlite_sequence WHERE name = 'memory_turn'")
             cursor.execute("INSERT INTO sqlite_sequence VALUES ('memory_turn', %s)", [highest])
@@ -252,5 +250,4 @@ class Migration(migrations.Migration):
                 ),
             )
         ),
-        FinishSQL(),
     ]

@@ -2,7 +2,7 @@
 
 from django.db import migrations, models
 
-from reliant.lib.columns import AddColumn, FinishSQL
+from reliant.lib.columns import AddColumn
 
 
 class Migration(migrations.Migration):
@@ -39,5 +39,4 @@ class Migration(migrations.Migration):
             "conversation",
             models.Index(fields=["project", "created_at", "thread"], name="conversations_by_date"),
         ),
-        FinishSQL(),
     ]

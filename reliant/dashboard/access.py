@@ -98,7 +98,8 @@ def permissions_named(names: Iterable[str]) -> list[Permission]:
 def create_groups(**signal: Any) -> None:
     """Make the ready-made groups. One that exists is left as its operator has it."""
     for app in apps.get_app_configs():
-        create_permissions(app, verbosity=0)
+        # Of the models migrated so far, so that one which has yet to move gets no second set.
+        create_permissions(app, verbosity=0, apps=signal.get("apps", apps))
     with sql.atomic():
         for name, permissions in GROUPS.items():
             group, created = Group.objects.get_or_create(name=name)
