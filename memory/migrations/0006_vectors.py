@@ -1,6 +1,6 @@
 from django.db import migrations, models
 
-from reliant.lib.columns import DeletedWith, FinishSQL
+from reliant.lib.columns import DeletedWith
 
 
 def vectors_of(texts: str, name: str) -> migrations.CreateModel:
@@ -29,5 +29,4 @@ class Migration(migrations.Migration):
         vectors_of("memory.turn", "TurnVector"),
         vectors_of("memory.storefact", "StoreVector"),
         vectors_of("memory.tagmemory", "TagVector"),
-        FinishSQL(),
     ]

@@ -113,9 +113,9 @@ class AddColumn(migrations.AddField):
 
 
 class FinishSQL(migrations.RunPython):
-    """Last in a migration that adds a table, an index or a foreign key by way of a field.
+    """Runs the SQL that Django has put off. The `migrate` command adds it to every migration.
 
-    Django otherwise runs that SQL late, and records the migration only after its transaction. An
+    With any left, Django records the migration only after its transaction has ended. An
     interruption between the two would leave it applied, unrecorded, and unable to run again.
     """
 

@@ -1,7 +1,5 @@
 from django.db import migrations, models
 
-from reliant.lib.columns import FinishSQL
-
 
 class Migration(migrations.Migration):
     dependencies = [("privacy", "0002_receipt_ties")]
@@ -13,5 +11,4 @@ class Migration(migrations.Migration):
         migrations.RunSQL(
             "UPDATE privacy_retentionprogress SET pass_began_at = NULL", migrations.RunSQL.noop
         ),
-        FinishSQL(),
     ]
