@@ -145,6 +145,7 @@ def correct_fact(fact: AnyFact, text: str) -> AnyFact:
             source.pk, source.fact = None, old
         fact.sources.bulk_create(sources)
         fact.text, fact.fingerprint, fact.said_at = text, fingerprint(text), now
+        fact.earliest_said_at = None
         if fact.origin == Origin.LEARNED:
             fact.origin = Origin.CORRECTED
         fact.save()

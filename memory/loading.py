@@ -17,7 +17,7 @@ MAX_RECALLED = 20
 # One character more than is shown, so that the prompt can tell that a message was cut.
 _TRANSCRIPT = f"""
 SELECT id, substr(input, 1, {prompt.MAX_REPLAYED_CHARS + 1}),
-    substr(output, 1, {prompt.MAX_REPLAYED_CHARS + 1})
+    substr(output, 1, {prompt.MAX_REPLAYED_CHARS + 1}), substr(CAST(created_at AS text), 1, 10)
 FROM memory_turn WHERE thread_id = %(thread)s
 ORDER BY created_at DESC, id DESC LIMIT {MAX_REPLAYED_TURNS}
 """

@@ -81,8 +81,9 @@ class Merger:
             )
         else:
             fact.stands_alone = fact.stands_alone or not fact.sources.exists()
+            fact.earliest_said_at = min(fact.first_said_at, said_at)
             fact.said_at = max(fact.said_at, said_at)
-            fact.save(update_fields=["stands_alone", "said_at"])
+            fact.save(update_fields=["stands_alone", "earliest_said_at", "said_at"])
         fact.sources.get_or_create(
             turn_id=claim.line.turn_id,
             defaults={"thread": self._thread, "quote": claim.quote, "said_at": said_at},

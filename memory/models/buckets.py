@@ -1,5 +1,6 @@
 """The shape that Memory Stores and legacy tags have in common."""
 
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from django.db import models
@@ -59,6 +60,8 @@ class Fact(models.Model):
     stands_alone = models.BooleanField(default=False, editable=False)
     # When it was last said, not when it was learned.
     said_at = models.DateTimeField(default=timezone.now)
+    # When it was first said, if it has been said again. Read `first_said_at`.
+    earliest_said_at = models.DateTimeField(null=True, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     retired_at = models.DateTimeField(null=True, editable=False)
     replaced_by = models.ForeignKey(
@@ -91,6 +94,11 @@ class Fact(models.Model):
 
     def __str__(self) -> str:
         return self.public_id
+
+    @property
+    def first_said_at(self) -> datetime:
+        """What a relative date in its text is counted from."""
+        return self.earliest_said_at or self.said_at
 
 
 class Source(models.Model):

@@ -37,6 +37,8 @@ class Learning(models.Model):
     error = models.TextField(blank=True)
     # Tries since it last made progress.
     tries = models.PositiveSmallIntegerField(default=0)
+    # Claims that had no quote, or that the check did not support.
+    rejected_claims = models.PositiveIntegerField(default=0, db_default=0)
     # How far it has come: the last turn learned whole, and the characters learned of the next.
     learned_until = models.DateTimeField(null=True)
     learned_turn = models.BigIntegerField(default=0)

@@ -8,7 +8,7 @@ from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple, Self
 
 from django.db.models import IntegerField, QuerySet, TextField, Value
-from django.db.models.functions import Cast
+from django.db.models.functions import Concat
 
 from memory import context
 from memory.facts import current_facts, visible_facts
@@ -30,7 +30,7 @@ _BYTES_PER_FACT = 550
 MAX_CHANGES = 500
 # After this many facts in a row were too long for what room is left, the rest are not tried.
 _MAX_MISSES = 8
-_STAMP = Cast("said_at", TextField())
+_STAMP = Concat("said_at", "earliest_said_at", output_field=TextField())
 
 
 class BucketState(NamedTuple):
@@ -55,7 +55,7 @@ class IndexedFact(NamedTuple):
     text: str
     speaker: int | None
     entry: str
-    # `said_at` as the database spells it, which is several times quicker to read.
+    # Its dates as the database spells them, which is several times quicker to read.
     stamp: str = ""
 
 
@@ -64,9 +64,9 @@ class FactMatch(NamedTuple):
     hit: Hit
 
 
-def fact_entry(text: str, said_at: datetime, speaker: str | None) -> str:
+def fact_entry(text: str, first_said_at: datetime, speaker: str | None) -> str:
     labels = {"speaker": speaker} if speaker else {}
-    return context.entry("fact", text, date=said_at.date().isoformat(), **labels)
+    return context.entry("fact", text, date=first_said_at.date().isoformat(), **labels)
 
 
 class BucketIndex:
@@ -119,10 +119,14 @@ class BucketIndex:
     def _read(self, stored: QuerySet[Any]) -> list[IndexedFact]:
         speaker = "speaker" if stored.model is TagMemory else Value(None, IntegerField())
         current = stored.filter(retired_at=None)
-        rows = current.values_list("said_at", "pk", "text", speaker, "origin", _STAMP)
+        rows = current.values_list(
+            "said_at", "earliest_said_at", "pk", "text", speaker, "origin", _STAMP
+        )
         return sorted(
-            IndexedFact(at, pk, text, who, fact_entry(text, at, self._label(who, origin)), stamp)
-            for at, pk, text, who, origin, stamp in rows
+            IndexedFact(
+                at, pk, text, who, fact_entry(text, first or at, self._label(who, origin)), stamp
+            )
+            for at, first, pk, text, who, origin, stamp in rows
         )
 
     def _add(self, kept: list[IndexedFact], new: list[IndexedFact]) -> None:

@@ -196,6 +196,7 @@ def _as_fact(memory: TagMemory, store: MemoryStore) -> StoreFact:
         origin=Origin.CORRECTED if memory.origin == Origin.CORRECTED else Origin.LEARNED,
         stands_alone=memory.stands_alone,
         said_at=memory.said_at,
+        earliest_said_at=memory.earliest_said_at,
     )
 
 
