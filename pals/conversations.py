@@ -114,15 +114,15 @@ def start_conversation(opening: Opening) -> Conversation:
 
 def _join(conversation: Conversation, its_tags: Sequence[MemoryTag]) -> None:
     """Tie a new conversation to the people that it is erased with, and note what it will teach."""
-    thread, model = conversation.thread, conversation.pal.model
+    thread = conversation.thread
     named = thread.end_user_id
     people = {named} if named else {tag.owner_id for tag in its_tags if tag.owner_id}
     Party.objects.bulk_create(
         [Party(thread=thread, end_user_id=person) for person in people], ignore_conflicts=True
     )
-    owed = [Learning(thread=thread, model=model, tag=tag) for tag in its_tags]
+    owed = [Learning(thread=thread, tag=tag) for tag in its_tags]
     if conversation.store_id:
-        owed.append(Learning(thread=thread, model=model, store_id=conversation.store_id))
+        owed.append(Learning(thread=thread, store_id=conversation.store_id))
     Learning.objects.bulk_create(owed)
 
 

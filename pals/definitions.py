@@ -5,7 +5,6 @@ from typing import Any
 
 from django.utils import timezone
 
-from memory.models import UNFINISHED, Learning
 from pals.legacy import ownership
 from pals.models import Pal
 from pals.models.pal import new_pal_id
@@ -63,9 +62,6 @@ def update_pal(pal: Pal, fields: Mapping[str, Any]) -> bool:
         setattr(pal, name, value)
     with sql.atomic():
         pal.save(update_fields=list(changes))
-        if "model" in changes:
-            owed = Learning.objects.filter(state__in=UNFINISHED, thread__conversation__pal=pal)
-            owed.update(model=pal.model)
     return True
 
 

@@ -45,12 +45,19 @@ def _after_call(learning: Learning, model: llm.ModelRef, result: Result, began: 
         raise NoAnswer("The passage is no longer this worker's.")
 
 
+def _model_name(learning: Learning) -> str:
+    """A conversation is learned by its PAL's model as it is now, which may have been corrected."""
+    thread = ConversationThread.objects.filter(pk=learning.thread_id)
+    of_pal = thread.values_list("conversation__pal__model", flat=True).first()
+    return learning.model if of_pal is None else of_pal
+
+
 def read(bucket: MemoryStore | MemoryTag, learning: Learning) -> Lesson:
     question = questions(learning, _known(bucket, learning.thread))
     if not any(line.is_theirs for line in question(0).lines):
         return Lesson(question(0), [])
     try:
-        model = llm.configured_model(settings.LEARNING_MODEL or learning.model)
+        model = llm.configured_model(settings.LEARNING_MODEL or _model_name(learning))
     except ValueError as error:
         raise NoAnswer(f"RELIANT_LEARNING_MODEL is wrong. {error}") from None
     except llm.ProviderError as error:

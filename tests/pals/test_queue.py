@@ -7,6 +7,7 @@ import pytest
 from django.utils import timezone
 
 from memory.models import Learning
+from pals.models import Pal
 from reliant.lib import jobs
 from tests.pals.stage import claim, numbered
 from tests.support.jobs import run_jobs, run_sweeps
@@ -162,3 +163,13 @@ def test_facts_arrive_once_after_two_failures_and_a_killed_worker(stage, provide
     assert stage.known("anna") == []
     later()
     assert [len(fact["sources"]) for fact in stage.facts("anna")] == [1]
+
+
+@pytest.mark.parametrize(("chosen", "asked"), [("openai:new", "new"), ("", "test-model")])
+def test_learning_asks_the_model_that_the_pal_has_by_then(stage, provider, chosen, asked):
+    Pal.objects.update(model="openai:old")
+    stage.talk("anna", "I'm a nurse", learn=False)
+    Pal.objects.update(model=chosen)
+    provider.requests.clear()
+    run_jobs()
+    assert {request.body["model"] for request in provider.requests} == {asked}

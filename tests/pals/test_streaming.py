@@ -3,7 +3,10 @@ import threading
 
 import pytest
 
+from memory.models import Turn
+from reliant.idempotency.models import IdempotencyKey
 from reliant.projects import limits
+from schemas.models import Execution
 from tests.pals.stage import TOO_LONG, ok
 from tests.support.provider import Reply
 from tests.support.server import wait_for
@@ -96,3 +99,19 @@ def test_on_a_server_pieces_come_at_once_and_leaving_cancels_the_call(
     assert stage.transcript(conversation) == []
     assert events(client.post(path, **request))[-1] == done("I see.")
     assert stage.transcript(conversation) == ["Hi", "I see."]
+
+
+def test_erasure_during_a_stream_leaves_nothing_of_it(stage, api, provider, start_server):
+    conversation, erased, client = stage.start("anna"), threading.Event(), api.at(start_server())
+    provider.reply(Reply(pieces=["First", erased, " and last"]))
+    request = {"json": {"text": "Hi", "stream": True}, "headers": ONCE}
+    with client.stream("POST", f"/v2/conversations/{conversation}/respond", **request) as response:
+        lines = response.iter_lines()
+        assert next(lines) == "event: delta"
+        ok(api.post("/privacy/erase", json={"end_user_id": "anna"}))
+        erased.set()
+        *_, last = filter(None, lines)
+    assert json.loads(last.removeprefix("data: ")) == done("First and last", stored=False)[1]
+    assert not Turn.objects.exists()
+    assert list(Execution.objects.values_list("end_user", "conversation_id")) == [(None, None)]
+    assert not IdempotencyKey.objects.exclude(reply=None).exists()
