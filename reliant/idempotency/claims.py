@@ -78,7 +78,7 @@ class Claim:
         return False
 
     def _keep_key_only(self) -> None:
-        """Use the key up with no reply. Erasure could not have found a claim that had lapsed."""
+        """Use the key up with no reply, since its person may have been erased meanwhile."""
         bare = {"id": self.id, "expires_at": replies.expiry()}
         holder, _ = IdempotencyKey.objects.get_or_create(
             project_id=self.project_id, digest=self.digest, defaults=bare
@@ -87,7 +87,7 @@ class Claim:
             raise TakenOver("A repeat of this request has taken its place.", retry_after=1)
 
     def renew(self) -> bool:
-        """Keep any repeat out until this transaction ends. False if the key is a bare hash."""
+        """Keep any repeat out until this transaction ends. False if no reply may be kept."""
         renewed = self._save(leases.lease_end())
         if not renewed:
             self._keep_key_only()

@@ -76,7 +76,7 @@ class Parts:
 
     def _delete(self) -> None:
         with sql.atomic():
-            # Or this and a deletion of theirs could each wait for a row that the other has.
+            # The person is locked first, as deleting their data does, or the two could deadlock.
             if self._claim.person is not None:
                 lock_people([self._claim.person])
             self._rows.delete()

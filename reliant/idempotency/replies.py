@@ -1,4 +1,4 @@
-"""Forgetting stored replies. The key stays as a bare hash until it expires; its replay is a 410.
+"""Forgetting stored replies. Only a hash of the key stays, so that a repeat gets a 410.
 
 This also reaches requests that are still running, which then store nothing.
 """

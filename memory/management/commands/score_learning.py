@@ -52,8 +52,8 @@ class Command(ServiceCommand):
         if errors.total() == len(outcomes):
             raise CommandError(f"No exchange could be scored. {outcomes[-1].error}")
         self.report(outcomes)
-        for error, count in errors.most_common():
-            self.stdout.write(f"{count} failed: {error}")
+        for cause, count in errors.most_common():
+            self.stdout.write(f"{count} failed: {cause}")
 
     def choose(self, language: str | None, limit: int | None) -> list[scoring.Exchange]:
         found = [each for each in scoring.exchanges() if language in (None, each.language)]
