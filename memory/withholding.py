@@ -9,11 +9,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from memory import clues, locks
-from memory.learning.passages import unread
 from memory.models import UNFINISHED, ConversationThread, Fact, Learning, Turn, Withheld
 from memory.ranking import searchable_text
 from reliant.lib import sql
@@ -32,13 +31,12 @@ class Traces:
     # The turns that say it, oldest first, and the clues that each thread's hold.
     turn_ids: list[int]
     clues_by_thread: dict[str, set[str]]
-    # By thread, the turns that may say it in words that only learning can tell.
-    unlearned: dict[str, QuerySet[Turn]]
+    # These may say it in words that only learning can tell.
+    unlearned: QuerySet[Turn]
     summaries: list[Learning]
 
     def unlearned_counts(self) -> dict[str, int]:
-        counts = {thread: turns.count() for thread, turns in self.unlearned.items()}
-        return {thread: count for thread, count in counts.items() if count}
+        return dict(self.unlearned.values_list("thread").annotate(Count("pk")).order_by("thread"))
 
     def latest_turns(self, most: int) -> QuerySet[Turn]:
         return Turn.objects.filter(pk__in=self.turn_ids[-most:]).order_by("created_at", "pk")
@@ -53,10 +51,21 @@ def _clues_in(turns: QuerySet[Turn], wanted: set[str]) -> Iterator[tuple[Turn, s
         yield turn, clues.found_in(f"{turn.input}\n{_reply(turn)}", wanted)
 
 
+def _unread_by(learnings: QuerySet[Learning]) -> QuerySet[Turn]:
+    unfinished, said_at = learnings.filter(state__in=UNFINISHED), OuterRef("created_at")
+    behind = unfinished.filter(
+        Q(learned_until=None)
+        | Q(learned_until__lt=said_at)
+        | Q(learned_until=said_at, learned_turn__lt=OuterRef("pk")),
+        thread=OuterRef("thread"),
+    )
+    return Turn.objects.filter(Exists(behind), thread__in=unfinished.values("thread"))
+
+
 def traces_of(wordings: Sequence[Fact], person: int | None, corrected: str = "") -> Traces:
     """Of a fact and those that it replaced. Only `person`'s turns are read."""
     if not wordings:
-        return Traces(set(), ConversationThread.objects.none(), [], {}, {}, [])
+        return Traces(set(), ConversationThread.objects.none(), [], {}, Turn.objects.none(), [])
     bucket = wordings[0].bucket
     sources: QuerySet[Any] = wordings[0].sources.model.objects.filter(fact__in=wordings)
     quotes, said_in, quoted_turns = defaultdict(set), set(), set()
@@ -76,21 +85,19 @@ def traces_of(wordings: Sequence[Fact], person: int | None, corrected: str = "")
         if found or turn.pk in quoted_turns:
             turn_ids.append(turn.pk)
             by_thread[turn.thread_id] |= found
-    unfinished = bucket.learnings.filter(state__in=UNFINISHED, thread__in=threads)
     summaries = [
         learning
         for learning in bucket.learnings.exclude(summary="").order_by("pk")
         if learning.thread_id in said_in or clues.found_in(learning.summary, wanted)
     ]
-    unlearned = {learning.thread_id: unread(learning) for learning in unfinished.order_by("pk")}
+    unlearned = _unread_by(bucket.learnings.filter(thread__in=threads))
     return Traces(wanted, threads, sorted(turn_ids), by_thread, unlearned, summaries)
 
 
 def withhold(traces: Traces) -> None:
     """Call with the person and the bucket locked. That lock stands for those of their threads."""
     withhold_turns(traces.turn_ids)
-    for turns in traces.unlearned.values():
-        turns.filter(withheld=Withheld.NO).update(withheld=Withheld.UNTIL_LEARNED)
+    traces.unlearned.filter(withheld=Withheld.NO).update(withheld=Withheld.UNTIL_LEARNED)
     for batch in batches(learning.pk for learning in traces.summaries):
         Learning.objects.filter(pk__in=batch).update(summary="")
     going_on = traces.threads.filter(closed=False)
@@ -131,10 +138,8 @@ def check_new_turn(turn_id: int) -> None:
 def release_learned(learning: Learning) -> None:
     """Call with the thread locked, once the learning has moved on and is saved."""
     waiting = Turn.objects.filter(thread=learning.thread_id, withheld=Withheld.UNTIL_LEARNED)
-    unfinished = Learning.objects.filter(thread=learning.thread_id, state__in=UNFINISHED)
-    for each in unfinished.exclude(forgotten={}):
-        waiting = waiting.exclude(pk__in=unread(each).values("pk"))
-    waiting.update(withheld=Withheld.NO)
+    checking = Learning.objects.filter(thread=learning.thread_id).exclude(forgotten={})
+    waiting.exclude(pk__in=_unread_by(checking)).update(withheld=Withheld.NO)
 
 
 def trim_clues(thread_ids: Collection[str]) -> None:

@@ -86,7 +86,7 @@ def write(bucket: Bucket, learning: Learning, lesson: Lesson) -> None:
             withholding.withhold_turns([claim.line.turn_id])
         else:
             claims.append(claim)
-    Merger(bucket, learning.thread).merge(claims, {})
+    Merger(bucket, learning.thread).merge(claims)
     summarised = isinstance(bucket, MemoryStore) and _may_summarise(learning, lesson)
     if summarised:
         learning.summary = lesson.summary

@@ -1,6 +1,6 @@
 """Writes claims into a bucket: a repeat merges, and a change retires what it replaces."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -49,21 +49,14 @@ class Merger:
         elif isinstance(bucket, MemoryTag):
             self._speaker = {"speaker_id": speaker_in(bucket, thread)}
 
-    def merge(self, claims: Iterable[Claim], forgotten: Mapping[str, float]) -> bool:
-        """False if a claim was left out because someone had deleted or corrected that fact."""
+    def merge(self, claims: Iterable[Claim]) -> None:
         claims = list(claims)
         named = [claim.line.turn_id for claim in claims]
         # Retention may have cleared a turn while the model was reading it.
         kept = set(self._thread.turns.filter(pk__in=named).values_list("pk", flat=True))
-        complete = True
         for claim in claims:
-            wordings = [claim.text, claim.quote, *([claim.repeats.text] if claim.repeats else [])]
-            forgotten_at = max(forgotten.get(fingerprint(text), 0) for text in wordings)
-            if claim.line.said_at.timestamp() <= forgotten_at:
-                complete = False
-            elif claim.line.turn_id in kept:
+            if claim.line.turn_id in kept:
                 self._merge(claim)
-        return complete
 
     def _merge(self, claim: Claim) -> None:
         said_at = claim.line.said_at
