@@ -29,7 +29,11 @@ def test_the_migrated_tables_are_those_of_the_models():
                 for each in found.values()
                 if each["columns"] and (each["index"] or each["unique"] or each["primary_key"])
             }
-            for field in fields:
-                assert field.column in indexed or not field.db_index, field
-                if field.is_relation and field.db_constraint:
-                    assert (field.column, field.related_model._meta.db_table) in links, field
+            assert {field.column for field in fields if field.db_index} <= indexed, table
+            relations = {
+                (field.column, field.related_model._meta.db_table): field.db_constraint
+                for field in fields
+                if field.is_relation
+            }
+            needed = {link for link, constrained in relations.items() if constrained}
+            assert needed <= links <= set(relations), table
