@@ -99,10 +99,7 @@ def execute_admitted(
     scope, remembers = _find_scope(call)
     places.grow(len(call.prompt) + sum(len(t.input) + len(t.output) for t in scope.window))
     recall_on = remembers and bool(scope.memory_recall if call.recall is None else call.recall)
-    memory = Memory()
-    if scope.thread:
-        thread = ThreadState(scope.thread, scope.revision, scope.turn_count)
-        memory = load(call.prompt, thread, window=scope.window, recall=recall_on)
+    memory = load_for(scope, call.prompt, recall=recall_on) if scope.thread else Memory()
     version, task = compiled(scope.version_pk)
     prompt = Prompt(memory, call.prompt)
     models = [str(call.model), *version.fallback_providers]
@@ -133,6 +130,11 @@ def execute_admitted(
     return executed
 
 
+def load_for(scope: Scope, said: str, *, recall: bool) -> Memory:
+    thread = ThreadState(scope.thread or "", scope.revision, scope.turn_count)
+    return load(said, thread, window=scope.window, recall=recall, buckets=scope.buckets)
+
+
 class Prepared(NamedTuple):
     call: Call
     conversation_id: str | None
@@ -161,7 +163,7 @@ def _find_scope(call: Call) -> tuple[Scope, bool]:
         return scope, False
     if call.person is not None and call.person != scope.person:
         # They were erased; whoever has the identifier now is someone else.
-        scope.person, scope.thread, scope.window = call.person, None, []
+        scope.person, scope.thread, scope.window, scope.buckets = call.person, None, [], []
     # The rows exist before the model is called, so that an erasure meanwhile can be noticed.
     if scope.person is None:
         scope.person = ensure_person(call.project_id, call.end_user_id)
@@ -190,6 +192,8 @@ def _record(executed: Executed, scope: Scope) -> None:
     call, result, status = executed.call, executed.result, executed.status
     stores = executed.shown is not None and status == Status.SUCCESS
     turn = validated_turn(call.prompt, executed.output) if stores else None
+    if turn and scope.memory_profile:
+        turn = turn._replace(for_profile=True)
     reason = None if status == Status.SUCCESS else result.reason
     content = log.content(call.prompt, executed.output, reason, result.attempts)
     entry = log.Entry(

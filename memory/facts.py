@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from copy import copy
 from typing import Any, NamedTuple, TypeVar
 
-from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
 from memory import clues, deleted_text, locks, pinned_facts, withholding
@@ -176,9 +176,18 @@ def unlearn(kind: type[StoreFact | TagMemory], thread_id: str) -> None:
 
     Lock the buckets that it touched first, and note their change.
     """
+    drop_sources(kind, Q(thread=thread_id))
+    retired = kind.objects.filter(retired_by=thread_id)
+    retired.filter(replaced_by=None).update(retired_at=None, retired_by=None)
+    # What replaced these was also said elsewhere, so they stay history.
+    retired.update(retired_by=None)
+
+
+def drop_sources(kind: type[StoreFact | TagMemory], which: Q) -> None:
+    """With the facts that only they support. What those had replaced is current again."""
     facts: QuerySet[Any] = kind.objects.all()
-    sources = SOURCES[kind].objects.filter(thread=thread_id)
-    elsewhere = SOURCES[kind].objects.filter(fact=OuterRef("pk")).exclude(thread=thread_id)
+    sources = SOURCES[kind].objects.filter(which)
+    elsewhere = SOURCES[kind].objects.filter(fact=OuterRef("pk")).exclude(which)
     touched = facts.filter(pk__in=sources.values("fact"))
     last_said = Subquery(elsewhere.order_by("-said_at").values("said_at")[:1])
     touched.filter(Exists(elsewhere), origin=Origin.LEARNED).update(said_at=last_said)
@@ -191,10 +200,6 @@ def unlearn(kind: type[StoreFact | TagMemory], thread_id: str) -> None:
         pinned_facts.delete_made_from(doomed)
     delete_all(doomed)
     sources.delete()
-    retired = facts.filter(retired_by=thread_id)
-    retired.filter(replaced_by=None).update(retired_at=None, retired_by=None)
-    # What replaced these was also said elsewhere, so they stay history.
-    retired.update(retired_by=None)
 
 
 def _take_the_place_of(gone: Fact, fact: Fact, all_gone: dict[int, Fact]) -> None:

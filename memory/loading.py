@@ -7,7 +7,7 @@ from memory.models import MemoryStore
 from memory.prompt import Memory, PastTurn
 from memory.search.buckets import MAX_RELEVANT, SMALL_BUDGET, BucketState, FactMatch, index_of
 from memory.search.query import Query
-from memory.search.turns import ThreadState, recall_turns
+from memory.search.turns import ThreadState, conversations_of, recall_turns
 from reliant.lib import sql
 
 MAX_REPLAYED_TURNS = 50
@@ -22,7 +22,7 @@ FROM memory_turn WHERE thread_id = %(thread)s
 ORDER BY created_at DESC, id DESC LIMIT {MAX_REPLAYED_TURNS}
 """
 
-STILL_LEARNING = "learning.state IN ('open', 'pending', 'running', 'failed')"
+_STILL_LEARNING = "learning.state IN ('open', 'pending', 'running', 'failed')"
 # Only so does PostgreSQL stop early in a long thread. SQLite does by itself.
 _ITS_TURNS = (
     f"""LATERAL (SELECT * FROM memory_turn WHERE thread_id = learning.thread_id
@@ -35,8 +35,27 @@ _UNLEARNED = f"""
 SELECT turn.id, substr(input, 1, {prompt.MAX_UNLEARNED_CHARS + 1}),
     substr(output, 1, {prompt.MAX_UNLEARNED_CHARS + 1}), substr(CAST(created_at AS text), 1, 10)
 FROM memory_learning learning JOIN {_ITS_TURNS} turn ON turn.thread_id = learning.thread_id
-WHERE learning.store_id = %(store)s AND {STILL_LEARNING} AND learning.thread_id <> %(thread)s
+WHERE learning.store_id = %(store)s AND {_STILL_LEARNING} AND learning.thread_id <> %(thread)s
     AND (learned_until IS NULL OR (created_at, turn.id) > (learned_until, learned_turn))
+    AND turn.withheld = 0
+ORDER BY created_at DESC, turn.id DESC LIMIT {MAX_UNLEARNED_TURNS}
+"""
+
+_LATEST_FOR_PROFILE = f"""
+FROM memory_turn WHERE thread_id = learning.thread_id AND for_profile AND id > learning.learned_turn
+ORDER BY id DESC LIMIT {MAX_UNLEARNED_TURNS}
+"""
+_FOR_PROFILE = (
+    f"LATERAL (SELECT * {_LATEST_FOR_PROFILE}) turn ON true"
+    if sql.POSTGRESQL
+    else f"memory_turn turn ON turn.id IN (SELECT id {_LATEST_FOR_PROFILE})"
+)
+# Without replies, which may repeat what their own thread, store or tag does not share.
+_UNLEARNED_BY_PROFILE = f"""
+SELECT turn.id, substr(input, 1, {prompt.MAX_UNLEARNED_CHARS + 1}), '',
+    substr(CAST(created_at AS text), 1, 10)
+FROM memory_learning learning JOIN {_FOR_PROFILE}
+WHERE learning.store_id = %(store)s AND {_STILL_LEARNING} AND learning.thread_id <> %(thread)s
     AND turn.withheld = 0
 ORDER BY created_at DESC, turn.id DESC LIMIT {MAX_UNLEARNED_TURNS}
 """
@@ -51,23 +70,55 @@ def load(
     recall: bool = False,
     buckets: Sequence[BucketState] = (),
     speaker: int | None = None,
+    greeting: str = "",
 ) -> Memory:
-    """The door has read the states, and any `window`, in the statement that found its scope."""
-    memory = Memory(window, speaker=speaker)
+    """The door has read the states, and any `window`, in the statement that found its scope.
+
+    A thread that is replayed recalls from all the conversations of its PAL's store. `greeting` is
+    for one that has not been stored.
+    """
+    memory = Memory(window, states=buckets, speaker=speaker)
+    if greeting:
+        memory.transcript = [PastTurn(0, "", greeting)]
     if replay and thread.turn_count:
         memory.transcript = _oldest_first(_TRANSCRIPT, thread=thread.id)
     query = Query(said, for_prompt=True)
-    if recall and 0 < len(shown := prompt.always_shown(window)) < thread.turn_count:
-        memory.recalled = recall_turns(thread, query, [turn.id for turn in shown], MAX_RECALLED)
-    for bucket in buckets:
-        # A tag never carries one thread's words into another.
-        if bucket.model is MemoryStore and bucket.has_unlearned:
-            memory.unlearned = _oldest_first(_UNLEARNED, store=bucket.id, thread=thread.id)
+    if buckets:
+        memory.unlearned = _unlearned(buckets, thread.id)
     memory.buckets = [index_of(bucket) for bucket in buckets]
     if sum(index.chars for index in memory.buckets) > SMALL_BUDGET:
         memory.buckets = [index_of(bucket, to_search=True) for bucket in buckets]
         memory.relevant = _relevant_facts(memory, query)
+    if recall and (window or replay):
+        searched = _conversations(buckets) if replay else thread
+        shown = list(filter(None, prompt.always_shown(memory)))
+        if searched and len(shown) < searched.turn_count:
+            memory.recalled = recall_turns(searched, query, shown, MAX_RECALLED)
     return memory
+
+
+def _conversations(buckets: Sequence[BucketState]) -> ThreadState | None:
+    own = (each for each in buckets if each.model is MemoryStore and not each.is_profile)
+    return next((conversations_of(store.id) for store in own), None)
+
+
+def has_unlearned(store: str, thread: str) -> str:
+    """SQL for a `BucketState`'s field, given SQL for the store's id and the door's own thread's."""
+    others = f"learning.store_id = {store} AND learning.thread_id <> coalesce({thread}, '')"
+    return f"EXISTS (SELECT 1 FROM memory_learning learning WHERE {others} AND {_STILL_LEARNING})"
+
+
+def _unlearned(buckets: Sequence[BucketState], thread_id: str) -> list[PastTurn]:
+    """Oldest first. A tag never carries one thread's words into another."""
+    found: dict[int, PastTurn] = {}
+    stores = [each for each in buckets if each.model is MemoryStore and each.has_unlearned]
+    for store in stores:
+        statement = _UNLEARNED_BY_PROFILE if store.is_profile else _UNLEARNED
+        for turn in _oldest_first(statement, store=store.id, thread=thread_id):
+            # A PAL's own store comes first, and has the reply too.
+            found.setdefault(turn.id, turn)
+    turns = list(found.values())
+    return sorted(turns, key=lambda turn: (turn.day, turn.id)) if len(stores) > 1 else turns
 
 
 def _relevant_facts(memory: Memory, query: Query) -> list[list[FactMatch]]:

@@ -4,7 +4,7 @@ Level 0 holds all the memory that fits, and each further level half of the one b
 new message are never left out.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import groupby
@@ -13,11 +13,12 @@ from typing import NamedTuple
 from django.utils import timezone
 
 from memory import context
-from memory.cutting import cut
+from memory.cutting import MAX_TURN_CHARS, cut
 from memory.models import MAX_PIN_CHARS, MAX_PINS, Turn
 from memory.search.buckets import (
     SMALL_BUDGET,
     BucketIndex,
+    BucketState,
     FactMatch,
     IndexedFact,
     alternating,
@@ -29,6 +30,8 @@ from schemas.log import MemoryShown
 
 # What a full window gives up for recalled turns, if there are any.
 RECALL_ROOM = 8000
+# What turns give up for facts and for what is not learned yet, if there is that much.
+NOTES_ROOM = 6000
 PIN_ROOM = MAX_PINS * (MAX_PIN_CHARS + len(context.entry("pinned", "")))
 MAX_TRANSCRIPT_CHARS = 24_000
 # Where one message is cut, in the transcript and among those that are not learned yet.
@@ -58,9 +61,11 @@ class Memory:
     # Best first but after their corrections, and older than the turns that are `always_shown`.
     recalled: Sequence[Recalled] = ()
     buckets: Sequence[BucketIndex] = ()
+    # Which bucket each of those is.
+    states: Sequence[BucketState] = ()
     # For each bucket, best first. Empty if their facts are few enough to show them all.
     relevant: Sequence[Sequence[FactMatch]] = ()
-    # From the store's other threads, oldest first.
+    # From the other threads of its store and its profile, oldest first.
     unlearned: Sequence[PastTurn] = ()
     # The row id of the person who is speaking.
     speaker: int | None = None
@@ -73,25 +78,54 @@ class _Recalled(NamedTuple):
     corrections: frozenset[int]
 
 
+class Note(NamedTuple):
+    entry: str
+    # A fact, a turn that is not learned yet, or the bucket of a summary. None for a heading.
+    source: IndexedFact | PastTurn | BucketIndex | None = None
+
+
+class _Line(NamedTuple):
+    message: llm.Message
+    turn: PastTurn
+
+
+class Chosen(NamedTuple):
+    """What is shown at one level, besides the pins. Each is oldest first."""
+
+    transcript: list[llm.Message]
+    notes: list[Note]
+    recalled: list[Turn]
+    window: Sequence[PastTurn]
+
+
 def _window_entries(window: Sequence[PastTurn]) -> list[str]:
     return [context.turn_entry(turn.input, turn.output, turn.day) for turn in reversed(window)]
 
 
-def always_shown(window: Sequence[PastTurn]) -> Sequence[PastTurn]:
-    """The end of the window, which recalled turns never displace. It has the latest turn."""
-    entries = _window_entries(window)
-    return window[-max(1, context.count_that_fit(entries, context.ROOM - RECALL_ROOM)) :]
+def always_shown(memory: Memory) -> list[int]:
+    """The ids of the turns that recalled ones never displace, oldest first. It has the latest."""
+    if not (window := memory.window):
+        return list({line.turn.id: 0 for line in reversed(_choose_transcript(memory.transcript))})
+    room = context.ROOM - RECALL_ROOM
+    if memory.buckets:
+        room -= NOTES_ROOM + sum(map(len, _pins_of(memory)))
+    count = context.count_that_fit(_window_entries(window), room)
+    return [turn.id for turn in window[-max(1, count) :]]
 
 
 class Prompt:
     def __init__(self, memory: Memory, said: str) -> None:
         self._memory, self._said = memory, said
-        self._pins = pin_entries([pin for bucket in memory.buckets for pin in bucket.pins])
-        self._transcript, self._days = _choose_transcript(memory.transcript)
+        self._pins = _pins_of(memory)
+        self._transcript = _choose_transcript(memory.transcript)
+        self._days = [line.turn.day for line in self._transcript]
         # With a lead-in, whose numbers are the longest.
         dating = _date_messages(["", *reversed(self._days)], memory.today) if self._days else []
         room = context.ROOM - sum(map(len, [*self._pins, *dating]))
-        self._window, self._recalled = _choose_turns(memory, room)
+        kept = 0
+        if memory.buckets and (memory.window or memory.recalled):
+            kept = _chars(_choose_notes(memory, min(NOTES_ROOM, room // 3), ()))
+        self._window, self._recalled = _choose_turns(memory, room - kept)
         turns = [*self._window, *(each.entry for each in self._recalled)]
         self._room_for_notes = room - sum(map(len, turns))
 
@@ -124,20 +158,33 @@ class Prompt:
             "omitted": sum(turn.id not in recalled for turn in window[:first]),
         }
 
+    def chosen(self, level: int) -> Chosen:
+        window = self._memory.window
+        return Chosen(
+            self._transcript_at(level),
+            self._notes_at(level),
+            [each.turn for each in self._recalled_at(level)],
+            window[len(window) - (len(self._window) >> level) :],
+        )
+
     def _parts(self, level: int) -> tuple[list[llm.Message], list[str]]:
         """The transcript, and the block's entries after the pins. Each is oldest first."""
         entries = [
-            *self._notes_at(level),
+            *(note.entry for note in self._notes_at(level)),
             *(each.entry for each in self._recalled_at(level)),
             *reversed(self._window[: len(self._window) >> level]),
         ]
-        return self._transcript[: len(self._transcript) >> level][::-1], entries
+        return self._transcript_at(level), entries
+
+    def _transcript_at(self, level: int) -> list[llm.Message]:
+        return [line.message for line in self._transcript[: len(self._transcript) >> level][::-1]]
 
     def _recalled_at(self, level: int) -> list[_Recalled]:
         if not (best := self._recalled[: len(self._recalled) >> level]):
             return []
         window = self._memory.window
         shown = {turn.id for turn in window[len(window) - (len(self._window) >> level) :]}
+        shown.update(line.turn.id for line in self._transcript[: len(self._transcript) >> level])
         kept = []
         # Latest first, since a turn's corrections come after it. It never goes without them.
         for each in sorted(best, key=lambda each: each.turn.place, reverse=True):
@@ -146,11 +193,20 @@ class Prompt:
                 kept.append(each)
         return kept[::-1]
 
-    def _notes_at(self, level: int) -> list[str]:
+    def _notes_at(self, level: int) -> list[Note]:
         if not self._memory.buckets:
             return []
-        room = sum(map(len, self._notes_at(level - 1))) // 2 if level else self._room_for_notes
-        return _choose_notes(self._memory, room)
+        room = _chars(self._notes_at(level - 1)) // 2 if level else self._room_for_notes
+        recalled = {each.turn.pk for each in self._recalled_at(level)}
+        return _choose_notes(self._memory, room, recalled)
+
+
+def _chars(notes: Sequence[Note]) -> int:
+    return sum(len(note.entry) for note in notes)
+
+
+def _pins_of(memory: Memory) -> list[str]:
+    return pin_entries([pin for bucket in memory.buckets for pin in bucket.pins])
 
 
 def pin_entries(pins: Sequence[str]) -> list[str]:
@@ -166,10 +222,13 @@ def _choose_turns(memory: Memory, room: int) -> tuple[list[str], list[_Recalled]
     entries = _window_entries(memory.window)
     if not memory.recalled:
         return entries[: context.count_that_fit(entries, room)], []
-    for_recall = max(room - sum(map(len, entries)), min(RECALL_ROOM, room - len(entries[0])))
+    latest = len(entries[0]) if entries else 0
+    for_recall = max(room - sum(map(len, entries)), min(RECALL_ROOM, room - latest))
     recalled: dict[int, _Recalled] = {}
     for turn, _, corrections in memory.recalled:
-        entry = context.turn_entry(turn.input, turn.output, turn.created_at.date().isoformat())
+        # A conversation's turns are stored whole.
+        said, answered = cut(turn.input, MAX_TURN_CHARS), cut(turn.output, MAX_TURN_CHARS)
+        entry = context.turn_entry(said, answered, turn.created_at.date().isoformat())
         if len(entry) <= for_recall:
             recalled[turn.pk] = _Recalled(turn, entry, corrections)
             for_recall, room = for_recall - len(entry), room - len(entry)
@@ -184,21 +243,20 @@ def _choose_turns(memory: Memory, room: int) -> tuple[list[str], list[_Recalled]
     return window, list(recalled.values())
 
 
-def _newest_messages(turns: Sequence[PastTurn], chars: int) -> list[tuple[llm.Message, str]]:
-    """Each cut to that many characters, and with its day."""
-    sides: list[tuple[llm.Message, str]] = []
+def _newest_messages(turns: Sequence[PastTurn], chars: int) -> list[_Line]:
+    """Each cut to that many characters."""
+    sides: list[_Line] = []
     for turn in reversed(turns):
-        sides.append(({"role": "assistant", "content": cut(turn.output, chars)}, turn.day))
-        sides.append(({"role": "user", "content": cut(turn.input, chars)}, turn.day))
-    return [side for side in sides if side[0]["content"]]
+        sides.append(_Line({"role": "assistant", "content": cut(turn.output, chars)}, turn))
+        sides.append(_Line({"role": "user", "content": cut(turn.input, chars)}, turn))
+    return [side for side in sides if side.message["content"]]
 
 
-def _choose_transcript(turns: Sequence[PastTurn]) -> tuple[list[llm.Message], list[str]]:
-    """The messages and the day of each, newest first."""
+def _choose_transcript(turns: Sequence[PastTurn]) -> list[_Line]:
+    """Newest first."""
     sides = _newest_messages(turns, MAX_REPLAYED_CHARS)
     texts = (message["content"] for message, _ in sides)
-    del sides[context.count_that_fit(texts, MAX_TRANSCRIPT_CHARS) :]
-    return [message for message, _ in sides], [day for _, day in sides]
+    return sides[: context.count_that_fit(texts, MAX_TRANSCRIPT_CHARS)]
 
 
 def _date_messages(days: Sequence[str], today: date) -> list[str]:
@@ -211,17 +269,19 @@ def _date_messages(days: Sequence[str], today: date) -> list[str]:
     return lines
 
 
-def _choose_notes(memory: Memory, room: int) -> list[str]:
+def _choose_notes(memory: Memory, room: int, recalled: Container[int]) -> list[Note]:
     """Facts, then recent talk. Each may use what the other leaves, and keeps at least half."""
     recent = [
-        context.entry(message["role"], message["content"], date=day)
-        for message, day in _newest_messages(memory.unlearned, MAX_UNLEARNED_CHARS)
+        Note(context.entry(message["role"], message["content"], date=turn.day), turn)
+        for message, turn in _newest_messages(memory.unlearned, MAX_UNLEARNED_CHARS)
+        if turn.id not in recalled
     ]
-    recent += [entry for bucket in memory.buckets for entry in bucket.summaries]
+    recent += [Note(entry, bucket) for bucket in memory.buckets for entry in bucket.summaries]
     wanted = _wanted_facts(memory)
     fact_chars = sum(len(fact.entry) for fact in wanted)
-    del recent[context.count_that_fit(recent, max(room // 2, room - fact_chars)) :]
-    return [*_choose_facts(memory, wanted, room - sum(map(len, recent))), *reversed(recent)]
+    entries = (note.entry for note in recent)
+    del recent[context.count_that_fit(entries, max(room // 2, room - fact_chars)) :]
+    return [*_choose_facts(memory, wanted, room - _chars(recent)), *reversed(recent)]
 
 
 def _wanted_facts(memory: Memory) -> list[IndexedFact]:
@@ -233,13 +293,13 @@ def _wanted_facts(memory: Memory) -> list[IndexedFact]:
     return [*relevant, *that_fit((fact for fact in latest if id(fact) not in taken), left)[::-1]]
 
 
-def _choose_facts(memory: Memory, wanted: list[IndexedFact], room: int) -> list[str]:
+def _choose_facts(memory: Memory, wanted: list[IndexedFact], room: int) -> list[Note]:
     buckets = memory.buckets
     shared = any(bucket.shared and bucket.facts for bucket in buckets)
-    heading = [_about_speakers(memory.speaker)] if shared else []
-    room -= sum(map(len, heading))
+    heading = [Note(_about_speakers(memory.speaker))] if shared else []
+    room -= _chars(heading)
     facts = that_fit(wanted, room)
-    return [*heading, *(fact.entry for fact in facts)] if facts else []
+    return [*heading, *(Note(fact.entry, fact) for fact in facts)] if facts else []
 
 
 def _about_speakers(person: int | None) -> str:

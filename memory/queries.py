@@ -5,7 +5,9 @@ from typing import Any
 
 from django.utils import timezone
 
+from memory import profiles
 from memory.prompt import PastTurn
+from memory.search.buckets import BucketState
 from memory.search.turns import ThreadState
 from reliant.lib import sql
 from reliant.lib.ids import digest, new_id
@@ -15,7 +17,8 @@ from reliant.projects.people import locking_people
 _FOUND = """
 WITH found AS (
     SELECT version.id AS version_pk, s.id AS schema_pk, s.memory_enabled, s.memory_window,
-           s.memory_recall, project.execution_retention_days, project.webhook_events,
+           s.memory_recall, s.memory_profile, project.execution_retention_days,
+           project.webhook_events,
            person.id AS person, thread.id AS thread, thread.revision, thread.turn_count
     FROM schemas_schemaversion version
     JOIN schemas_schema s ON s.id = version.schema_id
@@ -36,10 +39,12 @@ WITH found AS (
 _FIND_THREAD = f"{_FOUND} SELECT thread, revision, turn_count FROM found"
 _READ = f"""{_FOUND}
 SELECT turn.id, turn.input, turn.output, substr(CAST(turn.created_at AS text), 1, 10),
-       version_pk, schema_pk, memory_enabled, memory_recall,
-       execution_retention_days > 0, webhook_events, person, thread, coalesce(revision, 0),
+       {profiles.columns("found.thread")},
+       version_pk, schema_pk, memory_enabled, memory_recall, memory_profile,
+       execution_retention_days > 0, webhook_events, person, thread, coalesce(found.revision, 0),
        coalesce(turn_count, 0)
-FROM found LEFT JOIN (
+FROM found {profiles.join("CASE WHEN memory_profile THEN person END")}
+LEFT JOIN (
     SELECT id, input, output, created_at FROM memory_turn
     WHERE thread_id = (SELECT thread FROM found)
     ORDER BY created_at DESC, id DESC LIMIT coalesce((SELECT memory_window FROM found), 0)
@@ -65,10 +70,13 @@ class Scope:
     """What a call runs against. `person` and `thread` are None until their rows exist."""
 
     window: list[PastTurn]
+    # The person's profile, if the schema shares it and they have one.
+    buckets: list[BucketState]
     version_pk: str
     schema_pk: int
     memory_enabled: bool
     memory_recall: bool
+    memory_profile: bool
     logs_content: bool
     # Separated by spaces.
     webhook_events: str
@@ -85,7 +93,8 @@ def read_scope(
     rows = sql.fetch(_READ, _names(project_id, schema_id, end_user_id, external_id, memory))
     if not rows:
         return None
-    return Scope([PastTurn(*row[:4]) for row in rows if row[0] is not None], *rows[0][4:])
+    window = [PastTurn(*row[:4]) for row in rows if row[0] is not None]
+    return Scope(window, profiles.states(*rows[0][4:7]), *rows[0][7:])
 
 
 def find_thread(

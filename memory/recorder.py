@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from memory import withholding
 from memory.cutting import cut_turn
+from memory.learning import ongoing
 from memory.models import ConversationThread, Withheld
 from reliant.lib import jsontext, sql
 from reliant.projects.people import locking_people
@@ -17,6 +18,8 @@ class NewTurn(NamedTuple):
     output_is_text: bool = True
     truncated: bool = False
     output_truncated: bool = False
+    # It is shown from the person's profile and learned into it: see `memory.profiles`.
+    for_profile: bool = False
 
 
 def validated_turn(prompt: str, output: object) -> NewTurn:
@@ -94,7 +97,12 @@ def record(call: log.Entry, turn: NewTurn | None = None, active_at: datetime | N
         store=turn is not None,
         active_at=active_at,
     )
-    stored = sql.write(_RECORD, params)
+    if turn and turn.for_profile and call.thread:
+        with sql.atomic(savepoint=False):
+            if stored := sql.write(_RECORD, params):
+                ongoing.note_turns(call.thread, [stored[0][0]], str(call.model))
+    else:
+        stored = sql.write(_RECORD, params)
     for turn_id, withheld in stored:
         if withheld:
             withholding.check_new_turn(turn_id)

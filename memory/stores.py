@@ -1,6 +1,7 @@
 """Memory Stores and their pins."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -33,22 +34,25 @@ def find_store(project_id: int, store_id: str) -> MemoryStore:
     return store
 
 
-def ensure_store(project_id: int, pal_id: int, participant: str) -> tuple[MemoryStore, bool]:
-    """The store, and whether it is new. Inside a transaction, its person is then locked."""
+def ensure_store(project_id: int, pal_id: int | None, participant: str) -> tuple[MemoryStore, bool]:
+    """The store, and whether it is new. Inside a transaction, its person is then locked.
+
+    With no PAL it is their profile.
+    """
     with sql.atomic():
         person = ensure_person(project_id, participant)
-        return MemoryStore.objects.get_or_create(
-            project_id=project_id, pal_id=pal_id, end_user_id=person
-        )
+        whose: dict[str, Any] = {"pal_id": pal_id, "end_user_id": person}
+        return MemoryStore.objects.get_or_create(project_id=project_id, **whose)
 
 
 def create_store(
-    project_id: int, pal_id: int, participant: str, pins: Sequence[str] = ()
+    project_id: int, pal_id: int | None, participant: str, pins: Sequence[str] = ()
 ) -> MemoryStore:
     with sql.atomic():
         store, created = ensure_store(project_id, pal_id, participant)
         if not created:
-            raise Conflict(f"This PAL and participant already have the memory store {store.pk}.")
+            whose = "PAL and participant already have" if pal_id else "person's profile is"
+            raise Conflict(f"This {whose} the memory store {store.pk}.")
         add_pins(store, pins)
         store.refresh_from_db()
         return store

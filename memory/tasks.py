@@ -4,4 +4,5 @@ from reliant.lib import jobs
 
 @jobs.sweep
 def resume_learning() -> None:
+    queue.start_due_learning()
     queue.wake_stalled()

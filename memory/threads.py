@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Collection
 
 from django.db.models import Count, F, Q, QuerySet
+from django.utils import timezone
 
 from memory import deleted_text, facts, locks, search, withholding
 from memory.models import (
     ConversationThread,
+    Learning,
+    LearningState,
     MemoryStore,
     MemoryTag,
     Party,
@@ -56,9 +59,10 @@ def find_thread(
     return thread
 
 
-def delete_turns(turn_ids: Collection[int]) -> int:
-    """With the quotes taken from them, and the content of their executions. Facts stay.
+def delete_turns(turn_ids: Collection[int], *, expired: bool = False) -> int:
+    """With the quotes taken from them, and the content of their executions.
 
+    What only they taught a profile goes too, unless they have merely `expired`.
     Returns how many there were. Their people are locked together, so give a batch at most.
     """
     with sql.atomic():
@@ -70,6 +74,7 @@ def delete_turns(turn_ids: Collection[int]) -> int:
         turns, lost = Turn.objects.filter(pk__in=thread_of), Counter(thread_of.values())
         # First, since it locks tags and stores, whose writers go on to lock the quotes.
         deleted_text.drop(lost)
+        _take_from_profiles(turns, expired=expired)
         for source in facts.SOURCES.values():
             source.objects.filter(turn__in=thread_of).update(turn=None, quote="")
         clear_content(Execution.objects.filter(pk__in=turns.values("execution_id")))
@@ -83,9 +88,31 @@ def delete_turns(turn_ids: Collection[int]) -> int:
                 deleted_turn_count=F("deleted_turn_count") + count,
                 revision=F("revision") + 1,
             )
-    for thread in lost:
-        search.forget(thread)
+    for key in (*lost, *_stores_taught_by(lost)):
+        search.forget(key)
     return len(thread_of)
+
+
+def _stores_taught_by(thread_ids: Collection[str]) -> set[str]:
+    learnings = Learning.objects.filter(thread__in=thread_ids, store__isnull=False)
+    return set(learnings.values_list("store", flat=True))
+
+
+def _take_from_profiles(turns: QuerySet[Turn], *, expired: bool) -> None:
+    shared = turns.filter(for_profile=True)
+    learnings = Learning.objects.filter(thread__in=shared.values("thread"), added_at__isnull=False)
+    profiles = MemoryStore.objects.filter(pk__in=list(learnings.values_list("store", flat=True)))
+    if not locks.lock_buckets(profiles):
+        return
+    # A passage that is being read, or a message that is half read, may be among them.
+    running = learnings.filter(state=LearningState.RUNNING)
+    running.update(state=LearningState.PENDING, lease="", tries=0, due_at=timezone.now())
+    learnings.update(learned_chars=0)
+    if expired:
+        return
+    facts.drop_sources(StoreFact, Q(turn__in=shared))
+    learnings.update(summary="")
+    locks.note_changes(profiles)
 
 
 def count_messages(turns: QuerySet[Turn]) -> int:
@@ -135,6 +162,8 @@ def delete_thread(thread_id: str) -> None:
         if thread.kind == ThreadKind.PAL:
             deliveries.delete_for_conversations([thread_id])
         replies.forget_conversations([thread_id])
+        indexed = (thread_id, *_stores_taught_by([thread_id]))
         thread.turns.all().delete()
         thread.delete()
-    search.forget(thread_id)
+    for key in indexed:
+        search.forget(key)

@@ -10,8 +10,9 @@ from django.conf import settings
 from django.utils import timezone
 
 from memory.loading import load
-from memory.prompt import Prompt
+from memory.prompt import Memory, Prompt
 from memory.recorder import NewTurn, record
+from memory.search import prepare_turns
 from pals import idling
 from pals.conversations import already_ended, unknown_conversation
 from pals.queries import ConversationState, read_conversation
@@ -49,6 +50,18 @@ def active_conversation(project_id: int, conversation_id: str) -> ConversationSt
     return conversation
 
 
+def load_for(conversation: ConversationState, said: str) -> Memory:
+    return load(
+        said,
+        conversation.thread,
+        replay=True,
+        recall=conversation.recalls,
+        buckets=conversation.buckets,
+        speaker=conversation.named_person,
+        greeting=conversation.greeting,
+    )
+
+
 def respond(
     conversation: ConversationState,
     said: str,
@@ -73,8 +86,7 @@ def respond(
         limits.model_calls(conversation.project_id, model, len(system) + len(said)),
         idling.awaiting_reply(thread.id) if conversation.nearly_idle else nullcontext(),
     ):
-        speaker, buckets = conversation.named_person, conversation.buckets
-        prompt = Prompt(load(said, thread, replay=True, buckets=buckets, speaker=speaker), said)
+        prompt = Prompt(load_for(conversation, said), said)
         sql.release_connection()
         retry = llm.Retry(model, prompt.render, deadline, max_pause=MAX_PAUSE_SECONDS)
         try:
@@ -86,12 +98,16 @@ def respond(
             # The model was answering, so a client that leaves is no failure of the service.
             record(_log_entry(conversation, retry, Status.SUCCESS))
             raise
-        turn = NewTurn(said, storable(completion.text))
+        turn = NewTurn(
+            said, storable(completion.text), for_profile=bool(conversation.shares_profile)
+        )
         with sql.atomic() if on_record else nullcontext():
             stored = record(_log_entry(conversation, retry, Status.SUCCESS), turn, timezone.now())
             reply = Reply(turn.output, stored, completion.finish == "truncated")
             if on_record:
                 on_record(reply)
+    if conversation.recalls and reply.stored:
+        prepare_turns(thread.id)
     yield reply
 
 

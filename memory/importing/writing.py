@@ -8,6 +8,7 @@ from time import monotonic, sleep
 from memory import queries
 from memory.importing.repeats import Opening, find_opening
 from memory.importing.staging import StagedThread, Staging
+from memory.learning import ongoing
 from memory.search import prepare_turns
 from reliant.lib import sql
 from reliant.projects.people import ensure_people, lock_people
@@ -33,10 +34,11 @@ else:
 
 _INSERT = f"""
 INSERT INTO memory_turn (thread_id, import_key, input, output, truncated, output_truncated,
-    created_at)
-SELECT CAST(%(thread)s AS text), import_key, input, output, truncated, output_truncated, created_at
+    created_at, for_profile)
+SELECT CAST(%(thread)s AS text), import_key, input, output, truncated, output_truncated, created_at,
+    (SELECT memory_profile FROM schemas_schema WHERE id = %(schema)s)
 FROM ({_STAGED}) staged WHERE true ORDER BY position
-ON CONFLICT DO NOTHING RETURNING 1
+ON CONFLICT DO NOTHING RETURNING id, for_profile
 """
 _THREAD_EXISTS = "SELECT 1 FROM memory_conversationthread WHERE id = %(thread)s"
 _COUNT = """
@@ -136,8 +138,11 @@ def _write_thread(staging: Staging, staged: StagedThread, result: Imported) -> I
         if thread is None:
             result.dropped += len(page)
         else:
-            if added := len(sql.fetch(_INSERT, params)):
+            stored = sql.fetch(_INSERT, {**params, "schema": staged.schema_pk})
+            if added := len(stored):
                 sql.fetch(_COUNT, {**params, "added": added})
+            if for_profile := [turn_id for turn_id, shares in stored if shares]:
+                ongoing.note_turns(thread, for_profile)
             result.imported += added
             result.skipped += len(page) - added
         yield len(page)

@@ -35,6 +35,10 @@ def _learned(learning: Learning) -> Q:
 def unread(learning: Learning) -> QuerySet[Turn]:
     """In order. The first may be begun already."""
     turns = Turn.objects.filter(thread=learning.thread_id).order_by("created_at", "pk")
+    if learning.for_profile:
+        # Its thread is open, and a slow call or an import adds turns with earlier dates. Ids rise
+        # in the order of committing, since each writer holds the thread's lock.
+        return turns.filter(for_profile=True, pk__gt=learning.learned_turn).order_by("pk")
     if until := learning.learned_until:
         return turns.filter(created_at__gte=until).exclude(_learned(learning))
     return turns
@@ -47,11 +51,26 @@ def unread_lines(learning: Learning) -> list[Line]:
         for turn in unread(learning)[: MAX_LINES // 2 + 1]
         for message in turn.messages
     ]
-    if learning.learned_until and not learning.learned_chars:
-        learned = Turn.objects.filter(_learned(learning), thread=learning.thread_id)
-        if last := learned.exclude(output="").order_by("pk").last():
-            lines.insert(0, Line(last.pk, False, last.output, last.created_at))
+    if lines and not learning.learned_chars and (last := _turn_before(learning, lines[0])):
+        lines.insert(0, Line(last.pk, False, last.output, last.created_at))
+    if (
+        learning.tag_id
+        and Turn.objects.filter(thread=learning.thread_id, for_profile=True).exists()
+    ):
+        # A reply may repeat the profile, and a tag is or may become other people's too.
+        return [line for line in lines if line.is_theirs]
     return lines
+
+
+def _turn_before(learning: Learning, first: Line) -> Turn | None:
+    turns = Turn.objects.filter(thread=learning.thread_id)
+    if learning.learned_until:
+        read = Q(pk=learning.learned_turn) if learning.for_profile else _learned(learning)
+        return turns.filter(read).exclude(output="").order_by("pk").last()
+    # A greeting is not for the profile, and its first line may answer one.
+    opening = list(turns.order_by("created_at", "pk")[:2]) if learning.for_profile else []
+    greeted = len(opening) == 2 and not opening[0].input and opening[1].pk == first.turn_id
+    return opening[0] if greeted else None
 
 
 def _both_ends(reply: str) -> str:

@@ -15,7 +15,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from memory import locks, withholding
-from memory.learning import learner, passages
+from memory.learning import learner, ongoing, passages
 from memory.learning.asking import CALLS_A_PASSAGE, NoAnswer
 from memory.models import (
     Bucket,
@@ -28,6 +28,7 @@ from memory.models import (
 from reliant.lib import jobs, sql
 from reliant.lib.ids import new_id
 from reliant.lib.rows import locked
+from reliant.projects.people import being_erased
 
 # The pause after each failed try. One more failure after the last of them is a lasting one.
 PAUSE_SECONDS = (10, 60, 300, 900)
@@ -39,7 +40,7 @@ _QUEUED = (LearningState.PENDING, LearningState.RUNNING)
 
 _PROGRESS = (
     *("learned_until", "learned_turn", "learned_chars", "summary", "forgotten"),
-    *("state", "tries", "error", "lease", "due_at", "finished_at"),
+    *("state", "tries", "error", "lease", "due_at", "finished_at", "added_turns"),
 )
 
 logger = logging.getLogger(__name__)
@@ -58,11 +59,20 @@ def _queue(learnings: QuerySet[Learning], **fields: Any) -> int:
 
 def start_learning(thread: ConversationThread, closed_at: datetime) -> None:
     """Call in the transaction that closes the thread."""
-    learnings = thread.learnings.all()
+    # A profile's may be done or under way already.
+    learnings = thread.learnings.filter(state=LearningState.OPEN)
     if thread.turns.exclude(input="").exists():
         _queue(learnings, queued_at=closed_at)
     else:
         learnings.update(state=LearningState.DONE, finished_at=timezone.now(), forgotten={})
+
+
+def start_due_learning() -> None:
+    """Queue the threads that their profiles have waited for long enough."""
+    due = ongoing.due().exclude(thread__end_user__in=being_erased())
+    for pk in list(due.order_by("added_at").values_list("pk", flat=True)[:MAX_SWEPT]):
+        with sql.unless_locked():
+            _queue(ongoing.due().filter(pk=pk), queued_at=timezone.now(), added_turns=0)
 
 
 def retryable(learnings: QuerySet[Learning]) -> QuerySet[Learning]:
@@ -104,6 +114,7 @@ def _lease_next(kind: str, bucket_id: str) -> tuple[MemoryStore | MemoryTag, Lea
         queued = bucket.learnings.filter(state__in=_QUEUED).order_by("queued_at", "pk")
         # Their erasure is about to delete these.
         queued = queued.exclude(thread__parties__end_user__erased_at__isnull=False)
+        queued = queued.exclude(thread__end_user__in=being_erased())
         learning: Learning | None = queued.filter(state=LearningState.RUNNING).first()
         learning = learning or queued.first()
         now = timezone.now()
@@ -156,9 +167,15 @@ def _note_progress(learning: Learning, read: list[passages.Line]) -> None:
     withholds = bool(learning.forgotten)
     passages.advance(learning, read)
     learning.tries, learning.error, learning.lease = 0, "", ""
-    if passages.unread(learning).exclude(input="").exists():
+    unread = passages.unread(learning).exclude(input="")
+    # What an open thread has gained since it was queued waits, or a busy one would be chased.
+    may_wait = 0 if learning.thread.closed or learning.learned_chars else learning.added_turns
+    if unread[may_wait:].exists():
         learning.due_at = timezone.now()
+    elif may_wait and (waiting := unread.count()):
+        learning.state, learning.due_at, learning.added_turns = LearningState.OPEN, None, waiting
     else:
+        learning.added_turns = 0
         learning.state, learning.due_at, learning.forgotten = LearningState.DONE, None, {}
         learning.finished_at = timezone.now()
     _save(learning, *_PROGRESS)

@@ -19,7 +19,10 @@ UNFINISHED = [state for state in LearningState if state != LearningState.DONE]
 
 
 class Learning(models.Model):
-    """What one store or tag learns from one thread. It exists from the thread's start."""
+    """What one store or tag learns from one thread. It exists from the thread's start.
+
+    A profile's exists from the first turn that is for it, and opens again: see `learning.ongoing`.
+    """
 
     thread = models.ForeignKey(ConversationThread, models.CASCADE, related_name="learnings")
     store = models.ForeignKey(
@@ -53,13 +56,21 @@ class Learning(models.Model):
     # When the thread was closed, which is its place in the queue.
     queued_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
+    # Only a profile's has these: when its latest turn came, and how many have since it was queued.
+    added_at = models.DateTimeField(null=True)
+    added_turns = models.PositiveIntegerField(db_default=0)
 
     class Meta:
         constraints = [
             models.CheckConstraint(
                 condition=Q(store=None, tag__isnull=False) | Q(store__isnull=False, tag=None),
                 name="learning_has_one_bucket",
-            )
+            ),
+            models.UniqueConstraint(
+                fields=["thread", "store"],
+                condition=Q(added_at__isnull=False),
+                name="profile_learns_a_thread_once",
+            ),
         ]
         indexes = [
             models.Index(fields=["store", "state", "queued_at"], name="learning_by_store"),
@@ -69,3 +80,7 @@ class Learning(models.Model):
 
     def __str__(self) -> str:
         return f"Learning {self.pk}"
+
+    @property
+    def for_profile(self) -> bool:
+        return self.added_at is not None

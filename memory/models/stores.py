@@ -21,15 +21,23 @@ def new_pin_id() -> str:
 
 
 class MemoryStore(Bucket):
-    """What one PAL remembers of one participant, whose tag is `end_user.identifier`."""
+    """What one PAL remembers of one participant, whose tag is `end_user.identifier`.
+
+    With no PAL it is the person's profile: see `memory.profiles`.
+    """
 
     id = TokenField(primary_key=True, default=new_store_id, editable=False)
-    pal = models.ForeignKey("pals.Pal", models.PROTECT, related_name="stores", verbose_name="PAL")
+    pal = models.ForeignKey(
+        "pals.Pal", models.PROTECT, null=True, related_name="stores", verbose_name="PAL"
+    )
     end_user = models.ForeignKey(EndUser, models.PROTECT, related_name="stores", db_index=False)
 
     class Meta:
         constraints = [
             models.UniqueConstraint(fields=["end_user", "pal"], name="one_store_per_relationship"),
+            models.UniqueConstraint(
+                fields=["end_user"], condition=models.Q(pal=None), name="one_profile_each"
+            ),
             SameProject(field="pal", name="store_in_its_pals_project"),
             SameProject(field="end_user", name="store_in_its_persons_project"),
         ]
@@ -41,6 +49,10 @@ class MemoryStore(Bucket):
     @property
     def person_id(self) -> int:
         return self.end_user_id
+
+    @property
+    def is_profile(self) -> bool:
+        return self.pal_id is None
 
     @property
     def timeline(self) -> models.QuerySet[Any]:

@@ -125,6 +125,8 @@ class Turn(models.Model):
     output_truncated = models.BooleanField(default=False)
     # Whatever shows a model a turn from outside its own window or transcript requires 0 here.
     withheld = models.SmallIntegerField(choices=Withheld, db_default=0, editable=False)
+    # Said while its door shared the person's profile. No other turn reaches the profile.
+    for_profile = models.BooleanField(db_default=False, editable=False)
     execution_id = TokenField(null=True)
     # Tells an import that it has brought this turn before: see memory.importing.staging.
     import_key = models.BigIntegerField(null=True, editable=False)
@@ -135,7 +137,14 @@ class Turn(models.Model):
     created_at = models.DateTimeField()
 
     class Meta:
-        indexes = [models.Index(fields=["thread", "created_at", "id"], name="turns_in_order")]
+        indexes = [
+            models.Index(fields=["thread", "created_at", "id"], name="turns_in_order"),
+            models.Index(
+                fields=["thread", "id"],
+                condition=models.Q(for_profile=True),
+                name="turns_for_profile",
+            ),
+        ]
         constraints = [
             models.UniqueConstraint(
                 fields=["thread", "import_key"],

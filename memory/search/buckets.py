@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple, Self
 
-from django.db.models import IntegerField, QuerySet, TextField, Value
+from django.db.models import Case, IntegerField, QuerySet, TextField, Value, When
 from django.db.models.functions import Concat
 
 from memory import context
@@ -30,6 +30,8 @@ _BYTES_PER_FACT = 550
 MAX_CHANGES = 500
 # After this many facts in a row were too long for what room is left, the rest are not tried.
 _MAX_MISSES = 8
+# A profile's summary follows a thread that may go on for years.
+_SUMMARY_DATE = Case(When(added_at=None, then="thread__created_at"), default="learned_until")
 _STAMP = Concat("said_at", "earliest_said_at", output_field=TextField())
 
 
@@ -42,6 +44,7 @@ class BucketState(NamedTuple):
     # A tag with no owner, whose facts are labelled with who said them.
     shared: bool = False
     has_unlearned: bool = False
+    is_profile: bool = False
 
     @classmethod
     def of(cls, bucket: MemoryStore | MemoryTag) -> Self:
@@ -187,16 +190,17 @@ def alternating(orders: Sequence[Iterable[IndexedFact]]) -> Iterable[IndexedFact
 
 def that_fit(facts: Iterable[IndexedFact], room: int) -> list[IndexedFact]:
     """Each whole and once, oldest first."""
-    chosen: dict[int, IndexedFact] = {}
+    # By entry, since a store and a profile learn the same, and a tag's ids are of another table.
+    chosen: dict[str, IndexedFact] = {}
     misses = 0
     for fact in facts:
-        if fact.pk in chosen:
+        if fact.entry in chosen:
             continue
         if (left := room - len(fact.entry)) >= 0:
-            chosen[fact.pk], room, misses = fact, left, 0
+            chosen[fact.entry], room, misses = fact, left, 0
         elif (misses := misses + 1) == _MAX_MISSES:
             break
-    return sorted(chosen.values())
+    return sorted(chosen.values(), key=lambda fact: fact[:2])
 
 
 def index_of(state: BucketState, *, to_search: bool = False) -> BucketIndex:
@@ -210,7 +214,7 @@ def index_of(state: BucketState, *, to_search: bool = False) -> BucketIndex:
         index.revision = state.revision
         if isinstance(bucket, MemoryStore):
             index.pins = list(bucket.pins.values_list("text", flat=True))
-            recent = bucket.timeline.values_list("thread__created_at", "summary")
+            recent = bucket.timeline.values_list(_SUMMARY_DATE, "summary")
             index.summaries = [
                 context.entry("summary", summary, date=date.date().isoformat())
                 for date, summary in recent[:RECENT_SUMMARIES]

@@ -1,4 +1,7 @@
-"""Reading turns for an index. Only these statements know that an index is of one thread."""
+"""Reading turns for an index. Only these statements know which turns it is of.
+
+Wherever search takes a thread's id, `of_store` gives one that stands for all of a store's threads.
+"""
 
 import json
 import re
@@ -36,6 +39,8 @@ _TURNS = f"""
 SELECT {", ".join(_COLUMNS)} FROM memory_turn
 WHERE id {AMONG_IDS} AND thread_id || '' = %(thread)s
 """
+_OF_STORE = "turns of "
+_ITS_THREADS = "SELECT id FROM pals_conversation WHERE store_id = %(thread)s AND hidden_at IS NULL"
 _JSON_ESCAPE = re.compile(r"\\(?:u.{4}|.)")
 
 
@@ -65,6 +70,21 @@ class Row(NamedTuple):
         return text.removesuffix(CUT_MARK)
 
 
+def of_store(store_id: str) -> str:
+    """Its conversations as one thread, in the order of time. Hidden ones are left out."""
+    return _OF_STORE + store_id
+
+
+def store_in(thread_id: str) -> str | None:
+    return thread_id.removeprefix(_OF_STORE) if thread_id.startswith(_OF_STORE) else None
+
+
+def _fetch(statement: str, thread_id: str, **params: Any) -> list[sql.Row]:
+    if store_id := store_in(thread_id):
+        statement = statement.replace("= %(thread)s", f"IN ({_ITS_THREADS})")
+    return sql.fetch(statement, {"thread": store_id or thread_id, **params})
+
+
 def row_of(turn: Turn) -> Row:
     is_json = not (turn.output_is_text or turn.output_truncated)
     return Row(turn.pk, turn.input, turn.output, is_json, turn.output_is_text, turn.created_at)
@@ -90,18 +110,18 @@ def before(thread_id: str, place: Place, limit: int) -> list[Row]:
 
 
 def _page(statement: str, thread_id: str, place: Place, limit: int) -> list[Row]:
-    params = {"thread": thread_id, "said_at": place[0], "id": place[1], "limit": limit}
-    return list(map(Row._make, sql.fetch(statement, params)))
+    rows = _fetch(statement, thread_id, said_at=place[0], id=place[1], limit=limit)
+    return list(map(Row._make, rows))
 
 
 def place_of_turn(thread_id: str, number: int) -> Place:
     """Counting from 1."""
-    rows = sql.fetch(_PLACE, {"thread": thread_id, "before": number - 1}) if number else []
+    rows = _fetch(_PLACE, thread_id, before=number - 1) if number else []
     return (_in_utc(rows[0][0]), rows[0][1]) if rows else BEGINNING
 
 
 def read_turns(thread_id: str, ids: list[int]) -> dict[int, Turn]:
-    rows = sql.fetch(_TURNS, {"thread": thread_id, "ids": json.dumps(ids)}) if ids else []
+    rows = _fetch(_TURNS, thread_id, ids=json.dumps(ids)) if ids else []
     turns = [Turn.from_db("default", _COLUMNS, row) for row in rows]
     for turn in turns:
         turn.created_at = _in_utc(turn.created_at)

@@ -5,7 +5,7 @@ database, within that thread, so no process can show a turn that another has del
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from memory.models import ConversationThread, Turn
@@ -13,17 +13,28 @@ from memory.ranking import Hit
 from memory.search import cache, vectors
 from memory.search.query import Query
 from memory.search.thread_index import Indexed, ThreadIndex
-from memory.search.turn_rows import read_turns, row_of
+from memory.search.turn_rows import of_store, read_turns, row_of, store_in
+from reliant.lib import sql
 
 # A correction may have been corrected in its turn. One that is further off than this is not shown.
 _MAX_CORRECTION_STEPS = 3
+
+# Deleting a conversation raises its store's revision. Hiding one is counted here.
+_STORE_STATE = """
+SELECT store.revision, count(c.hidden_at), sum(thread.revision),
+       coalesce(sum(CASE WHEN c.hidden_at IS NULL THEN thread.turn_count END), 0)
+FROM memory_memorystore store
+LEFT JOIN pals_conversation c ON c.store_id = store.id
+LEFT JOIN memory_conversationthread thread ON thread.id = c.id
+WHERE store.id = %(store)s GROUP BY store.revision
+"""
 
 
 class ThreadState(NamedTuple):
     """Enough to tell whether an index of a thread is up to date."""
 
     id: str
-    revision: int
+    revision: Hashable
     turn_count: int
 
 
@@ -44,6 +55,13 @@ class Recalled(NamedTuple):
     hit: Hit | None
     # The ids of later turns that it must not be shown without.
     corrections: frozenset[int]
+
+
+def conversations_of(store_id: str) -> ThreadState:
+    """A store's conversations, to be searched as one thread."""
+    rows = sql.fetch(_STORE_STATE, {"store": store_id})
+    *revision, turn_count = rows[0] if rows else (0,)
+    return ThreadState(of_store(store_id), tuple(revision), turn_count)
 
 
 def prepare_turns(thread_id: str) -> None:
@@ -74,8 +92,10 @@ def recall_turns(
     indexed, _ = _indexed(thread, query.text)
     hits = query.hits(indexed.index, limit + len(shown))
     best = {hit.id: hit for hit in [hit for hit in hits if hit.id not in shown][:limit]}
-    stored = read_turns(thread.id, [shown[0], *best] if best else [])
-    boundary = stored.pop(shown[0], None)
+    # A store's other conversations may have later turns than those.
+    first = [] if store_in(thread.id) else shown[:1]
+    stored = read_turns(thread.id, [*first, *best] if best else [])
+    boundary = stored.pop(first[0], None) if first else None
     older: dict[int, Recalled] = {}
     left_out: set[int] = set()
     for _ in range(_MAX_CORRECTION_STEPS):

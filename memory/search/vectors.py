@@ -101,6 +101,9 @@ def are_owed(index: Index) -> bool:
 
 @jobs.job(jobs.embedding)
 def _embed(kind: str, owner_id: str, at_least: int, resumed: int = 0) -> None:
+    if store_id := turn_rows.store_in(owner_id):
+        _request_conversations(store_id)
+        return
     # Every search of a long thread asks again, and one job at a time is enough for it.
     if not resumed and time.monotonic() < _put_off.get(owner_id, 0):
         return
@@ -120,6 +123,16 @@ def _embed(kind: str, owner_id: str, at_least: int, resumed: int = 0) -> None:
     if ids or more:
         _put_off[owner_id] = time.monotonic() + _LONGEST_WAIT_IN_QUEUE
         _embed.enqueue(kind, owner_id, 0, 1)
+
+
+def _request_conversations(store_id: str) -> None:
+    """Each by itself, since it has locks of its own."""
+    turns = Turn.objects.filter(
+        thread__conversation__store=store_id, thread__conversation__hidden_at=None
+    )
+    owed = turns.exclude(vector__model=model_name())
+    for thread_id in set(owed.values_list("thread", flat=True)):
+        request(ConversationThread, thread_id)
 
 
 def _embed_batch(embedder: embedding.Embedder, owner: Owner, ids: list[int]) -> bool:

@@ -22,7 +22,9 @@ from pals.api.facts import FactQuery, FactSerializer, MemoryChange, MemoryText, 
 from pals.definitions import find_pal
 from pals.models import Pal
 from reliant.projects.api import takes
+from reliant.projects.errors import Invalid
 from reliant.projects.fields import (
+    Boolean,
     Fields,
     Identifier,
     List,
@@ -40,6 +42,7 @@ MAX_PREVIEWED = 100
 
 class NewStore(NamesPal):
     participant_tag = Identifier()
+    profile = Boolean(default=False, help_text="Make the person's profile, which has no PAL.")
     pinned_memories = List(
         child=Text(max_length=MAX_PIN_CHARS), required=False, allow_null=True, max_length=MAX_PINS
     )
@@ -47,6 +50,7 @@ class NewStore(NamesPal):
 
 class StoreQuery(ListQuery, NamesPal):
     participant_tag = Identifier(required=False)
+    profile = serializers.BooleanField(default=False, help_text="List people's profiles instead.")
 
 
 class LearnedQuery(V2Shape):
@@ -116,8 +120,10 @@ class FactPreview(serializers.Serializer[Any]):
 
 class StoreSerializer(serializers.Serializer[Any]):
     memory_store_id = serializers.CharField(source="id")
-    pal_id = serializers.CharField(source="pal.public_id")
-    persona_id = serializers.CharField(source="pal.public_id")
+    pal_id = serializers.CharField(
+        source="pal.public_id", allow_null=True, help_text="Null for a profile."
+    )
+    persona_id = serializers.CharField(source="pal.public_id", allow_null=True)
     participant_tag = serializers.CharField(source="end_user.identifier")
     created_at = Timestamp()
     updated_at = Timestamp()
@@ -171,22 +177,29 @@ def _matching_stores(
     return found.filter(pal__in=list(pal.values_list("pk", flat=True)))
 
 
+def _wants_profile(fields: Fields) -> bool:
+    if fields["profile"] and named_pal(fields):
+        raise Invalid("profile", "A profile belongs to no PAL. Send profile or pal_id, not both.")
+    return bool(fields["profile"])
+
+
 class StoresView(V2View):
     @takes(query=StoreQuery)
     def get(self, request: Request, query: Fields) -> HttpResponseBase:
-        """Memory Stores, newest first."""
+        """PALs' Memory Stores, or people's profiles, newest first."""
         pal = named_pal(query)
         found = _matching_stores(self.project_id, pal and pal[0], query.get("participant_tag"))
+        found = found.filter(pal__isnull=_wants_profile(query))
         its_id = Prefetch("pal", Pal.objects.only("public_id"))
         rows = Rows(MemoryStore.objects.select_related("end_user").prefetch_related(its_id))
         return listed(StoreList, found.order_by("-created_at", "-pk"), rows, query)
 
     @takes(body=NewStore)
     def post(self, request: Request, body: Fields) -> Response:
-        """Create the store of one PAL and one participant. 409 if they have one."""
-        pal = find_pal(self.project_id, *required_pal(body))
+        """Create the store of one PAL and one participant, or a profile. 409 if it exists."""
+        pal = None if _wants_profile(body) else find_pal(self.project_id, *required_pal(body)).pk
         pins = body.get("pinned_memories") or []
-        return _detail(stores.create_store(self.project_id, pal.pk, body["participant_tag"], pins))
+        return _detail(stores.create_store(self.project_id, pal, body["participant_tag"], pins))
 
 
 class InStoreView(V2View):

@@ -69,7 +69,9 @@ class Conversation(models.Model):
 
     @property
     def summary(self) -> str:
-        return "".join(learning.summary for learning in self.thread.learnings.all())
+        """Its store's. A profile keeps one of its own."""
+        learnings = self.thread.learnings.all()
+        return "".join(learning.summary for learning in learnings if not learning.for_profile)
 
     @property
     def learning_state(self) -> str | None:

@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from memory.api.threads import ThreadSerializer, TurnSerializer
 from memory.facts import sources_to_show
-from memory.models import ConversationThread, MemoryTag, StoreFact, TagMemory, Turn
+from memory.models import ConversationThread, MemoryStore, MemoryTag, StoreFact, TagMemory, Turn
 from memory.models.vectors import VECTORS
 from pals.models import MigratedMemory, Pal
 from reliant.lib import json_stream, sql
@@ -171,6 +171,7 @@ class _Document:
             "conversations": self._conversations(),
             "model_calls": _each(ExecutionSerializer, chain.from_iterable(calls)),
             "stores": self._stores(),
+            "profile": self._profile(),
             "tags": self._tags(),
             "deleted_tags": _each(shapes.DeletedTag, chain.from_iterable(deleted_tags)),
             "shared_tag_memories": _each(shapes.SharedMemory, shared),
@@ -223,13 +224,27 @@ class _Document:
 
     def _stores(self) -> Iterator[dict[str, Any]]:
         for store in self._held("stores", _pals_name()):
-            sources = [self._their_sources(StoreFact)]
-            facts = self._read("facts", store.facts.all(), date="said_at", related=sources)
-            yield {
-                **present(shapes.Store, store),
-                "pins": _each(shapes.Pin, self._read("pins", store.pins.all())),
-                "facts": _each(shapes.Fact, facts),
-            }
+            if not store.is_profile:
+                yield {**present(shapes.Store, store), **self._pins_and_facts(store)}
+
+    def _profile(self) -> dict[str, Any] | None:
+        [stores] = rows_of("stores", self.subject)
+        if (profile := stores.filter(pal=None).first()) is None:
+            return None
+        summaries = chain.from_iterable(pages(profile.learnings.exclude(summary=""), "added_at"))
+        return {
+            **present(shapes.Profile, profile),
+            **self._pins_and_facts(profile),
+            "summaries": _each(shapes.Summary, summaries),
+        }
+
+    def _pins_and_facts(self, store: MemoryStore) -> dict[str, Any]:
+        sources = [self._their_sources(StoreFact)]
+        facts = self._read("facts", store.facts.all(), date="said_at", related=sources)
+        return {
+            "pins": _each(shapes.Pin, self._read("pins", store.pins.all())),
+            "facts": _each(shapes.Fact, facts),
+        }
 
     def _tags(self) -> Iterator[dict[str, Any]]:
         for tag in self._held("tags"):

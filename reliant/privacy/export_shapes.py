@@ -92,6 +92,16 @@ class Store(serializers.Serializer[Any]):
     created_at = Timestamp()
 
 
+class Profile(serializers.Serializer[Any]):
+    store_id = serializers.CharField(source="id")
+    created_at = Timestamp()
+
+
+class Summary(QuickSerializer):
+    conversation_id = serializers.CharField(source="thread_id")
+    summary = serializers.CharField()
+
+
 class Tag(serializers.Serializer[Any]):
     tag = serializers.CharField(source="name")
     created_at = Timestamp()

@@ -23,6 +23,8 @@ class Preview:
     schemas: list[dict[str, Any]]
     # pal_id, pal_name, conversations, messages, stores, pins, facts
     pals: list[dict[str, Any]]
+    # pins, facts. None if they have no profile, which is counted among the stores.
+    profile: dict[str, int] | None
     unattributed: list[NamedLeftover]
 
 
@@ -73,6 +75,12 @@ def _by_pal(subject: Subject) -> list[dict[str, Any]]:
     ]
 
 
+def _in_profile(subject: Subject) -> dict[str, int] | None:
+    [stores] = rows_of("stores", subject)
+    profile = stores.filter(pal=None).first()
+    return profile and {"pins": profile.pins.count(), "facts": profile.facts.count()}
+
+
 def count_holdings(subject: Subject) -> Counter[str]:
     return sum((holding.count(subject) for holding in HOLDINGS), Counter())
 
@@ -84,5 +92,6 @@ def preview_erasure(project_id: int, identifier: str) -> Preview:
         counts=all_counts(count_holdings(subject)),
         schemas=_by_schema(subject),
         pals=_by_pal(subject),
+        profile=_in_profile(subject),
         unattributed=named(project_id, find_leftovers(subject, identifier)),
     )

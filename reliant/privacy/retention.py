@@ -43,7 +43,7 @@ def _clear_threads(thread_ids: list[str], cutoff: datetime) -> bool:
     held = lock_threads(thread_ids)
     old = Turn.objects.filter(thread__in=held, created_at__lt=cutoff)
     oldest = list(old.order_by("thread", "created_at").values_list("pk", flat=True)[:ROWS])
-    return delete_turns(oldest) == ROWS
+    return delete_turns(oldest, expired=True) == ROWS
 
 
 def count_older_memory(project: Project, cutoff: datetime) -> dict[str, int]:

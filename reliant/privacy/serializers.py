@@ -47,11 +47,17 @@ class PalCounts(serializers.Serializer[Any]):
     facts = serializers.IntegerField()
 
 
+class ProfileCounts(serializers.Serializer[Any]):
+    pins = serializers.IntegerField()
+    facts = serializers.IntegerField()
+
+
 class PreviewSerializer(serializers.Serializer[Any]):
     dry_run = serializers.BooleanField(default=True)
     counts = Counts()
     schemas = SchemaCounts(many=True)
     pals = PalCounts(many=True)
+    profile = ProfileCounts(allow_null=True, help_text="It counts as one of the stores.")
     unattributed = NamedLeftoverSerializer(many=True)
 
 

@@ -55,7 +55,8 @@ class Subject:
         here = OuterRef("thread")
         in_tags = Exists(_LINKS.filter(memorytag__in=self.named_tags, conversation=here))
         is_party = Exists(Party.objects.filter(end_user__in=self.people, thread=here))
-        return (Q(is_party) | Q(in_tags)) & ~Q(thread__in=self.disputed)
+        is_named = Q(thread__end_user=self.person_id)
+        return (is_named | Q(is_party) | Q(in_tags)) & ~Q(thread__in=self.disputed)
 
 
 def _disputed(subject: Subject) -> Iterable[str]:

@@ -25,6 +25,12 @@ class ExportedStore(shapes.Store):
     facts = shapes.Fact(many=True)
 
 
+class ExportedProfile(shapes.Profile):
+    pins = shapes.Pin(many=True)
+    facts = shapes.Fact(many=True)
+    summaries = shapes.Summary(many=True)
+
+
 class ExportedTag(shapes.Tag):
     memories = shapes.TagMemory(many=True)
 
@@ -34,6 +40,7 @@ class Export(shapes.Heading):
     executions = ExecutionSerializer(many=True)
     conversations = ExportedConversation(many=True)
     stores = ExportedStore(many=True)
+    profile = ExportedProfile(allow_null=True)
     tags = ExportedTag(many=True)
     deleted_tags = shapes.DeletedTag(many=True)
     shared_tag_memories = shapes.SharedMemory(many=True)

@@ -68,6 +68,8 @@ class Command(PersonCommand):
             self.show_line(f"Schema {schema['schema_slug']}", schema)
         for pal in preview.pals:
             self.show_line(f"PAL {pal['pal_id']}", pal)
+        if preview.profile:
+            self.show_line("Profile", preview.profile)
         self.show("To be deleted:", preview.counts, preview.unattributed)
 
     def show_line(self, title: str, row: dict[str, Any]) -> None:
