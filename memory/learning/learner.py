@@ -79,7 +79,9 @@ def write(bucket: Bucket, learning: Learning, lesson: Lesson) -> None:
     """Call with the thread and the bucket locked, and save `learning` afterwards."""
     # A tag's owner may have changed while the model was reading.
     bucket.refresh_from_db()
-    learning.rejected_claims += lesson.rejected
+    if lesson.rejected:
+        learning.rejected_claims += lesson.rejected
+        learning.save(update_fields=["rejected_claims"])
     claims = []
     for claim in lesson.claims:
         wordings = [claim.text, claim.quote, *([claim.repeats.text] if claim.repeats else [])]
