@@ -58,6 +58,7 @@ class Fact(QuickSerializer):
     memory = serializers.CharField(source="text")
     topic = serializers.CharField()
     origin = serializers.CharField()
+    first_said_at = Timestamp()
     said_at = Timestamp()
     created_at = Timestamp()
     retired_at = Timestamp(allow_null=True)

@@ -42,7 +42,7 @@ def test_both_questions_are_told_the_day_of_each_message(stage):
 
 
 @pytest.mark.parametrize("again", [KNEE, "Had an operation on the knee"])
-def test_a_repeat_leaves_a_fact_dated_from_when_it_was_first_said(stage, knee, again):
+def test_a_repeat_leaves_a_fact_dated_from_when_it_was_first_said(stage, api, knee, again):
     said_in_march(stage, "I had knee surgery last week")
     run_jobs()
     stage.extracts("my operation", again, repeats=KNEE)
@@ -51,6 +51,8 @@ def test_a_repeat_leaves_a_fact_dated_from_when_it_was_first_said(stage, knee, a
     assert fact["first_said_at"].startswith("2025-03-11")
     assert fact["said_at"].startswith(str(timezone.now().date()))
     assert f'<fact date="2025-03-11">{KNEE}</fact>' in stage.shown("anna")
+    export = ok(api.post("/privacy/export", json={"end_user_id": "anna"}))
+    assert export["stores"][0]["facts"][0]["first_said_at"] == fact["first_said_at"]
 
 
 def test_a_date_worked_out_anew_for_a_repeat_does_not_replace_the_first(stage, provider):
