@@ -12,7 +12,7 @@ from typing import NamedTuple
 from django.db.models import Q
 from django.utils import timezone
 
-from memory import locks
+from memory import locks, twins
 from memory.models import UNFINISHED, Fact, Learning, MemoryStore, MemoryTag, TagMemory
 from memory.wording import fingerprint
 
@@ -29,7 +29,7 @@ def keep_out(fact: Fact) -> None:
     """Keep what a fact said from coming back by way of unfinished learning."""
     sources = list(fact.sources.values_list("thread_id", "quote"))
     its_threads = {thread for thread, _ in sources}
-    learnings = fact.bucket.learnings
+    learnings = twins.learnings_beside(fact.bucket)
     unfinished = learnings.filter(state__in=UNFINISHED)
     if isinstance(fact, TagMemory) and fact.bucket.owner_id is None:
         theirs = Q(thread__in=its_threads)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
-from memory import clues, deleted_text, locks, pinned_facts, withholding
+from memory import clues, deleted_text, locks, pinned_facts, twins, withholding
 from memory.models import (
     Bucket,
     Fact,
@@ -87,6 +87,7 @@ def _speaker(fact: Fact) -> int | None:
 class Effects(NamedTuple):
     """What deleting or correcting a fact does besides."""
 
+    twins: list[Fact]
     pins: list[PinnedMemory]
     traces: withholding.Traces
 
@@ -106,15 +107,18 @@ def _no_longer_true(fact: Fact, corrected: str | None) -> list[Fact]:
 
 def effects_of(fact: Fact, corrected: str | None = None) -> Effects:
     """Of deleting it or, given a text, of correcting it. It refuses what the correction would."""
-    wordings = _no_longer_true(fact, corrected)
-    pins = pinned_facts.pins_of(fact, wordings if corrected is None else [fact, *wordings])
+    its_twins, wordings, pins = twins.twins_of(fact), [], []
+    for each in (fact, *its_twins):
+        untrue = _no_longer_true(each, corrected)
+        pins += pinned_facts.pins_of(each, untrue if corrected is None else [each, *untrue])
+        wordings += untrue
     if corrected is not None:
         check_text(corrected)
         if fact.retired_at:
             raise Conflict("This fact is history. Correct the one that replaced it.")
         pinned_facts.check_correction(pins, corrected)
     person = _speaker(fact) or fact.bucket.person_id
-    return Effects(pins, withholding.traces_of(wordings, person, corrected or ""))
+    return Effects(its_twins, pins, withholding.traces_of(wordings, person, corrected or ""))
 
 
 def still_mentioning(fact: Fact, effects: Effects) -> list[str]:
@@ -135,22 +139,36 @@ def correct_fact(fact: AnyFact, text: str) -> AnyFact:
         if text == fact.text:
             return fact
         pinned_facts.reword(effects.pins, text)
-        deleted_text.keep_out(fact)
         withholding.withhold(effects.traces)
-        now, sources, old = timezone.now(), list(fact.sources.all()), copy(fact)
-        old.pk, old.public_id, old.retired_at = None, new_memory_id(), now
-        old.replaced_by_id = fact.pk
-        old.save(force_insert=True)
-        for source in sources:
-            source.pk, source.fact = None, old
-        fact.sources.bulk_create(sources)
-        fact.text, fact.fingerprint, fact.said_at = text, fingerprint(text), now
-        fact.earliest_said_at = None
-        if fact.origin == Origin.LEARNED:
-            fact.origin = Origin.CORRECTED
-        fact.save()
-        VECTORS[type(fact)].objects.filter(pk=fact.pk).delete()
+        _reword(fact, text)
+        for twin in effects.twins:
+            _reword(twin, text)
+        _note_twins(effects)
         return fact
+
+
+def _reword(fact: Fact, text: str) -> None:
+    deleted_text.keep_out(fact)
+    now, sources, old = timezone.now(), list(fact.sources.all()), copy(fact)
+    old.pk, old.public_id, old.retired_at = None, new_memory_id(), now
+    old.replaced_by_id = fact.pk
+    old.save(force_insert=True)
+    for source in sources:
+        source.pk, source.fact = None, old
+    fact.sources.bulk_create(sources)
+    fact.text, fact.fingerprint, fact.said_at = text, fingerprint(text), now
+    fact.earliest_said_at = None
+    if fact.origin == Origin.LEARNED:
+        fact.origin = Origin.CORRECTED
+    fact.save()
+    VECTORS[type(fact)].objects.filter(pk=fact.pk).delete()
+
+
+def _note_twins(effects: Effects) -> None:
+    """Their stores are the same person's, whose lock is held."""
+    locks.note_changes(
+        MemoryStore.objects.filter(pk__in={each.bucket_id for each in effects.twins})
+    )
 
 
 def delete_fact(fact: Fact) -> None:
@@ -159,10 +177,12 @@ def delete_fact(fact: Fact) -> None:
         fact = reread(fact)
         effects = effects_of(fact)
         pinned_facts.delete(effects.pins)
-        deleted_text.keep_out(fact)
         withholding.withhold(effects.traces)
-        fact.replaces.update(replaced_by=fact.replaced_by_id)
-        fact.delete()
+        for each in (fact, *effects.twins):
+            deleted_text.keep_out(each)
+            each.replaces.update(replaced_by=each.replaced_by_id)
+            each.delete()
+        _note_twins(effects)
 
 
 def delete_all(facts: QuerySet[Any]) -> None:

@@ -12,8 +12,16 @@ from typing import Any
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from memory import clues, locks
-from memory.models import UNFINISHED, ConversationThread, Fact, Learning, Turn, Withheld
+from memory import clues, locks, twins
+from memory.models import (
+    UNFINISHED,
+    ConversationThread,
+    Fact,
+    Learning,
+    MemoryStore,
+    Turn,
+    Withheld,
+)
 from memory.ranking import searchable_text
 from reliant.lib import sql
 from reliant.lib.rows import batches
@@ -26,7 +34,7 @@ class Traces:
     """Where a fact is said, outside its own row."""
 
     clues: set[str]
-    # Those that read or taught its store or tag.
+    # Those that read or taught its store or tag, or a twin store.
     threads: QuerySet[ConversationThread]
     # The turns that say it, oldest first, and the clues that each thread's hold.
     turn_ids: list[int]
@@ -52,21 +60,23 @@ def _clues_in(turns: QuerySet[Turn], wanted: set[str]) -> Iterator[tuple[Turn, s
 
 
 def _unread_by(learnings: QuerySet[Learning]) -> QuerySet[Turn]:
+    """What `passages.unread` gives for each, in one query."""
     unfinished, said_at = learnings.filter(state__in=UNFINISHED), OuterRef("created_at")
-    behind = unfinished.filter(
-        Q(learned_until=None)
-        | Q(learned_until__lt=said_at)
-        | Q(learned_until=said_at, learned_turn__lt=OuterRef("pk")),
-        thread=OuterRef("thread"),
+    its_own, by_id = (
+        unfinished.filter(thread=OuterRef("thread")),
+        Q(learned_turn__lt=OuterRef("pk")),
     )
-    return Turn.objects.filter(Exists(behind), thread__in=unfinished.values("thread"))
+    by_date = Q(learned_until=None) | Q(learned_until__lt=said_at) | Q(by_id, learned_until=said_at)
+    behind = Q(Exists(its_own.filter(by_date, added_at=None)))
+    behind |= Q(Exists(its_own.filter(by_id).exclude(added_at=None)), for_profile=True)
+    return Turn.objects.filter(behind, thread__in=unfinished.values("thread"))
 
 
 def traces_of(wordings: Sequence[Fact], person: int | None, corrected: str = "") -> Traces:
-    """Of a fact and those that it replaced. Only `person`'s turns are read."""
+    """Of a fact, then those that it replaced and its twins. Only `person`'s turns are read."""
     if not wordings:
         return Traces(set(), ConversationThread.objects.none(), [], {}, Turn.objects.none(), [])
-    bucket = wordings[0].bucket
+    learnings = twins.learnings_beside(wordings[0].bucket)
     sources: QuerySet[Any] = wordings[0].sources.model.objects.filter(fact__in=wordings)
     quotes, said_in, quoted_turns = defaultdict(set), set(), set()
     for fact_id, thread, turn, quote in sources.values_list("fact", "thread", "turn", "quote"):
@@ -77,7 +87,7 @@ def traces_of(wordings: Sequence[Fact], person: int | None, corrected: str = "")
         *(clues.of_fact(each.text, quotes[each.pk], corrected) for each in wordings)
     )
     threads = ConversationThread.objects.filter(
-        Q(pk__in=bucket.learnings.values("thread")) | Q(pk__in=sources.values("thread")),
+        Q(pk__in=learnings.values("thread")) | Q(pk__in=sources.values("thread")),
         end_user__in=[person] if person else [],
     )
     turn_ids, by_thread = [], defaultdict[str, set[str]](set)
@@ -87,10 +97,10 @@ def traces_of(wordings: Sequence[Fact], person: int | None, corrected: str = "")
             by_thread[turn.thread_id] |= found
     summaries = [
         learning
-        for learning in bucket.learnings.exclude(summary="").order_by("pk")
+        for learning in learnings.exclude(summary="").order_by("pk")
         if learning.thread_id in said_in or clues.found_in(learning.summary, wanted)
     ]
-    unlearned = _unread_by(bucket.learnings.filter(thread__in=threads))
+    unlearned = _unread_by(learnings.filter(thread__in=threads))
     return Traces(wanted, threads, sorted(turn_ids), by_thread, unlearned, summaries)
 
 
@@ -100,6 +110,9 @@ def withhold(traces: Traces) -> None:
     traces.unlearned.filter(withheld=Withheld.NO).update(withheld=Withheld.UNTIL_LEARNED)
     for batch in batches(learning.pk for learning in traces.summaries):
         Learning.objects.filter(pk__in=batch).update(summary="")
+    locks.note_changes(
+        MemoryStore.objects.filter(pk__in={each.store_id for each in traces.summaries})
+    )
     going_on = traces.threads.filter(closed=False)
     for thread_id, known in going_on.values_list("pk", "withheld_clues"):
         if found := traces.clues_by_thread.get(thread_id):

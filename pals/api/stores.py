@@ -104,7 +104,14 @@ class RemovedSummary(serializers.Serializer[Any]):
     summary = serializers.CharField()
 
 
+class Twin(serializers.Serializer[Any]):
+    memory_store_id = serializers.CharField(source="bucket_id")
+    memory_id = serializers.CharField(source="public_id")
+    memory = serializers.CharField(source="text")
+
+
 class FactPreview(serializers.Serializer[Any]):
+    twins = Twin(many=True, help_text="The same fact in their profile or a PAL's store.")
     pinned_memories = PinSerializer(many=True, help_text="Corrected or deleted with the fact.")
     summaries = RemovedSummary(many=True, help_text="Removed.")
     turn_count = serializers.IntegerField(help_text="Withheld from other conversations for good.")
@@ -286,6 +293,7 @@ class PreviewView(InStoreView):
         fact = facts.find_fact(self.store, memory_id)
         effects = facts.effects_of(fact, body.get("memory"))
         preview = {
+            "twins": effects.twins,
             "pinned_memories": effects.pins,
             "summaries": effects.traces.summaries,
             "turn_count": len(effects.traces.turn_ids),
