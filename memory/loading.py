@@ -1,6 +1,6 @@
 """Reads the memory that a door names, for the prompt builder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from memory import prompt
 from memory.models import MemoryStore
@@ -59,6 +59,15 @@ WHERE learning.store_id = %(store)s AND {_STILL_LEARNING} AND learning.thread_id
     AND turn.withheld = 0
 ORDER BY created_at DESC, turn.id DESC LIMIT {MAX_UNLEARNED_TURNS}
 """
+_OWN_UNLEARNED = f"""
+SELECT turn.id, substr(input, 1, {prompt.MAX_UNLEARNED_CHARS + 1}),
+    substr(output, 1, {prompt.MAX_UNLEARNED_CHARS + 1}), substr(CAST(created_at AS text), 1, 10)
+FROM memory_learning learning JOIN {_FOR_PROFILE}
+WHERE learning.thread_id = %(thread)s AND {_STILL_LEARNING} AND turn.withheld = 0
+ORDER BY created_at DESC, turn.id DESC
+"""
+# Two messages are the same if they begin alike for this long. Less than any is read in full.
+_COMPARED_CHARS = 2000
 
 
 def load(
@@ -83,18 +92,60 @@ def load(
     if replay and thread.turn_count:
         memory.transcript = _oldest_first(_TRANSCRIPT, thread=thread.id)
     query = Query(said, for_prompt=True)
-    if buckets:
-        memory.unlearned = _unlearned(buckets, thread.id)
-    memory.buckets = [index_of(bucket) for bucket in buckets]
-    if sum(index.chars for index in memory.buckets) > SMALL_BUDGET:
-        memory.buckets = [index_of(bucket, to_search=True) for bucket in buckets]
-        memory.relevant = _relevant_facts(memory, query)
+    _with_buckets(memory, query, thread.id)
     if recall and (window or replay):
         searched = _conversations(buckets) if replay else thread
         shown = list(filter(None, prompt.always_shown(memory)))
         if searched and len(shown) < searched.turn_count:
             memory.recalled = recall_turns(searched, query, shown, MAX_RECALLED)
     return memory
+
+
+def load_beside(
+    said: str,
+    thread: ThreadState,
+    buckets: Sequence[BucketState],
+    held: Iterable[str],
+    *,
+    recall: bool,
+) -> Memory:
+    """For a caller with its own transcript. `held` are the person's messages in that."""
+    openings = {_opening(text) for text in held}
+    query = Query(said, for_prompt=True)
+    memory = _with_buckets(Memory(states=buckets), query, thread.id)
+    memory.unlearned = [turn for turn in memory.unlearned if _opening(turn.input) not in openings]
+    if not thread.turn_count:
+        return memory
+    own = _oldest_first(_OWN_UNLEARNED, thread=thread.id)
+    memory.window = [turn for turn in own if _opening(turn.input) not in openings]
+    if recall and (memory.window or len(own) < thread.turn_count):
+        found = recall_turns(thread, query, [], MAX_RECALLED + min(len(openings), MAX_RECALLED))
+        theirs = {each.turn.pk for each in found if _opening(each.turn.input) in openings}
+        memory.recalled = [
+            each._replace(corrections=each.corrections - theirs)
+            for each in found
+            if each.turn.pk not in theirs
+        ][:MAX_RECALLED]
+    return memory
+
+
+def _opening(message: str) -> str:
+    return message[:_COMPARED_CHARS].strip()
+
+
+def _with_buckets(memory: Memory, query: Query, thread_id: str) -> Memory:
+    if buckets := memory.states:
+        memory.unlearned = _unlearned(buckets, thread_id)
+    memory.buckets = [index_of(bucket) for bucket in buckets]
+    if sum(index.chars for index in memory.buckets) > SMALL_BUDGET:
+        search_facts(memory, query)
+    return memory
+
+
+def search_facts(memory: Memory, query: Query) -> None:
+    """Put the facts that bear on a query first. Loading does so only when they are many."""
+    memory.buckets = [index_of(bucket, to_search=True) for bucket in memory.states]
+    memory.relevant = _relevant_facts(memory, query)
 
 
 def _conversations(buckets: Sequence[BucketState]) -> ThreadState | None:

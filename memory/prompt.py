@@ -5,7 +5,8 @@ new message are never left out.
 """
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import groupby
 from typing import NamedTuple
@@ -32,6 +33,8 @@ from schemas.log import MemoryShown
 RECALL_ROOM = 8000
 # What turns give up for facts and for what is not learned yet, if there is that much.
 NOTES_ROOM = 6000
+# For the part of a chat's memory that differs from call to call, and so is never cached.
+CHANGING_ROOM = 6000
 PIN_ROOM = MAX_PINS * (MAX_PIN_CHARS + len(context.entry("pinned", "")))
 MAX_TRANSCRIPT_CHARS = 24_000
 # Where one message is cut, in the transcript and among those that are not learned yet.
@@ -69,6 +72,8 @@ class Memory:
     unlearned: Sequence[PastTurn] = ()
     # The row id of the person who is speaking.
     speaker: int | None = None
+    # If a stable part is shown apart, the entries of its facts. It has the pins too.
+    stable: frozenset[str] | None = None
     today: date = field(default_factory=lambda: timezone.now().date())
 
 
@@ -114,18 +119,19 @@ def always_shown(memory: Memory) -> list[int]:
 
 
 class Prompt:
-    def __init__(self, memory: Memory, said: str) -> None:
+    def __init__(self, memory: Memory, said: str, room: int = context.ROOM) -> None:
+        recall_room = RECALL_ROOM * room // context.ROOM
         self._memory, self._said = memory, said
         self._pins = _pins_of(memory)
         self._transcript = _choose_transcript(memory.transcript)
         self._days = [line.turn.day for line in self._transcript]
         # With a lead-in, whose numbers are the longest.
         dating = _date_messages(["", *reversed(self._days)], memory.today) if self._days else []
-        room = context.ROOM - sum(map(len, [*self._pins, *dating]))
+        room -= sum(map(len, [*self._pins, *dating]))
         kept = 0
         if memory.buckets and (memory.window or memory.recalled):
             kept = _chars(_choose_notes(memory, min(NOTES_ROOM, room // 3), ()))
-        self._window, self._recalled = _choose_turns(memory, room - kept)
+        self._window, self._recalled = _choose_turns(memory, room - kept, recall_room)
         turns = [*self._window, *(each.entry for each in self._recalled)]
         self._room_for_notes = room - sum(map(len, turns))
 
@@ -147,6 +153,10 @@ class Prompt:
             entries.append(context.TODAY.format(self._memory.today))
         last = context.with_block(entries, self._said)
         return [*transcript, {"role": "user", "content": last}]
+
+    def entries(self) -> list[str]:
+        """All that its block holds at level 0, but for dates."""
+        return [*self._pins, *self._parts(0)[1]]
 
     def shown(self, level: int) -> MemoryShown:
         window = self._memory.window
@@ -201,11 +211,49 @@ class Prompt:
         return _choose_notes(self._memory, room, recalled)
 
 
+class Parts(NamedTuple):
+    """Two whole blocks. Either is empty if it would hold nothing."""
+
+    # Pins and the latest facts. It changes only with the store or the day, so it can be cached.
+    stable: str
+    # What else bears on this message.
+    changing: str
+    shown: MemoryShown
+
+
+def in_parts(memory: Memory, room: int = CHANGING_ROOM) -> Parts:
+    """For a caller with its own transcript, which goes between the two."""
+    latest = alternating([bucket.latest(memory.speaker) for bucket in memory.buckets])
+    facts = [fact.entry for fact in that_fit(latest, SMALL_BUDGET)]
+    stable = [*_pins_of(memory), *facts]
+    rest = Prompt(replace(with_short_turns(memory, room), stable=frozenset(facts)), "", room)
+    changing = rest.entries()
+    if first := stable or changing:
+        first.append(context.TODAY.format(memory.today))
+    return Parts(context.with_block(stable, ""), context.with_block(changing, ""), rest.shown(0))
+
+
+def with_short_turns(memory: Memory, room: int) -> Memory:
+    """So that in a small block, one long turn does not keep out all the others."""
+    chars = max(room // 6, 100)
+
+    def short(turn: PastTurn) -> PastTurn:
+        return turn._replace(input=cut(turn.input, chars), output=cut(turn.output, chars))
+
+    recalled = [each._replace(turn=copy(each.turn)) for each in memory.recalled]
+    for turn, _, _ in recalled:
+        turn.input, turn.output = cut(turn.input, chars), cut(turn.output, chars)
+    window, unlearned = list(map(short, memory.window)), list(map(short, memory.unlearned))
+    return replace(memory, window=window, unlearned=unlearned, recalled=recalled)
+
+
 def _chars(notes: Sequence[Note]) -> int:
     return sum(len(note.entry) for note in notes)
 
 
 def _pins_of(memory: Memory) -> list[str]:
+    if memory.stable is not None:
+        return []
     return pin_entries([pin for bucket in memory.buckets for pin in bucket.pins])
 
 
@@ -217,13 +265,13 @@ def pin_entries(pins: Sequence[str]) -> list[str]:
     return [PINS_WIN, *entries] if entries else []
 
 
-def _choose_turns(memory: Memory, room: int) -> tuple[list[str], list[_Recalled]]:
+def _choose_turns(memory: Memory, room: int, recall_room: int) -> tuple[list[str], list[_Recalled]]:
     """The window's entries, newest first, and the recalled turns, best first."""
     entries = _window_entries(memory.window)
     if not memory.recalled:
         return entries[: context.count_that_fit(entries, room)], []
     latest = len(entries[0]) if entries else 0
-    for_recall = max(room - sum(map(len, entries)), min(RECALL_ROOM, room - latest))
+    for_recall = max(room - sum(map(len, entries)), min(recall_room, room - latest))
     recalled: dict[int, _Recalled] = {}
     for turn, _, corrections in memory.recalled:
         # A conversation's turns are stored whole.
@@ -276,7 +324,8 @@ def _choose_notes(memory: Memory, room: int, recalled: Container[int]) -> list[N
         for message, turn in _newest_messages(memory.unlearned, MAX_UNLEARNED_CHARS)
         if turn.id not in recalled
     ]
-    recent += [Note(entry, bucket) for bucket in memory.buckets for entry in bucket.summaries]
+    if memory.stable is None:
+        recent += [Note(entry, bucket) for bucket in memory.buckets for entry in bucket.summaries]
     wanted = _wanted_facts(memory)
     fact_chars = sum(len(fact.entry) for fact in wanted)
     entries = (note.entry for note in recent)
@@ -287,6 +336,8 @@ def _choose_notes(memory: Memory, room: int, recalled: Container[int]) -> list[N
 def _wanted_facts(memory: Memory) -> list[IndexedFact]:
     """Best first: those that bear on the message, then the latest, to fill the budget."""
     relevant = list(alternating([[each.fact for each in its] for its in memory.relevant]))
+    if memory.stable is not None:
+        return [fact for fact in relevant if fact.entry not in memory.stable]
     taken = set(map(id, relevant))
     latest = alternating([bucket.latest(memory.speaker) for bucket in memory.buckets])
     left = max(SMALL_BUDGET - sum(len(fact.entry) for fact in relevant), SMALL_BUDGET // 4)

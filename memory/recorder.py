@@ -1,15 +1,27 @@
 """Stores turns and logs model calls. Nothing is kept of someone who has been erased."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from memory import withholding
-from memory.cutting import cut_turn
+from django.db.models import F, Value
+from django.db.models.functions import Greatest
+from django.utils import timezone
+
+from memory import locks, withholding
+from memory.cutting import cut, cut_turn
+from memory.facts import check_text
 from memory.learning import ongoing
-from memory.models import ConversationThread, Withheld
+from memory.models import ConversationThread, MemoryStore, Origin, StoreFact, Turn, Withheld
+from memory.wording import fingerprint
 from reliant.lib import jsontext, sql
+from reliant.lib.rows import batches
+from reliant.lib.text import storable
 from reliant.projects.people import locking_people
 from schemas import log
+
+# Of each side of a chat's turn. A pasted document can be far longer, and its caller has it.
+MAX_CHAT_CHARS = 32_000
 
 
 class NewTurn(NamedTuple):
@@ -26,6 +38,29 @@ def validated_turn(prompt: str, output: object) -> NewTurn:
     """Of a JSON value, and cut to the size that such a turn may have."""
     said, answered = cut_turn(prompt, whole := jsontext.dumps(output))
     return NewTurn(said, answered, False, (said, answered) != (prompt, whole), answered != whole)
+
+
+def chat_turn(said: str, answered: str) -> NewTurn:
+    """Of text, which teaches the person's profile."""
+    lengths = len(said) > MAX_CHAT_CHARS, len(answered) > MAX_CHAT_CHARS
+    said, answered = (storable(cut(text, MAX_CHAT_CHARS)) for text in (said, answered))
+    return NewTurn(said, answered, True, any(lengths), lengths[1], for_profile=True)
+
+
+class PastExchange(NamedTuple):
+    """A chat's turn that no model of ours answered. Either side may be empty."""
+
+    said: str
+    answered: str
+    said_at: datetime
+    # A signed 64-bit number. A thread takes a turn with this key once.
+    key: int
+
+
+class StatedFact(NamedTuple):
+    text: str
+    # None is now. A dated one that has been replaced since is not brought back.
+    said_at: datetime | None = None
 
 
 # `person` and `thread` hold a row each only if it still exists and nobody in it is being erased.
@@ -115,3 +150,52 @@ def start_thread(thread: ConversationThread, greeting: str) -> None:
     thread.save(force_insert=True)
     if greeting:
         thread.turns.create(created_at=thread.created_at, **NewTurn("", greeting)._asdict())
+
+
+def add_turns(thread_id: str, exchanges: Sequence[PastExchange]) -> int:
+    """Call with the chat and its person locked. Returns how many were new."""
+    thread = ConversationThread.objects.filter(pk=thread_id)
+    new = {each.key: each for each in exchanges}
+    for keys in batches(list(new)):
+        known = Turn.objects.filter(thread=thread_id, import_key__in=keys)
+        for key in known.values_list("import_key", flat=True):
+            del new[key or 0]
+    if not new:
+        return 0
+    has_clues = thread.exclude(withheld_clues="").exists()
+    stored = Turn.objects.bulk_create(
+        Turn(
+            thread_id=thread_id,
+            import_key=each.key,
+            created_at=each.said_at,
+            withheld=Withheld.FOR_GOOD if has_clues else Withheld.NO,
+            **chat_turn(each.said, each.answered)._asdict(),
+        )
+        for each in new.values()
+    )
+    latest = Value(max(turn.created_at for turn in stored))
+    thread.update(
+        turn_count=F("turn_count") + len(stored), last_active_at=Greatest("last_active_at", latest)
+    )
+    ongoing.note_turns(thread_id, [turn.pk for turn in stored])
+    for turn in stored if has_clues else ():
+        withholding.check_new_turn(turn.pk)
+    return len(stored)
+
+
+def add_facts(store: MemoryStore, stated: Sequence[StatedFact]) -> list[tuple[StoreFact, bool]]:
+    """For each, the fact that says it and whether that is new. They outlive any thread."""
+    for each in stated:
+        check_text(each.text)
+    with locks.changing(store):
+        return [_add_fact(store, each) for each in stated]
+
+
+def _add_fact(store: MemoryStore, stated: StatedFact) -> tuple[StoreFact, bool]:
+    text, said_at = storable(stated.text).strip(), stated.said_at or timezone.now()
+    same = StoreFact.objects.filter(bucket=store, fingerprint=fingerprint(text))
+    if fact := same.filter(retired_at=None).first() or same.filter(retired_at__gt=said_at).first():
+        same.filter(pk=fact.pk).update(stands_alone=True)
+        return fact, False
+    fields = {"origin": Origin.ADDED, "stands_alone": True, "said_at": said_at}
+    return store.facts.create(text=text, fingerprint=fingerprint(text), **fields), True

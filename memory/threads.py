@@ -19,6 +19,7 @@ from memory.models import (
     ThreadKind,
     Turn,
 )
+from memory.models.threads import PLAIN_THREADS
 from reliant.idempotency import replies
 from reliant.lib import sql
 from reliant.projects.errors import NotFound
@@ -27,12 +28,11 @@ from reliant.webhooks import deliveries
 from schemas.log import clear_content
 from schemas.models import Execution
 
-SCHEMA_THREADS = (ThreadKind.EXECUTE,)
 # Of some turns: a greeting is one message, and any other two.
 MESSAGE_COUNT = Count("pk", filter=~Q(input="")) + Count("pk", filter=~Q(output=""))
 
 
-def visible_threads(kinds: Collection[str] = SCHEMA_THREADS) -> QuerySet[ConversationThread]:
+def visible_threads(kinds: Collection[str] = PLAIN_THREADS) -> QuerySet[ConversationThread]:
     """Leaves out the threads of people whose erasure is under way."""
     threads = ConversationThread.objects.filter(kind__in=kinds)
     threads = threads.exclude(end_user__in=being_erased())
@@ -42,15 +42,15 @@ def visible_threads(kinds: Collection[str] = SCHEMA_THREADS) -> QuerySet[Convers
     return threads.exclude(pk__in=theirs).filter(conversation__hidden_at=None)
 
 
-def threads_to_count(kinds: Collection[str] = SCHEMA_THREADS) -> QuerySet[ConversationThread]:
-    """The visible ones, as of now. While nobody is being erased, a schema's need no testing."""
+def threads_to_count(kinds: Collection[str] = PLAIN_THREADS) -> QuerySet[ConversationThread]:
+    """The visible ones, as of now. While nobody is being erased, plain ones need no testing."""
     if ThreadKind.PAL in kinds or being_erased().exists():
         return visible_threads(kinds)
     return ConversationThread.objects.filter(kind__in=kinds)
 
 
 def find_thread(
-    project_id: int, conversation_id: str, kinds: Collection[str] = SCHEMA_THREADS
+    project_id: int, conversation_id: str, kinds: Collection[str] = PLAIN_THREADS
 ) -> ConversationThread:
     threads = visible_threads(kinds).select_related("end_user", "schema__latest")
     thread = threads.filter(project_id=project_id, pk=conversation_id).first()

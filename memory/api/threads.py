@@ -1,4 +1,5 @@
 import re
+from collections.abc import Collection
 from typing import Any
 
 from django.db.models import Prefetch
@@ -9,6 +10,7 @@ from rest_framework.response import Response
 
 from memory import threads
 from memory.models import ConversationThread, ThreadKind, Turn
+from memory.models.threads import PLAIN_THREADS
 from reliant.lib.ids import digest
 from reliant.projects.api import ProjectView, takes
 from reliant.projects.errors import NotFound
@@ -35,7 +37,10 @@ from schemas.versions import labels_only, versions_named
 
 class KindQuery(Shape):
     kind = serializers.ChoiceField(
-        [*ThreadKind.values, "all"], default="execute", help_text="pal is a conversation's thread."
+        [*ThreadKind.values, "all"],
+        required=False,
+        help_text="pal is a conversation's thread, and chat one with no schema and no PAL. "
+        "By default, execute in the list and any but pal for an id.",
     )
 
 
@@ -80,7 +85,9 @@ class TurnList(serializers.Serializer[Any]):
     pagination = PaginationSerializer()
 
 
-def _kinds(query: Fields) -> list[str]:
+def _kinds(query: Fields, default: Collection[str] = PLAIN_THREADS) -> Collection[str]:
+    if "kind" not in query:
+        return default
     return ThreadKind.values if query["kind"] == "all" else [query["kind"]]
 
 
@@ -98,12 +105,9 @@ class ThreadsView(ProjectView):
         if "schema_id" in query:
             named = versions_named(self.project_id, query["schema_id"])
             filters["schema__in"] = set(named.values())
-        found = (
-            threads.visible_threads(_kinds(query))
-            .filter(**filters)
-            .order_by("-last_active_at", "-id")
-        )
-        total = threads.threads_to_count(_kinds(query)).filter(**filters).count()
+        kinds = _kinds(query, default=[ThreadKind.EXECUTE])
+        found = threads.visible_threads(kinds).filter(**filters).order_by("-last_active_at", "-id")
+        total = threads.threads_to_count(kinds).filter(**filters).count()
         ids, pagination = paginate(found, query, total=total)
         latest = Prefetch("schema__latest", labels_only())
         rows = Rows(ConversationThread.objects.select_related("end_user").prefetch_related(latest))

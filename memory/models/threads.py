@@ -17,6 +17,12 @@ class ThreadKind(models.TextChoices):
     EXECUTE = "execute"
     # One for each conversation with a PAL, which has the same id.
     PAL = "pal", "PAL"
+    # One for each person and external id, with no schema and no PAL: see `memory.chats`.
+    CHAT = "chat"
+
+
+# Those that stand by themselves. A PAL's is shown, counted and deleted as its conversation.
+PLAIN_THREADS = (ThreadKind.EXECUTE, ThreadKind.CHAT)
 
 
 class Withheld(models.IntegerChoices):
@@ -63,6 +69,11 @@ class ConversationThread(models.Model):
             models.UniqueConstraint(
                 fields=["end_user", "schema", "external_digest", "project"],
                 name="one_thread_per_scope",
+            ),
+            models.UniqueConstraint(
+                fields=["end_user", "external_digest", "project"],
+                condition=models.Q(kind="chat"),
+                name="one_chat_per_scope",
             ),
             SameProject(field="schema", name="thread_in_its_schemas_project"),
             SameProject(field="end_user", name="thread_in_its_persons_project"),

@@ -20,9 +20,9 @@ from memory.models import (
     StoreSource,
     TagMemory,
     TagSource,
-    ThreadKind,
     Turn,
 )
+from memory.models.threads import PLAIN_THREADS
 from memory.threads import count_messages
 from pals.models import Conversation
 from reliant.idempotency import replies
@@ -258,7 +258,7 @@ HOLDINGS = (
     Holding(
         "threads",
         lambda subject: ConversationThread.objects.filter(
-            end_user__in=subject.people, kind=ThreadKind.EXECUTE
+            end_user__in=subject.people, kind__in=PLAIN_THREADS
         ),
         (_LargeHolding("turns", _turns_of),),
         _delete_threads,

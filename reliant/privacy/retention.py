@@ -19,6 +19,7 @@ from django.utils import timezone
 from memory.facts import SOURCES
 from memory.locks import lock_threads
 from memory.models import ConversationThread, ThreadKind, Turn
+from memory.models.threads import PLAIN_THREADS
 from memory.threads import count_messages, delete_turns
 from reliant.lib import sql
 from reliant.privacy import sqlite_files
@@ -51,7 +52,7 @@ def count_older_memory(project: Project, cutoff: datetime) -> dict[str, int]:
     turns = Turn.objects.filter(thread__project=project, created_at__lt=cutoff)
     quoted = Q(thread__project=project, said_at__lt=cutoff) & ~Q(quote="")
     return {
-        "Turns": turns.filter(thread__kind=ThreadKind.EXECUTE).count(),
+        "Turns": turns.filter(thread__kind__in=PLAIN_THREADS).count(),
         "Messages": count_messages(turns.filter(thread__kind=ThreadKind.PAL)),
         "Quotes": sum(source.objects.filter(quoted).count() for source in SOURCES.values()),
     }
