@@ -137,7 +137,8 @@ def measure(options: argparse.Namespace) -> None:
     model = fetch_model(options.model)
     print(machine())
     with ExitStack() as stack:
-        postgres = stack.enter_context(start_postgres())
+        # mem0 keeps two pools for each thread.
+        postgres = stack.enter_context(start_postgres("max_connections=400"))
         provider = stack.enter_context(start_provider('{"reply": "Noted."}'))
         searchers: dict[str, Searcher] = {}
         if not options.without_mem0:

@@ -61,11 +61,19 @@ class Cluster:
         run([program("initdb"), "--pgdata=data", "--encoding=UTF8", *access], **self._options)
 
     @contextmanager
-    def running(self) -> Iterator[Postgres]:
+    def running(self, *settings: str) -> Iterator[Postgres]:
         address = ["-h", HOST, "-p", self._port]
         check = [str(program("pg_isready")), "-q", "-U", "postgres", *address]
         with serving(
-            [program("postgres"), "-D", "data", *address, "-k", ""],
+            [
+                program("postgres"),
+                "-D",
+                "data",
+                *address,
+                "-k",
+                "",
+                *(f"--{each}" for each in settings),
+            ],
             ready=lambda: subprocess.run(check).returncode == 0,
             stop=signal.SIGQUIT,  # With no last checkpoint, as in a crash.
             **self._options,
@@ -74,8 +82,8 @@ class Cluster:
 
 
 @contextmanager
-def start_postgres() -> Iterator[Postgres]:
-    with scratch_folder() as folder, Cluster(folder).running() as postgres:
+def start_postgres(*settings: str) -> Iterator[Postgres]:
+    with scratch_folder() as folder, Cluster(folder).running(*settings) as postgres:
         yield postgres
 
 
