@@ -10,6 +10,7 @@ from django.utils import timezone
 from memory import locks, recorder, search, stores
 from memory.learning import queue
 from memory.models import ConversationThread, Learning, MemoryTag, Party, ThreadKind
+from memory.search.turn_rows import of_store
 from pals import callbacks
 from pals.legacy import ownership, tags
 from pals.models import Conversation, Pal
@@ -109,6 +110,8 @@ def start_conversation(opening: Opening) -> Conversation:
         for bucket in (conversation.store, *its_tags):
             if bucket:
                 search.prepare_facts(bucket)
+        if pal.memory_recall and conversation.store_id:
+            search.prepare_turns(of_store(conversation.store_id))
     return conversation
 
 

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from django.db import models
 from django.db.models import Q
 
@@ -84,3 +86,8 @@ class Learning(models.Model):
     @property
     def for_profile(self) -> bool:
         return self.added_at is not None
+
+    @property
+    def summary_date(self) -> datetime:
+        """A profile's summary follows a thread that may go on for years."""
+        return (self.for_profile and self.learned_until) or self.thread.created_at

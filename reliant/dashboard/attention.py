@@ -10,11 +10,12 @@ from django.db.models import Count, Model, Q, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
+from memory.models import ConversationThread
 from pals.models import Conversation
 from reliant.dashboard import access
 from reliant.dashboard.base import counted, list_url, visible
-from reliant.dashboard.conversations import stuck_learning
 from reliant.dashboard.executions import UNSUCCESSFUL
+from reliant.dashboard.learning import stuck_learning
 from reliant.dashboard.webhooks import failing
 from reliant.privacy.models import Action, Receipt
 from reliant.webhooks.models import Delivery, State
@@ -84,12 +85,13 @@ def _of_owed_work(request: HttpRequest, projects: list[int]) -> Iterator[Concern
             yield Concern(label, text.format(what), names[project], url)
 
     stuck = Q(pk__in=stuck_learning().values("thread"))
-    yield from each_project(
-        visible(request, Conversation, picked=True).filter(stuck),
-        "stuck",
-        "Learning has failed or is overdue for {}.",
-        learning="stuck",
-    )
+    for model in (Conversation, ConversationThread):
+        yield from each_project(
+            visible(request, model, picked=True).filter(stuck),
+            "stuck",
+            "Learning has failed or is overdue for {}.",
+            learning="stuck",
+        )
     deliveries = visible(request, Delivery)
     yield from each_project(
         deliveries.filter(failing()),

@@ -1,40 +1,21 @@
 """Conversations with PALs, and how far learning from each has come."""
 
-from datetime import timedelta
-
 from django.contrib import admin
 from django.db.models import Count, F, Q, QuerySet, Sum
 from django.http import HttpRequest, HttpResponse
-from django.utils import timezone
 from django.utils.html import format_html
 
-from memory.learning import queue
-from memory.models import Learning, LearningState, Turn
+from memory.models import Turn
 from memory.threads import count_messages, delete_thread
 from pals import conversations
 from pals.models import Conversation
-from reliant.dashboard import access, lists
+from reliant.dashboard import access, learning, lists
 from reliant.dashboard.base import ProjectAdmin, page_of, row_page
 from reliant.dashboard.executions import in_conversation
 from reliant.dashboard.templatetags.dashboard import ago, badge, ident, when
 from schemas.models import CallKind, Execution
 
 TURNS_A_PAGE = 50
-OVERDUE_AFTER = timedelta(minutes=15)
-_UNDER_WAY = (LearningState.PENDING, LearningState.RUNNING)
-_LEARNING = {"stuck": "Failed or overdue", "queued": "Under way"}
-
-
-def stuck_learning() -> QuerySet[Learning]:
-    troubled = Q(due_at__lt=timezone.now() - OVERDUE_AFTER) | ~Q(error="")
-    return Learning.objects.filter(
-        Q(troubled, state__in=_UNDER_WAY) | Q(state=LearningState.FAILED)
-    )
-
-
-def _by_learning(value: str) -> Q:
-    found = stuck_learning() if value == "stuck" else Learning.objects.filter(state__in=_UNDER_WAY)
-    return Q(pk__in=found.values("thread"))
 
 
 def _calls(conversation: Conversation) -> list[tuple[CallKind, int, int]]:
@@ -60,7 +41,7 @@ class ConversationAdmin(ProjectAdmin[Conversation]):
         lists.named_filter(
             "state", {"active": ("Active", Q(ended_at=None)), "ended": ("Ended", ~Q(ended_at=None))}
         ),
-        lists.choice_filter("learning", lambda request: _LEARNING.items(), _by_learning),
+        learning.FILTER,
         lists.row_filter("person", "thread__parties__end_user"),
         lists.row_filter("store", "store", lists.TOKEN),
         lists.row_filter("tag", "tags", lists.TOKEN),
@@ -94,20 +75,15 @@ class ConversationAdmin(ProjectAdmin[Conversation]):
             title=f"Conversation with {row.pal}",
             row=row,
             page=page_of(request, row.thread.turns.order_by("created_at", "pk"), TURNS_A_PAGE),
-            learnings=row.thread.learnings.select_related("tag", "store"),
-            can_retry=queue.retryable(row.thread.learnings.all()).exists(),
+            **learning.card(row.thread),
             calls=access.may(request, "schemas.view_execution") and _calls(row),
-            overdue_before=timezone.now() - OVERDUE_AFTER,
             # Learning writes the summary, so it belongs to the store.
             summary=access.may(request, "memory.view_memorystore") and row.summary,
         )
 
     @row_page("retry", "change", post_only=True)
     def retry(self, request: HttpRequest, row: Conversation) -> HttpResponse:
-        retried = queue.retry_learning(row.pk)
-        return self.done(
-            request, row, "Learning is queued again." if retried else "Nothing to retry."
-        )
+        return self.done(request, row, learning.retry(row.pk))
 
     @row_page("end", "change", post_only=True)
     def end(self, request: HttpRequest, row: Conversation) -> HttpResponse:

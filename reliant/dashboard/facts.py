@@ -36,7 +36,8 @@ def _detailed(bucket: MemoryStore | MemoryTag, rows: QuerySet[Any]) -> QuerySet[
 def _withheld(store: MemoryStore) -> Q:
     """Whether a missing quote was left out by a migration, and not cleared by retention."""
     its = {"thread": OuterRef("thread")}
-    is_theirs = Exists(Party.objects.filter(**its, end_user=store.end_user_id))
+    is_party = Exists(Party.objects.filter(**its, end_user=store.end_user_id))
+    is_theirs = Q(is_party) | ~Q(thread__kind=ThreadKind.PAL)
     # It may have become theirs since. Retention would have taken the message with the quote.
     still_said = Exists(Turn.objects.filter(**its, created_at__lte=OuterRef("said_at")))
     return ~is_theirs | still_said
@@ -135,7 +136,9 @@ class BucketAdmin(ProjectAdmin[B]):
                     return question
                 facts.correct_fact(fact, text)
                 return self.done(request, row, "Corrected a memory.", request.path)
-        sources = fact.sources.filter(Exists(stored_conversations().filter(pk=OuterRef("thread"))))
+        stored = Exists(stored_conversations().filter(pk=OuterRef("thread")))
+        sources = fact.sources.filter(stored | ~Q(thread__kind=ThreadKind.PAL))
+        sources = sources.select_related("thread")
         if isinstance(row, MemoryStore):
             sources = sources.annotate(withheld=_withheld(row))
         return self.form_page(

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
 from django.db.models import Model, Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
@@ -13,9 +14,10 @@ from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from django.utils.html import format_html
 
-from memory.models import ConversationThread, MemoryStore, MemoryTag, ThreadKind
+from memory import facts, stores
+from memory.models import MAX_PIN_CHARS, ConversationThread, MemoryStore, MemoryTag, ThreadKind
 from pals.models import Conversation
-from reliant.dashboard import access, lists
+from reliant.dashboard import access, lists, why
 from reliant.dashboard.base import (
     ProjectAdmin,
     counted,
@@ -25,12 +27,14 @@ from reliant.dashboard.base import (
     visible,
 )
 from reliant.dashboard.confirmations import unanswered
-from reliant.dashboard.forms import CallerId, Form
+from reliant.dashboard.facts import TextForm
+from reliant.dashboard.forms import CallerId, Form, posted, refusals_shown
 from reliant.dashboard.receipts import labelled, receipts_about
 from reliant.dashboard.repeats import first_sent_at
 from reliant.dashboard.site import site
 from reliant.dashboard.tags import tags_of
 from reliant.dashboard.templatetags.dashboard import ago, ident
+from reliant.lib import sql
 from reliant.lib.ids import digest
 from reliant.privacy import erasure
 from reliant.privacy.downloads import person_download
@@ -41,9 +45,12 @@ from reliant.privacy.receipts import Actor, receipts_for
 from reliant.privacy.subjects import together
 from reliant.projects.errors import NotFound
 from reliant.projects.models import EndUser
+from reliant.projects.people import lock_people
 from schemas.models import CallKind, Execution
 
 LISTED = 8
+# What lists load with their rows, and a person's page does not need.
+_KNOWN_HERE = ("project", "end_user", "thread__end_user", "owner")
 _WARNING = (
     "Everything of theirs in the project is deleted, and a receipt is kept. This cannot be undone."
 )
@@ -90,6 +97,19 @@ def _erase(request: HttpRequest, project_id: int, identifier: str, back: str) ->
     return redirect(url_of(receipt) if sees_receipts else list_url(EndUser))
 
 
+def _profile_card(request: HttpRequest, person: EndUser) -> dict[str, Any]:
+    profile = visible(request, MemoryStore, picked=True).filter(end_user=person, pal=None).first()
+    if profile is None:
+        return {}
+    latest = list(facts.current_facts(profile).order_by("-said_at", "-pk")[: LISTED + 1])
+    return {
+        "profile": profile,
+        "pins": profile.pins.all(),
+        "facts": latest[:LISTED],
+        "more_facts": len(latest) > LISTED,
+    }
+
+
 @admin.register(EndUser)
 class PersonAdmin(ProjectAdmin[EndUser]):
     newest_by = "created_at"
@@ -104,7 +124,7 @@ class PersonAdmin(ProjectAdmin[EndUser]):
     list_prefetch = ("project",)
     list_counts = {
         "threads_n": lists.count_of(ConversationThread, "end_user", kind=ThreadKind.EXECUTE),
-        "stores_n": lists.count_of(MemoryStore, "end_user"),
+        "stores_n": lists.count_of(MemoryStore, "end_user", pal__isnull=False),
     }
     list_filter = (lists.project_filter(), lists.age_filter("added", "created_at"))
     ordering = ("-created_at", "-id")
@@ -137,7 +157,7 @@ class PersonAdmin(ProjectAdmin[EndUser]):
     def show(self, request: HttpRequest, row: EndUser) -> HttpResponse:
         theirs: dict[str, tuple[type[Model], Q]] = {
             "threads": (ConversationThread, Q(end_user=row)),
-            "stores": (MemoryStore, Q(end_user=row)),
+            "stores": (MemoryStore, Q(end_user=row, pal__isnull=False)),
             "tags": (MemoryTag, tags_of(row.pk)),
             "conversations": (Conversation, Q(pk__in=row.parties.values("thread"))),
             "executions": (Execution, Q(end_user=row, kind=CallKind.EXECUTE)),
@@ -148,7 +168,7 @@ class PersonAdmin(ProjectAdmin[EndUser]):
             found = visible(request, model, picked=True).filter(match).order_by(*subject.ordering)
             ids = list(found.values_list("pk", flat=True)[: LISTED + 1])
             more = len(ids) > LISTED and f"{list_url(model)}?person={row.pk}"
-            rows = subject.listed(ids[:LISTED], without=("project", "end_user"))
+            rows = subject.listed(ids[:LISTED], without=_KNOWN_HERE)
             sections[name] = {"rows": rows, "more": more}
         receipts = receipts_about(request, row.identifier, row.project)
         return self.render(
@@ -160,8 +180,36 @@ class PersonAdmin(ProjectAdmin[EndUser]):
             receipts=receipts,
             erasure=next((each for each in receipts if each.action == Action.ERASE), None),
             nothing=not any(section["rows"] for section in sections.values()),
+            pin_chars=MAX_PIN_CHARS,
+            **_profile_card(request, row),
+            **why.context_for(request, row),
             **sections,
         )
+
+    @row_page("why")
+    def why(self, request: HttpRequest, row: EndUser) -> HttpResponse:
+        if not (context := why.context_for(request, row)):
+            raise PermissionDenied
+        return self.render(request, "why", title="Show why", row=row, **context)
+
+    @row_page("pin")
+    def pin(self, request: HttpRequest, row: EndUser) -> HttpResponse:
+        """To their profile, which is made if need be."""
+        its_admin: Any = site.get_model_admin(MemoryStore)
+        its_admin.require(request, "change")
+        form = TextForm(posted(request))
+        if form.is_valid():
+            with refusals_shown(form), sql.atomic():
+                # Or the id of someone who was just erased would be stored again.
+                if not lock_people([row.pk]):
+                    raise Http404
+                profile, _ = stores.ensure_store(row.project_id, None, row.identifier)
+                stores.add_pin(profile, form.cleaned_data["memory"])
+                done: HttpResponse = its_admin.done(
+                    request, profile, "Pinned a memory.", url_of(row)
+                )
+                return done
+        return self.form_page(request, form, title="New pin", button="Pin", back=url_of(row))
 
     @row_page("export", post_only=True)
     def export(self, request: HttpRequest, row: EndUser) -> Any:

@@ -10,7 +10,7 @@ from django.utils.html import format_html
 
 from memory import pinned_facts, stores
 from memory.models import MAX_PIN_CHARS, MAX_PINS, MemoryStore, PinnedMemory, StoreFact
-from reliant.dashboard import lists
+from reliant.dashboard import access, lists
 from reliant.dashboard.base import row_page, url_of
 from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.facts import BucketAdmin, TextForm
@@ -39,6 +39,10 @@ class StoreAdmin(BucketAdmin[MemoryStore]):
         lists.row_filter("person", "end_user"),
     )
 
+    def narrow(self, request: HttpRequest, rows: Any, count: int) -> Any:
+        """A profile is reached from its person's page."""
+        return super().narrow(request, rows.filter(pal__isnull=False), count)
+
     def person(self, store: MemoryStore) -> str:
         return ident(store.end_user.identifier)
 
@@ -56,7 +60,7 @@ class StoreAdmin(BucketAdmin[MemoryStore]):
         return self.render(
             request,
             "store",
-            title="Memory Store",
+            title="Profile" if row.is_profile else "Memory Store",
             row=row,
             is_store=True,
             pins=pins,
@@ -93,7 +97,7 @@ class StoreAdmin(BucketAdmin[MemoryStore]):
             title="Remove this pin?",
             rows=[pin.text],
             quoted=pin.text,
-            warning="The PAL is no longer told this.",
+            warning="The model is no longer told this.",
             button="Remove the pin",
             back=url_of(row),
         ):
@@ -124,7 +128,14 @@ class StoreAdmin(BucketAdmin[MemoryStore]):
         return self.done(request, row, "Deleted a summary.")
 
     def describe(self, row: MemoryStore) -> str:
-        return format_html("{} with {}", ident(row.end_user.identifier, 160), row.pal)
+        person = ident(row.end_user.identifier, 160)
+        if row.is_profile:
+            return format_html("The profile of {}", person)
+        return format_html("{} with {}", person, row.pal)
+
+    def after_deleting(self, request: HttpRequest, row: MemoryStore) -> str:
+        to_person = row.is_profile and access.may(request, "projects.view_enduser")
+        return url_of(row.end_user) if to_person else super().after_deleting(request, row)
 
     def deletion_counts(self, rows: QuerySet[MemoryStore]) -> dict[str, int]:
         return {

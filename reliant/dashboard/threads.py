@@ -10,8 +10,8 @@ from django.utils.html import format_html
 from memory import threads
 from memory.models import ConversationThread, ThreadKind, Turn
 from memory.search import search_turns
-from reliant.dashboard import lists
-from reliant.dashboard.access import READ_THREADS, may, project_names
+from reliant.dashboard import learning, lists
+from reliant.dashboard.access import READ_THREADS, may, project_names, require
 from reliant.dashboard.base import ProjectAdmin, list_url, page_of, row_page, url_of, visible
 from reliant.dashboard.forms import searched_text
 from reliant.dashboard.templatetags.dashboard import ago, excerpt, ident
@@ -21,7 +21,10 @@ from reliant.lib.text import storable
 from reliant.projects.models import EndUser
 
 TURNS_A_PAGE = 25
-_CONTENT_GOES = "The logged prompts and outputs of their calls go too. This cannot be undone."
+_CONTENT_GOES = (
+    "The logged prompts and outputs of their calls go too, and so does what only they taught a "
+    "profile. This cannot be undone."
+)
 
 
 def _person(thread: ConversationThread) -> EndUser:
@@ -33,7 +36,7 @@ def _person(thread: ConversationThread) -> EndUser:
 class ThreadAdmin(ProjectAdmin[ConversationThread]):
     person_path = "end_user"
     newest_by = "last_active_at"
-    picking_filters = ("person", "q")
+    picking_filters = ("person", "q", "learning")
     verbs = ("delete",)
     intro = "One memory for each person, schema and external id."
     empty_text = "A thread starts with the first call that has an end_user_id and memory on."
@@ -44,6 +47,7 @@ class ThreadAdmin(ProjectAdmin[ConversationThread]):
         lists.project_filter(),
         lists.field_filter("schema", "schema", lists.schema_options),
         lists.age_filter("activity", "last_active_at"),
+        learning.FILTER,
         lists.row_filter("person", "end_user"),
     )
     ordering = ("-last_active_at", "-id")
@@ -76,7 +80,14 @@ class ThreadAdmin(ProjectAdmin[ConversationThread]):
         turns = row.turns.order_by("created_at", "id")
         page = page_of(request, turns.values_list("pk", flat=True), TURNS_A_PAGE, default=-1)
         shown = Turn.objects.filter(pk__in=list(page)).order_by("created_at", "id")
-        return self.render(request, "thread", title="Thread", row=row, page=page, turns=shown)
+        return self.render(
+            request, "thread", title="Thread", row=row, page=page, turns=shown, **learning.card(row)
+        )
+
+    @row_page("retry", post_only=True)
+    def retry(self, request: HttpRequest, row: ConversationThread) -> HttpResponse:
+        require(request, "memory.change_memorystore")
+        return self.done(request, row, learning.retry(row.pk))
 
     @row_page("search")
     def search(self, request: HttpRequest, row: ConversationThread) -> HttpResponse:

@@ -100,6 +100,8 @@ def reading(store, tag, thread):
     words = {"q": "Tartu"}
     yield Use("/admin/find/", ["Find"], "Nobody has the id", words, 0)
     yield Use(list_url(Receipt), ["Look up"], "No receipt", words, 0)
+    why = {"message": "Tartu"}
+    yield Use(url_of(store.end_user), ["Show why"], "The messages, exactly", why, 0)
     yield Use(url_of(thread), ["Search"], "No turn matches", words, 0)
     yield Use(url_of(store), ["Search"], "Best matches", words, 0)
     yield Use(url_of(tag), ["Search"], "Best matches", words, 0)
@@ -137,6 +139,9 @@ def changing(store, tag, colleague):
     yield Use(url_of(webhook, "replace_secret"), ["Replace the secret"], "signing secret")
     yield Use(url_of(Delivery.objects.filter(webhook=webhook)[0]), ["Send again"], "Queued")
     yield Use(url_of(store), ["Add pin"], "Pinned a memory", {"memory": "Likes tea"})
+    yield Use(url_of(store.end_user), ["Add pin"], "Pinned a memory", {"memory": "Likes jam"})
+    thread = of("ana", ConversationThread).filter(kind="execute")[0]
+    yield Use(url_of(thread), ["Retry learning"], "queued")
     pin = store.pins.first().pk
     yield Use(url_of(store, "edit_pin", pin), ["Save"], "Changed a pin", {"memory": "Likes milk"})
     yield Use(url_of(store, "remove_pin", pin), ["Remove the pin"], "Removed a pin")
@@ -228,7 +233,7 @@ def test_every_form_acts_once_on_a_double_click_without_javascript(
     page = sign_in(chromium, servers[0], java_script_enabled=False)
     main = page.get_by_role("main")
     store, thread = (
-        of("ana", MemoryStore)[0],
+        of("ana", MemoryStore).exclude(pal=None)[0],
         of("ana", ConversationThread).filter(kind="execute")[0],
     )
     tag = of("ana", MemoryTag, "owner__identifier")[0]
@@ -342,7 +347,10 @@ def test_no_form_undoes_what_was_saved_in_another_tab(chromium, boss, start_serv
     edited -= {"password_change", "auth_user_password_change"}
     server = start_server(RELIANT_WEBHOOK_ALLOWED_NETWORKS="127.0.0.1")
     context = sign_in(chromium, server).context
-    store, tag = of("ana", MemoryStore)[0], of("ana", MemoryTag, "owner__identifier")[0]
+    store, tag = (
+        of("ana", MemoryStore).exclude(pal=None)[0],
+        of("ana", MemoryTag, "owner__identifier")[0],
+    )
     rows = [model.objects.earliest("pk") for model in (Schema, Pal, Webhook, ApiKey, Project)]
     rows += [store.project.members.get(), Group.objects.create(name="Night")]
     urls = [*map(url_of, rows), url_of(store, "edit_pin", store.pins.first().pk)]

@@ -20,7 +20,7 @@ def furnish(api, provider, word, hook_url):
     stage.extracts("I moved to Tartu", f"Lives in Tartu {text}")
     hook = {"name": text, "url": f"{hook_url}/{word}", "events": ["execution.success"]}
     assert api.post("/webhooks", json=hook).is_success
-    fields = {"name": text, "memory_enabled": True, "system_prompt": text}
+    fields = {"name": text, "memory_enabled": True, "memory_profile": True, "system_prompt": text}
     api.create_schema(word, **fields)
     api.create_schema(word, **fields | {"description": text})
 
@@ -31,6 +31,10 @@ def furnish(api, provider, word, hook_url):
             assert api.execute(text, word, end_user_id=who, external_id=text).status_code == 200
         provider.reply(text)
         api.execute(text, word, end_user_id=who, options={"max_retries": 1})
+        # The profile has only a pin, since learning from the thread has failed.
+        owed = Learning.objects.filter(thread__end_user__identifier=who, thread__kind="execute")
+        owed.update(state=LearningState.FAILED, error=text)
+        ok(api.post(f"/v2/memory-stores/{owed.get().store_id}/pinned", json={"memory": text}))
         failed = stage.talk(who, f"I live in Ghent {text}", conversation_name=text)
         Learning.objects.filter(thread=failed).update(state=LearningState.FAILED, error=text)
         stage.pin(who, text)

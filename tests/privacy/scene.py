@@ -12,7 +12,9 @@ from django.conf import settings
 from django.db import connection
 
 from memory import facts
-from memory.models import StoreFact
+from memory.learning import queue
+from memory.learning.ongoing import GROWN_TURNS
+from memory.models import Learning, StoreFact
 from reliant.lib import sql
 from tests.support.jobs import run_jobs
 from tests.support.learning import is_check, is_learning, verdicts
@@ -90,6 +92,15 @@ class Scene:
         body |= {"end_user_id": f"{word}-id", "prompt": f"My idempotent is {word}idempotent"}
         return self.api.post("/execute", json=body, headers={"Idempotency-Key": f"{word}-once"})
 
+    def teach_profile(self, person, line, learn):
+        """Through a schema's thread, which is learned as if it had grown."""
+        self.api.create_schema("shared", memory_enabled=True, memory_profile=True)
+        self.call(person, line, schema_id="shared")
+        Learning.objects.exclude(added_at=None).update(added_turns=GROWN_TURNS)
+        queue.start_due_learning()
+        learn()
+        assert StoreFact.objects.filter(bucket__pal=None, sources__quote=line).exists()
+
     def plant(self, word, receiver, learn=run_jobs):
         """Put a word in every place that a person's text can go. Returns their id."""
         person = f"{word}-id"
@@ -106,6 +117,7 @@ class Scene:
         self.post("/execute", key=f"{word}-once", prompt=said["idempotent"], **call)
         self.post("/execute-batch", key=str(uuid4()), prompts=[said["batch"]], **call)
         self.import_turns(person, None, text=said["import"])
+        self.teach_profile(person, said["profile"], learn)
         self.post("/memory/search", schema_id="contact", end_user_id=person, query=word)
 
         self.post(
@@ -137,7 +149,7 @@ class Scene:
 PLACES = (
     *("prompt", "unremembered", "rejected", "error", "idempotent", "batch", "import", "pin"),
     *("fact", "name", "context", "greeting", "chat", "hidden", "added", "unnamed", "shared"),
-    *("open", "deleted"),
+    *("open", "deleted", "profile"),
 )
 
 

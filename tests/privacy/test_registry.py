@@ -84,7 +84,7 @@ IMPERSONAL = {
 
 def plant_everywhere(scene, word, receiver):
     person = scene.plant(word, receiver)
-    store = MemoryStore.objects.get()
+    store = MemoryStore.objects.exclude(pal=None).get()
     memory = TagMemory.objects.filter(bucket__owner__isnull=False).first()
     MigratedMemory.objects.create(memory=memory, pal=store.pal, store=store)
     scene.post(f"/v2/memories/{person}_{PAL}", memory="Soon deleted")
