@@ -51,6 +51,7 @@ def _ask_about(
     traces, unlearned = effects.traces, effects.traces.unlearned_counts()
     counts = {
         "Quotes behind it": 0 if corrected else fact.sources.count(),
+        "In their other stores": len(effects.twins),
         "Pins": len(effects.pins),
         "Summaries removed": len(traces.summaries),
         "Turns withheld": len(traces.turn_ids),
@@ -68,7 +69,7 @@ def _ask_about(
     return unanswered(
         request,
         template="fact_change",
-        rows=[fact.text, *effects.pins],
+        rows=[fact.text, *effects.twins, *effects.pins],
         counts={label: count for label, count in counts.items() if count},
         quoted=fact.text,
         corrected=corrected or "",
