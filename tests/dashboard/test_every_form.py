@@ -331,7 +331,7 @@ class Editor:
         return {name: value for name, value in self.values().items() if name in names}
 
     def save(self):
-        for name in ("Save", "Shorten and clear"):
+        for name in ("Save", "Shorten and clear", "Correct the memory"):
             if (button := self.page.get_by_role("button", name=name)).count():
                 self.page.bring_to_front()
                 with self.page.expect_navigation():
