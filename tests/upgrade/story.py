@@ -41,11 +41,11 @@ for name, group, own in [("sam", "Support", ()), ("tia", "Tags", ()), ("uma", ""
 LEFT_UNDONE = """
 from pals.conversations import end_conversation
 from pals.models import Conversation
-from reliant.privacy.erasure import erase_person
+from reliant.privacy.erasure import begin_erasure
 from reliant.privacy.receipts import Actor
 for conversation in Conversation.objects.filter(project__name="backlog", ended_at=None):
     end_conversation(conversation)
-erase_person(conversation.project_id, "%s", Actor.command("erase_user"), patience=0)
+begin_erasure(conversation.project_id, "%s", Actor.command("erase_user"))
 """
 
 
