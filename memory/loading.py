@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from memory import prompt
+from memory import caching, prompt
 from memory.models import MemoryStore
 from memory.prompt import Memory, PastTurn
 from memory.search.buckets import MAX_RELEVANT, SMALL_BUDGET, BucketState, FactMatch, index_of
@@ -10,7 +10,6 @@ from memory.search.query import Query
 from memory.search.turns import ThreadState, conversations_of, recall_turns
 from reliant.lib import sql
 
-MAX_REPLAYED_TURNS = 50
 MAX_UNLEARNED_TURNS = 100
 MAX_RECALLED = 20
 
@@ -19,7 +18,7 @@ _TRANSCRIPT = f"""
 SELECT id, substr(input, 1, {prompt.MAX_REPLAYED_CHARS + 1}),
     substr(output, 1, {prompt.MAX_REPLAYED_CHARS + 1}), substr(CAST(created_at AS text), 1, 10)
 FROM memory_turn WHERE thread_id = %(thread)s
-ORDER BY created_at DESC, id DESC LIMIT {MAX_REPLAYED_TURNS}
+ORDER BY created_at DESC, id DESC LIMIT {caching.MAX_REPLAYED_TURNS}
 """
 
 _STILL_LEARNING = "learning.state IN ('open', 'pending', 'running', 'failed')"
@@ -90,7 +89,8 @@ def load(
     if greeting:
         memory.transcript = [PastTurn(0, "", greeting)]
     if replay and thread.turn_count:
-        memory.transcript = _oldest_first(_TRANSCRIPT, thread=thread.id)
+        latest = _oldest_first(_TRANSCRIPT, thread=thread.id)
+        memory.transcript = caching.in_steps(latest, thread.turn_count)
     query = Query(said, for_prompt=True)
     _with_buckets(memory, query, thread.id)
     if recall and (window or replay):

@@ -223,14 +223,19 @@ class Parts(NamedTuple):
 
 def in_parts(memory: Memory, room: int = CHANGING_ROOM) -> Parts:
     """For a caller with its own transcript, which goes between the two."""
-    latest = alternating([bucket.latest(memory.speaker) for bucket in memory.buckets])
-    facts = [fact.entry for fact in that_fit(latest, SMALL_BUDGET)]
-    stable = [*_pins_of(memory), *facts]
-    rest = Prompt(replace(with_short_turns(memory, room), stable=frozenset(facts)), "", room)
+    stable, others = split(memory)
+    rest = Prompt(with_short_turns(others, room), "", room)
     changing = rest.entries()
     if first := stable or changing:
         first.append(context.TODAY.format(memory.today))
     return Parts(context.with_block(stable, ""), context.with_block(changing, ""), rest.shown(0))
+
+
+def split(memory: Memory) -> tuple[list[str], Memory]:
+    """The entries of the pins and the latest facts, and a memory that leaves them out."""
+    latest = alternating([bucket.latest(memory.speaker) for bucket in memory.buckets])
+    facts = [fact.entry for fact in that_fit(latest, SMALL_BUDGET)]
+    return [*_pins_of(memory), *_heading(memory), *facts], replace(memory, stable=frozenset(facts))
 
 
 def with_short_turns(memory: Memory, room: int) -> Memory:
@@ -345,14 +350,15 @@ def _wanted_facts(memory: Memory) -> list[IndexedFact]:
 
 
 def _choose_facts(memory: Memory, wanted: list[IndexedFact], room: int) -> list[Note]:
-    buckets = memory.buckets
-    shared = any(bucket.shared and bucket.facts for bucket in buckets)
-    heading = [Note(_about_speakers(memory.speaker))] if shared else []
+    heading = list(map(Note, _heading(memory)))
     room -= _chars(heading)
     facts = that_fit(wanted, room)
     return [*heading, *(Note(fact.entry, fact) for fact in facts)] if facts else []
 
 
-def _about_speakers(person: int | None) -> str:
+def _heading(memory: Memory) -> list[str]:
+    if not any(bucket.shared and bucket.facts for bucket in memory.buckets):
+        return []
+    person = memory.speaker
     you = f"You are talking with participant {person}." if person else "Any may be someone else."
-    return f"A fact with a speaker is about that speaker alone. {you}\n"
+    return [f"A fact with a speaker is about that speaker alone. {you}\n"]
