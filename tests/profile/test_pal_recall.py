@@ -2,7 +2,10 @@
 
 import pytest
 
+from memory.models import TurnVector
 from tests.pals.stage import CHARLIE, GLORIA
+from tests.recall.notes import small_talk
+from tests.support.jobs import run_jobs
 
 PLAN, ASKED = "Your plan: squats on Monday, rowing on Friday.", "What plan did you give me?"
 
@@ -92,3 +95,16 @@ def test_a_deleted_fact_is_not_recalled(shop, earlier):
     shop.api.delete(f"{shop.store('ana')}/facts/{fact['memory_id']}")
 
     assert "5521" not in shop.shown("ana", "Which badge?")
+
+
+def test_conversations_from_before_it_was_turned_on_are_recalled_by_meaning(shop, embeddings):
+    shop.set_pal(memory_profile=False)
+    shop.talk("ana", "I have a phobia of birds")
+    shop.talk("ana", *small_talk(15))
+    assert not TurnVector.objects.exists()
+    shop.set_pal(memory_recall=True)
+
+    conversation = shop.start("ana")
+    run_jobs()
+
+    assert "phobia of birds" in shop.say(conversation, "a good pet for my apartment?").prompt
