@@ -18,6 +18,7 @@ from reliant import llm
 from reliant.lib import sql
 from reliant.lib.ids import new_id
 from reliant.projects import limits
+from reliant.projects.allowed_models import allowed_among, check_allowed
 from reliant.projects.errors import Invalid, NotFound
 from reliant.projects.people import ensure_person
 from reliant.webhooks.deliveries import announce_execution
@@ -102,7 +103,7 @@ def execute_admitted(
     memory = load_for(scope, call.prompt, recall=recall_on) if scope.thread else Memory()
     version, task = compiled(scope.version_pk)
     prompt = Prompt(memory, call.prompt)
-    models = [str(call.model), *version.fallback_providers]
+    models = [str(call.model), *allowed_among(scope.allowed_models, version.fallback_providers)]
     result = generate(task, prompt.render, models, call.options)
     executed = Executed(
         id=new_id(),
@@ -155,6 +156,7 @@ def _find_scope(call: Call) -> tuple[Scope, bool]:
     )
     if scope is None:
         raise NotFound("Schema")
+    check_allowed(scope.allowed_models, call.model)
     try:
         llm.check_configured(call.model)
     except llm.ProviderError as error:

@@ -18,7 +18,7 @@ _FOUND = """
 WITH found AS (
     SELECT version.id AS version_pk, s.id AS schema_pk, s.memory_enabled, s.memory_window,
            s.memory_recall, s.memory_profile, project.execution_retention_days,
-           project.webhook_events,
+           project.webhook_events, project.allowed_models,
            person.id AS person, thread.id AS thread, thread.revision, thread.turn_count
     FROM schemas_schemaversion version
     JOIN schemas_schema s ON s.id = version.schema_id
@@ -41,8 +41,8 @@ _READ = f"""{_FOUND}
 SELECT turn.id, turn.input, turn.output, substr(CAST(turn.created_at AS text), 1, 10),
        {profiles.columns("found.thread")},
        version_pk, schema_pk, memory_enabled, memory_recall, memory_profile,
-       execution_retention_days > 0, webhook_events, person, thread, coalesce(found.revision, 0),
-       coalesce(turn_count, 0)
+       execution_retention_days > 0, webhook_events, allowed_models, person, thread,
+       coalesce(found.revision, 0), coalesce(turn_count, 0)
 FROM found {profiles.join("CASE WHEN memory_profile THEN person END")}
 LEFT JOIN (
     SELECT id, input, output, created_at FROM memory_turn
@@ -80,6 +80,7 @@ class Scope:
     logs_content: bool
     # Separated by spaces.
     webhook_events: str
+    allowed_models: str
     person: int | None
     thread: str | None
     revision: int

@@ -27,7 +27,8 @@ SELECT tag.id, tag.revision, tag.owner_id IS NULL,
        pal.model, pal.is_active, thread.closed, thread.last_active_at < %(long_ago)s,
        thread.end_user_id, (SELECT min(id) {_ITS_PEOPLE}),
        pal.memory_profile AND thread.end_user_id IS NOT NULL,
-       pal.memory_recall AND store.id IS NOT NULL
+       pal.memory_recall AND store.id IS NOT NULL,
+       (SELECT allowed_models FROM projects_project WHERE id = c.project_id)
 FROM pals_conversation c
 JOIN memory_conversationthread thread ON thread.id = c.id
 JOIN pals_pal pal ON pal.id = c.pal_id
@@ -60,6 +61,7 @@ class ConversationState:
     party: int | None
     shares_profile: bool
     recalls: bool
+    allowed_models: str = ""
     # Only for one that has not been started, whose greeting is not stored.
     greeting: str = ""
 

@@ -20,6 +20,7 @@ from reliant import llm
 from reliant.lib import sql
 from reliant.lib.text import storable
 from reliant.projects import limits
+from reliant.projects.allowed_models import check_allowed
 from reliant.projects.errors import Refusal
 from schemas import log
 from schemas.attempts import text_attempts
@@ -81,6 +82,7 @@ def respond(
         model = llm.configured_model(conversation.model)
     except llm.ProviderError as error:
         raise Refusal(str(error), error="Provider not configured") from None
+    check_allowed(conversation.allowed_models, model)
     thread, system = conversation.thread, conversation.system_prompt
     with (
         limits.model_calls(conversation.project_id, model, len(system) + len(said)),

@@ -10,6 +10,7 @@ from reliant.projects.errors import NotFound
 from reliant.projects.fields import Fields, present
 from reliant.projects.paging import Rows, ids_of, list_reply, paginate
 from reliant.projects.people import find_person
+from reliant.projects.permissions import Permission, needs
 from schemas import log, serializers, versions
 from schemas.metrics.listing import Log
 from schemas.models import Execution, SchemaVersion
@@ -24,8 +25,7 @@ def _version_rows() -> Rows:
 
 
 class SchemasView(ProjectView):
-    any_key = ("GET",)
-
+    @needs(Permission.READ_SETUP)
     def get(self, request: Request) -> HttpResponseBase:
         """The latest version of each schema, newest first."""
         latest = versions.active_versions(self.project_id).filter(schema__latest=F("pk"))
@@ -40,8 +40,7 @@ class SchemasView(ProjectView):
 
 
 class SchemaView(ProjectView):
-    any_key = ("GET",)
-
+    @needs(Permission.READ_SETUP)
     def get(self, request: Request, schema_id: str) -> Response:
         """The version with this id, or the latest for a slug."""
         version = versions.find_version(self.project_id, schema_id)
@@ -61,8 +60,7 @@ class SchemaView(ProjectView):
 
 
 class VersionsView(ProjectView):
-    any_key = ("GET",)
-
+    @needs(Permission.READ_SETUP)
     def get(self, request: Request, schema_id: str) -> HttpResponseBase:
         """Every version of a schema, highest first."""
         schema = versions.find_version(self.project_id, schema_id).schema

@@ -24,6 +24,7 @@ from reliant.projects.fields import (
     Text,
     present,
 )
+from reliant.projects.permissions import Permission, needs
 from schemas.models import Status
 
 
@@ -149,8 +150,7 @@ def _answer_once(call: Call, prompts: list[str], concurrency: int, claim: Claim)
 
 
 class BatchView(ProjectView):
-    any_key = ("POST",)
-
+    @needs(Permission.CALL_MODELS)
     @takes(body=BatchRequest)
     def post(self, request: Request, body: Fields) -> HttpResponseBase:
         """Run up to 100 prompts against one schema. 200 whatever became of the items."""

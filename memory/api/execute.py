@@ -20,6 +20,7 @@ from reliant.projects.fields import (
     Shape,
     Text,
 )
+from reliant.projects.permissions import Permission, needs
 from schemas.attempts import DEFAULT_ATTEMPTS, Options
 from schemas.models import Status
 from schemas.serializers import MAX_MODEL_CHARS
@@ -152,8 +153,7 @@ def _response(executed: Executed) -> Response:
 
 
 class ExecuteView(ProjectView):
-    any_key = ("POST",)
-
+    @needs(Permission.CALL_MODELS)
     @takes(body=ExecuteRequest)
     def post(self, request: Request, body: Fields) -> HttpResponseBase:
         """Call a model and return JSON that satisfies the schema. 207 for FALLBACK and FAILED."""

@@ -12,6 +12,8 @@ from memory.learning.merging import Merger, own_facts, speaker_in
 from memory.models import Bucket, ConversationThread, Learning, MemoryStore, MemoryTag
 from memory.search.buckets import BucketIndex, BucketState, index_of
 from reliant import llm
+from reliant.projects.allowed_models import check_allowed
+from reliant.projects.errors import Refusal
 from schemas import log
 from schemas.attempts import Result
 from schemas.models import CallKind, Status
@@ -58,9 +60,10 @@ def read(bucket: MemoryStore | MemoryTag, learning: Learning) -> Lesson:
         return Lesson(question(0), [])
     try:
         model = llm.configured_model(settings.LEARNING_MODEL or _model_name(learning))
+        check_allowed(learning.thread.project.allowed_models, model)
     except ValueError as error:
         raise NoAnswer(f"RELIANT_LEARNING_MODEL is wrong. {error}") from None
-    except llm.ProviderError as error:
+    except (llm.ProviderError, Refusal) as error:
         raise NoAnswer(str(error)) from None
     return ask(question, model, partial(_after_call, learning, model))
 

@@ -46,6 +46,7 @@ from reliant.projects.fields import (
     present,
 )
 from reliant.projects.paging import Rows, ids_of, json_reply
+from reliant.projects.permissions import Permission, needs
 from reliant.projects.uploads import until_closed
 from schemas.serializers import TextOrNull
 
@@ -201,8 +202,6 @@ def _opening(project_id: int, sent: dict[str, Any]) -> conversations.Opening:
 
 
 class ConversationsView(V2View):
-    any_key = ("POST",)
-
     @takes(query=ConversationQuery)
     def get(self, request: Request, query: Fields) -> HttpResponseBase:
         """Conversations, newest first."""
@@ -217,6 +216,7 @@ class ConversationsView(V2View):
         rows = Rows(source, large=("pal__extras",))
         return listed(ConversationList, found.order_by("-created_at", "-pk"), rows, query)
 
+    @needs(Permission.CALL_MODELS)
     @takes(body=NewConversation)
     def post(self, request: Request, body: Fields) -> Response:
         """Start a text conversation with a PAL."""
@@ -254,8 +254,7 @@ class ConversationView(V2View):
 
 
 class EndView(V2View):
-    any_key = ("POST",)
-
+    @needs(Permission.CALL_MODELS)
     def post(self, request: Request, conversation_id: str) -> Response:
         """End a conversation, which is then learned in the background. Safe to repeat."""
         conversation = conversations.find_conversation(self.project_id, conversation_id)
@@ -296,8 +295,7 @@ def _streamed(parts: Iterator[str | Reply]) -> StreamingHttpResponse:
 
 
 class RespondView(V2View):
-    any_key = ("POST",)
-
+    @needs(Permission.CALL_MODELS)
     @takes(body=Said)
     def post(self, request: Request, conversation_id: str, body: Fields) -> HttpResponseBase:
         """Send the participant's message and wait for the PAL's reply."""

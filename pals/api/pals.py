@@ -15,6 +15,7 @@ from reliant.projects import ignored
 from reliant.projects.api import takes
 from reliant.projects.fields import AnyJSON, Fields, Timestamp, present
 from reliant.projects.paging import Rows
+from reliant.projects.permissions import Permission, needs
 
 
 class OnePalQuery(V2Shape):
@@ -63,8 +64,7 @@ class PalList(Listing):
 
 
 class PalsView(V2View):
-    any_key = ("GET",)
-
+    @needs(Permission.READ_SETUP)
     @takes(query=PalQuery)
     def get(self, request: Request, query: Fields) -> HttpResponseBase:
         """The project's PALs, newest first. There are no stock ones of type `system`."""
@@ -83,13 +83,13 @@ class PalsView(V2View):
 
 
 class PalView(V2View):
-    any_key = ("GET",)
     # How an unknown id is named in the error.
     id_field = "pal_id"
 
     def _find(self, pal_id: str) -> Pal:
         return definitions.find_pal(self.project_id, pal_id, self.id_field)
 
+    @needs(Permission.READ_SETUP)
     @takes(query=OnePalQuery)
     def get(self, request: Request, pal_id: str, query: Fields) -> Response:
         """One PAL."""

@@ -15,7 +15,8 @@ from django.urls import URLPattern, path
 from django.utils.html import format_html
 
 from memory import facts, stores
-from memory.models import MAX_PIN_CHARS, ConversationThread, MemoryStore, MemoryTag, ThreadKind
+from memory.models import MAX_PIN_CHARS, ConversationThread, MemoryStore, MemoryTag
+from memory.models.threads import PLAIN_THREADS
 from pals.models import Conversation
 from reliant.dashboard import access, lists, why
 from reliant.dashboard.base import (
@@ -123,7 +124,7 @@ class PersonAdmin(ProjectAdmin[EndUser]):
     list_display = ("person", "project", "thread_total", "store_total", "first_seen")
     list_prefetch = ("project",)
     list_counts = {
-        "threads_n": lists.count_of(ConversationThread, "end_user", kind=ThreadKind.EXECUTE),
+        "threads_n": lists.count_of(ConversationThread, "end_user", kind__in=PLAIN_THREADS),
         "stores_n": lists.count_of(MemoryStore, "end_user", pal__isnull=False),
     }
     list_filter = (lists.project_filter(), lists.age_filter("added", "created_at"))

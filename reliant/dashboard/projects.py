@@ -1,4 +1,4 @@
-"""Projects: their name, members and retention."""
+"""Projects: their name, members, models and retention."""
 
 from datetime import timedelta
 from typing import Any
@@ -32,8 +32,11 @@ class NewProjectForm(Form):
 class ProjectForm(ModelForm[Project]):
     class Meta:
         model = Project
-        fields = ("name", *RETENTION, "members")
-        widgets = {"members": forms.CheckboxSelectMultiple}
+        fields = ("name", *RETENTION, "allowed_models", "members")
+        widgets = {
+            "members": forms.CheckboxSelectMultiple,
+            "allowed_models": forms.Textarea({"rows": 3, "spellcheck": "false"}),
+        }
         labels = {
             "memory_retention_days": "Keep turns, transcripts and quotes for (days)",
             "execution_retention_days": "Keep execution content for (days)",

@@ -8,7 +8,8 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
 from memory import threads
-from memory.models import ConversationThread, ThreadKind, Turn
+from memory.models import ConversationThread, Turn
+from memory.models.threads import PLAIN_THREADS
 from memory.search import search_turns
 from reliant.dashboard import learning, lists
 from reliant.dashboard.access import READ_THREADS, may, project_names, require
@@ -38,7 +39,7 @@ class ThreadAdmin(ProjectAdmin[ConversationThread]):
     newest_by = "last_active_at"
     picking_filters = ("person", "q", "learning")
     verbs = ("delete",)
-    intro = "One memory for each person, schema and external id."
+    intro = "One memory for each person, schema and external id. A chat has no schema."
     empty_text = "A thread starts with the first call that has an end_user_id and memory on."
     delete_warning = _CONTENT_GOES
     list_display = ("person", "schema", "external", "project", "turn_total", "last_active")
@@ -54,7 +55,7 @@ class ThreadAdmin(ProjectAdmin[ConversationThread]):
 
     def stored(self) -> QuerySet[ConversationThread]:
         """A PAL's are shown as its conversations."""
-        return ConversationThread.objects.filter(kind=ThreadKind.EXECUTE)
+        return ConversationThread.objects.filter(kind__in=PLAIN_THREADS)
 
     def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
         if search_term:
@@ -99,7 +100,7 @@ class ThreadAdmin(ProjectAdmin[ConversationThread]):
     def describe(self, row: ConversationThread) -> str:
         which = ident(row.external_id, 160) if row.external_id else "default thread"
         person = ident(_person(row).identifier, 160)
-        return format_html("{} in {}: {}", person, row.schema, which)
+        return format_html("{} in {}: {}", person, row.schema or "a chat", which)
 
     def deletion_counts(self, rows: QuerySet[ConversationThread]) -> dict[str, int]:
         return rows.aggregate(Turns=Sum("turn_count", default=0))
@@ -133,7 +134,7 @@ class TurnAdmin(ProjectAdmin[Turn]):
     ordering = ("-thread__last_active_at", "-thread_id", "-created_at", "-id")
 
     def stored(self) -> QuerySet[Turn]:
-        return Turn.objects.filter(thread__kind=ThreadKind.EXECUTE)
+        return Turn.objects.filter(thread__kind__in=PLAIN_THREADS)
 
     def narrow(self, request: HttpRequest, rows: QuerySet[Turn], count: int) -> QuerySet[Turn]:
         """Only the threads that the page can reach, which their own counts of turns tell."""
@@ -164,7 +165,7 @@ class TurnAdmin(ProjectAdmin[Turn]):
         return ident(_person(turn.thread).identifier, 24)
 
     def schema(self, turn: Turn) -> str:
-        return str(turn.thread.schema)
+        return str(turn.thread.schema or "Chat")
 
     @admin.display(description="Time")
     def kept(self, turn: Turn) -> str:

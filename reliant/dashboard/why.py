@@ -182,4 +182,4 @@ def _name_of(bucket: MemoryStore | MemoryTag) -> str:
 def _place_of(turn: Turn, thread: ConversationThread) -> tuple[str, str]:
     if thread.kind == ThreadKind.PAL:
         return f"A conversation with {thread.conversation.pal}", url_of(thread.conversation)
-    return f"A turn in {thread.schema}", url_of(turn)
+    return f"A turn in {thread.schema or 'a chat'}", url_of(turn)

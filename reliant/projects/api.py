@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple
 
 from django.conf import settings
 from django.core.exceptions import TooManyFieldsSent
@@ -22,13 +22,12 @@ from reliant.projects import keys, uploads
 from reliant.projects.errors import Invalid, NotFound, Refusal
 from reliant.projects.fields import Fields, Shape, validated
 from reliant.projects.names import MAX_NAME_CHARS
+from reliant.projects.permissions import Handler, Permission, needed_by, why_refused
 
 logger = logging.getLogger(__name__)
 
 # An empty object takes 3 bytes of a body, and 20 times that in memory. Real ones take far more.
 BYTES_PER_CONTAINER = 10
-
-Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
 class StrictJSONParser(BaseParser):
@@ -76,15 +75,25 @@ class AlwaysJSON(BaseContentNegotiation):
 class KeyAuthentication(BaseAuthentication):
     header = "X-Reliant-Key"
 
+    def secret(self, request: Request | HttpRequest) -> str:
+        return str(request.META.get(f"HTTP_{self.header.upper().replace('-', '_')}", ""))
+
     def authenticate(self, request: Request | HttpRequest) -> tuple[None, keys.Caller]:
-        secret = request.META.get(f"HTTP_{self.header.upper().replace('-', '_')}")
-        if not secret:
+        if not (secret := self.secret(request)):
             message = f"Send your key in the {self.header} header."
             raise Refusal(message, error="Authentication required", status=401)
         caller = keys.find_caller(secret)
         if caller is None:
             raise Refusal("The key is unknown or revoked.", error="Invalid API key", status=401)
         return None, caller
+
+
+class BearerKey(KeyAuthentication):
+    header = "Authorization (Bearer)"
+
+    def secret(self, request: Request | HttpRequest) -> str:
+        scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+        return token.strip() if scheme.lower() == "bearer" else ""
 
 
 def as_refusal(error: Exception) -> Refusal:
@@ -199,10 +208,11 @@ class PublicView(APIView):
 
 
 class ProjectView(PublicView):
-    """A route for one project's key. It needs `can_manage`, except for the methods in `any_key`."""
+    """A route for one project's key. Its handlers say what they need with `permissions.needs`."""
 
     authentication_classes = [KeyAuthentication]
-    any_key: tuple[str, ...] = ()
+    # For a method whose handler does not say.
+    needs = Permission.MANAGE
     # Checks a query or a body that the handler does not take.
     nothing: type[Shape] = Shape
 
@@ -218,10 +228,8 @@ class ProjectView(PublicView):
         uploads.admit(request, self.project_id, type(self))
         if self.caller.rate_limit:
             keys.count_against_rate_limit(self.caller)
-        if not self.caller.can_manage and request.method not in self.any_key:
-            message = (
-                "This route needs a key with can_manage; this key can only execute and converse."
-            )
+        if (needed := needed_by(self, str(request.method))) not in self.caller.permissions:
+            message = why_refused(self.caller.permissions, needed)
             raise Refusal(message, error="Forbidden", status=403)
         # Nothing stored has NUL in its id, and PostgreSQL refuses even to look.
         if self.kwargs and any("\0" in str(part) for part in self.kwargs.values()):

@@ -10,12 +10,15 @@ from django.utils import timezone
 
 from reliant.lib import sql
 from reliant.lib.ids import digest
+from reliant.projects import allowed_models
 from reliant.projects.errors import Conflict, Invalid, Refusal
 from reliant.projects.models import ApiKey, Project
+from reliant.projects.permissions import MANAGING_KEY, PLAIN_KEY, Permission
 
 _FIND_KEY = """
-SELECT id, project_id, can_manage, rate_limit FROM projects_apikey
-WHERE digest = %(digest)s AND revoked_at IS NULL
+SELECT k.id, k.project_id, rate_limit, allowed_models, can_manage
+FROM projects_apikey k JOIN projects_project project ON project.id = k.project_id
+WHERE k.digest = %(digest)s AND revoked_at IS NULL
 """
 # The minute never goes back, or a server whose clock is behind would start the count again.
 _COUNT_REQUEST = """
@@ -34,8 +37,14 @@ LEASE_SECONDS = 0.2
 class Caller(NamedTuple):
     key_id: int
     project_id: int
-    can_manage: bool
     rate_limit: int | None
+    # The project's, for `allowed_models.check_allowed`.
+    allowed_models: str
+    can_manage: bool
+
+    @property
+    def permissions(self) -> frozenset[Permission]:
+        return MANAGING_KEY if self.can_manage else PLAIN_KEY
 
 
 # By digest, with the end of the lease. Only real keys get in, so callers cannot make it grow.
@@ -60,12 +69,16 @@ def create_project(name: str) -> tuple[Project, str]:
 
 
 def update_project(project: Project, changes: Mapping[str, Any]) -> None:
-    """Its name, retention or members. Other columns are left to those who keep them."""
+    """Its name, retention, models or members. Other columns are left to those who keep them."""
     columns = {name: value for name, value in changes.items() if name != "members"}
     if "name" in columns:
         columns["name"] = _checked_name(columns["name"])
+    if "allowed_models" in columns:
+        columns["allowed_models"] = allowed_models.cleaned(columns["allowed_models"])
     with sql.atomic():
         Project.objects.filter(pk=project.pk).update(**columns)
+        if "allowed_models" in columns:
+            _outwait_leases()
         if "members" in changes:
             project.members.set(changes["members"])
 

@@ -33,6 +33,13 @@ class Project(models.Model):
         validators=[MaxValueValidator(MAX_RETENTION_DAYS)],
         help_text="Logged prompts and outputs are cleared after this long. 0 never stores them.",
     )
+    allowed_models = models.TextField(
+        blank=True,
+        db_default="",
+        default="",
+        help_text="One provider:model on each line, or provider:* for all of a provider's. No "
+        "call, fallback, PAL or learning uses any other. Empty allows every model.",
+    )
     # Keys the hash that stands for a person on a privacy receipt.
     receipt_key = TokenField(default=new_secret, editable=False)
     # Signs what is sent to a conversation's callback_url.

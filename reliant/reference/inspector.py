@@ -14,11 +14,16 @@ from pals.api.base import NamesPal, V2Shape, V2View
 from reliant.privacy import export_shapes
 from reliant.projects.api import ProjectView
 from reliant.projects.fields import AnyJSON, Identifier, Shape
+from reliant.projects.permissions import Permission, needed_by
 from reliant.reference import samples
-from reliant.reference.refusals import needs_can_manage, refusals
+from reliant.reference.refusals import refusals
 from reliant.reference.route import Reply, Route
 from schemas.serializers import CAMEL_CASE, SchemaChanges
 
+_WHICH_KEY = {
+    Permission.MANAGE: "Needs a key with `can_manage`.",
+    Permission.OWN_MEMORY: "Needs a key that is bound to one person.",
+}
 SECURITY_SCHEMES = {
     "ReliantKey": {
         "type": "apiKey",
@@ -96,8 +101,10 @@ class RouteInspector(AutoSchema):
     def get_description(self) -> str:  # type: ignore[override]
         parts = [*self._sentences()[1:], self.route.note]
         if isinstance(self.view, ProjectView):
-            manages = needs_can_manage(self.route, self.view)
-            parts.append("Needs a key with `can_manage`." if manages else "Any key may do this.")
+            needed = needed_by(self.view, self.route.method)
+            parts.append(
+                _WHICH_KEY.get(needed, "Any key that is not bound to a person may do this.")
+            )
         return "\n\n".join(filter(None, parts))
 
     def get_auth(self) -> Any:

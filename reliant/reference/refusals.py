@@ -6,6 +6,7 @@ from rest_framework import serializers
 
 from pals.api.base import V2View
 from reliant.projects.api import ProjectView
+from reliant.projects.permissions import Permission, needed_by
 from reliant.reference.route import Reply, Route
 
 
@@ -23,6 +24,11 @@ _IDEMPOTENCY = {
     410: "The request with this Idempotency-Key was carried out, but its reply is not kept.",
     422: "This Idempotency-Key was used with another body or route.",
 }
+_FORBIDDEN = {
+    Permission.MANAGE: "The key lacks `can_manage`.",
+    Permission.CALL_MODELS: "The key is bound to one person, or the project may not use the model.",
+    Permission.OWN_MEMORY: "The key lacks a person to whom it is bound, or the Origin is foreign.",
+}
 # Only for the refusals that read the same on every route.
 _EXAMPLES = {
     401: {"error": "Invalid API key", "message": "The key is unknown or revoked."},
@@ -30,10 +36,6 @@ _EXAMPLES = {
 }
 # An unknown id is a 400 here, as it is for Tavus.
 _NO_404_FOR_UNKNOWN = ("/v2/pals/", "/v2/personas/", "/v2/conversations/")
-
-
-def needs_can_manage(route: Route, view: object) -> bool:
-    return isinstance(view, ProjectView) and route.method not in view.any_key
 
 
 def _common(route: Route, view: object) -> dict[int, str]:
@@ -48,8 +50,7 @@ def _common(route: Route, view: object) -> dict[int, str]:
     }
     if route.method == "POST":
         reasons[429] += " Or: The server is at its limit of calls in flight."
-    if needs_can_manage(route, view):
-        reasons[403] = "The key lacks `can_manage`."
+    reasons[403] = _FORBIDDEN.get(needed_by(view, route.method), "The key is bound to one person.")
     if route.path.startswith(_NO_404_FOR_UNKNOWN) or route.name == "add_tag_memory":
         reasons[404] = "The path holds a NUL."
     elif "{" in route.path:

@@ -6,6 +6,7 @@ from rest_framework.response import Response
 
 from reliant.projects.api import ProjectView, takes
 from reliant.projects.fields import Fields, Shape, present
+from reliant.projects.permissions import Permission, needs
 from schemas import versions
 from schemas.metrics import reports
 from schemas.models import CallKind
@@ -138,11 +139,8 @@ def _days(query: Fields, most: int = MAX_DAYS) -> int:
     return min(max(days, 1), most)
 
 
-class _FiguresView(ProjectView):
-    any_key = ("GET",)
-
-
-class MetricsSummaryView(_FiguresView):
+class MetricsSummaryView(ProjectView):
+    @needs(Permission.READ_SETUP)
     @takes(query=PeriodQuery)
     def get(self, request: Request, query: Fields) -> Response:
         """Totals for a period, for each day of it that had calls, and by kind."""
@@ -153,7 +151,8 @@ class MetricsSummaryView(_FiguresView):
         return Response(present(MetricsSummary, figures))
 
 
-class AnalyticsSummaryView(_FiguresView):
+class AnalyticsSummaryView(ProjectView):
+    @needs(Permission.READ_SETUP)
     @takes(query=PeriodQuery)
     def get(self, request: Request, query: Fields) -> Response:
         """Totals for a period, for every day of it, by kind, by schema and by provider."""
@@ -163,7 +162,8 @@ class AnalyticsSummaryView(_FiguresView):
         return Response(present(AnalyticsSummary, figures))
 
 
-class BySchemaView(_FiguresView):
+class BySchemaView(ProjectView):
+    @needs(Permission.READ_SETUP)
     @takes(query=PeriodQuery)
     def get(self, request: Request, query: Fields) -> Response:
         """Totals for each schema version that was used in a period, busiest first."""
@@ -172,7 +172,8 @@ class BySchemaView(_FiguresView):
         return Response(present(BySchema, figures))
 
 
-class ByProviderView(_FiguresView):
+class ByProviderView(ProjectView):
+    @needs(Permission.READ_SETUP)
     @takes(query=PeriodQuery)
     def get(self, request: Request, query: Fields) -> Response:
         """Totals for each provider that was used in a period, busiest first."""
@@ -181,7 +182,8 @@ class ByProviderView(_FiguresView):
         return Response(present(ByProvider, figures))
 
 
-class VersionMetricsView(_FiguresView):
+class VersionMetricsView(ProjectView):
+    @needs(Permission.READ_SETUP)
     def get(self, request: Request, schema_id: str) -> Response:
         """All-time totals for the version with this id, or the latest for a slug."""
         version = versions.find_version(self.project_id, schema_id)

@@ -10,11 +10,13 @@ from memory import chats
 from memory.models import ConversationThread, Turn
 from memory.prompt import CHANGING_ROOM, in_parts
 from memory.recorder import MAX_CHAT_CHARS, PastExchange, StatedFact
+from reliant.dashboard.base import list_url, url_of
 from reliant.privacy.retention import count_older_memory
 from reliant.projects.errors import Conflict
 from reliant.projects.models import Project
 from reliant.projects.people import ensure_person
 from tests.pals.stage import ok
+from tests.support.dashboard import Staff
 from tests.support.jobs import run_sweeps
 from tests.support.statements import statements
 
@@ -143,3 +145,21 @@ def test_it_is_exported_expired_and_erased_with_its_counts(shop, api):
     assert not ConversationThread.objects.exists()
     with pytest.raises(Conflict):
         chats.add(project().pk, person, facts=[StatedFact("Is back")])
+
+
+def test_the_dashboard_shows_it_as_text_and_deletes_it(shop):
+    tell("I live in Ghent", answer="<b>Noted</b>")
+    shop.go_idle()
+    staff, thread = Staff("sam", superuser=True), ConversationThread.objects.get()
+
+    for listing in (url_of(thread.end_user), list_url(ConversationThread)):
+        assert url_of(thread) in staff.get(listing).links
+    for url in (url_of(thread), url_of(Turn.objects.get()), list_url(Turn)):
+        page = staff.get(url)
+        assert "<b>Noted</b>" in page and "None" not in page
+    assert "Lives in Ghent" in staff.get(url_of(thread.end_user.stores.get()))
+    question = staff.get(url_of(thread, "delete"))
+    assert "in a chat" in question
+
+    staff.submit(question)
+    assert not Turn.objects.exists()

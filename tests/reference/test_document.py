@@ -110,6 +110,7 @@ def test_an_export_with_something_in_every_part_is_as_described(document, provid
     [route] = [each for each in ROUTES if each.name == "export_person"]
 
     api = World(provider, receiver).api
+    api.post("/v2/memory-stores", json={"participant_tag": PERSON, "profile": True})
     # An open conversation keeps the earlier wording.
     correct_fact(StoreFact.objects.get(), "Lives in Gent")
     add_memory(api.project.pk, PERSON, "May be about them")
@@ -135,7 +136,8 @@ def test_each_route_names_its_header_and_says_truly_whether_it_needs_can_manage(
 
         assert (without.status_code == 401) == bool(header), route.line
         assert plain.status_code != 401, route.line
-        assert (plain.status_code == 403) == ("403" in described["responses"]), route.line
+        forbidden = described["responses"].get("403", {}).get("description", "")
+        assert (plain.status_code == 403) == ("The key lacks" in forbidden), route.line
         check_reply(document, route, without)
         check_reply(document, route, plain)
 
