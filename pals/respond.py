@@ -9,6 +9,7 @@ from typing import NamedTuple
 from django.conf import settings
 from django.utils import timezone
 
+from memory.caching import for_cache
 from memory.loading import load
 from memory.prompt import Memory, Prompt
 from memory.recorder import NewTurn, record
@@ -19,6 +20,7 @@ from pals.queries import ConversationState, read_conversation
 from reliant import llm
 from reliant.lib import sql
 from reliant.lib.text import storable
+from reliant.llm import wire
 from reliant.projects import limits
 from reliant.projects.allowed_models import check_allowed
 from reliant.projects.errors import Refusal
@@ -88,9 +90,11 @@ def respond(
         limits.model_calls(conversation.project_id, model, len(system) + len(said)),
         idling.awaiting_reply(thread.id) if conversation.nearly_idle else nullcontext(),
     ):
-        prompt = Prompt(load_for(conversation, said), said)
+        memory = load_for(conversation, said)
+        marked = wire.takes_cache_marks(model)
+        render = for_cache(memory, said) if marked else Prompt(memory, said).render
         sql.release_connection()
-        retry = llm.Retry(model, prompt.render, deadline, max_pause=MAX_PAUSE_SECONDS)
+        retry = llm.Retry(model, render, deadline, max_pause=MAX_PAUSE_SECONDS)
         try:
             completion = yield from _ask(retry, system, stream=stream)
         except Refusal:
