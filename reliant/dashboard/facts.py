@@ -40,7 +40,7 @@ def _withheld(store: MemoryStore) -> Q:
     is_theirs = Q(is_party) | ~Q(thread__kind=ThreadKind.PAL)
     # It may have become theirs since. Retention would have taken the message with the quote.
     still_said = Exists(Turn.objects.filter(**its, created_at__lte=OuterRef("said_at")))
-    return ~is_theirs | still_said
+    return ~is_theirs | Q(still_said)
 
 
 def _ask_about(
