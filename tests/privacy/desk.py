@@ -54,14 +54,18 @@ class Desk:
             assert word in self.get(url_of(row))
             self.post(url_of(row, "search"), q=f"{word}prompt")
         call = {"end_user_id": person.identifier, "provider": "openai", "model": "test-model"}
-        self.post(url_of(Schema.objects.get(slug="contact"), "try_out"), prompt=f"{word}played", **call)
+        self.post(
+            url_of(Schema.objects.get(slug="contact"), "try_out"), prompt=f"{word}played", **call
+        )
         self.post(url_of(store, "add_pin"), memory=f"{word}typed")
         fact, other = store.facts.order_by("pk")[:2]
         self.post(url_of(store, "fact", fact.pk), memory=f"{word}corrected")
         self.post(url_of(store, "pin_fact", other.pk))
         self.post(url_of(tag, "fact", tag.facts.first().pk), memory=f"{word}corrected")
         self.post(url_of(store.conversations.first(), "retry"))
-        self.post(url_of(Schema.objects.get(slug="contact"), "try_out"), prompt=f"{word}slip", **call)
+        self.post(
+            url_of(Schema.objects.get(slug="contact"), "try_out"), prompt=f"{word}slip", **call
+        )
         slip = Turn.objects.get(input=f"{word}slip")
         assert "Deleted 1 turn" in self.post(url_of(slip, "delete"), post="yes")
 
