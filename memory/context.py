@@ -53,3 +53,12 @@ def with_block(entries: Iterable[str], message: str) -> str:
     """The user message: the block, if there is anything to put in it, then what was said."""
     body = "".join(entries)
     return f"{OPENING}{body}{CLOSING}{message}" if body else message
+
+
+def without_blocks(message: str) -> str:
+    """A caller may send back a message that it put a block in. Memory is not stored again."""
+    kept, *rest = message.split(OPENING)
+    for piece in rest:
+        _, closed, after = piece.partition(CLOSING.strip())
+        kept += after.lstrip() if closed else OPENING + piece
+    return kept

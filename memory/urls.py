@@ -1,10 +1,12 @@
 from django.urls import path
 
-from memory.api import batch, execute, importing, search, threads
+from memory.api import batch, chats, execute, importing, search, threads
 
 urlpatterns = [
     path("execute", execute.ExecuteView.as_view()),
     path("execute-batch", batch.BatchView.as_view()),
+    path("memory/add", chats.AddView.as_view()),
+    path("memory/context", chats.ContextView.as_view()),
     path("memory/import", importing.ImportView.as_view()),
     path("memory/search", search.SearchView.as_view()),
     path("memory/threads", threads.ThreadsView.as_view()),
