@@ -1,23 +1,23 @@
 """A PAL that shares a profile learns each fact twice: into the profile, and into its own store.
 
-It is shown both, so a fact is deleted or corrected in both.
+It is shown both, so the two copies, its twins, are deleted, corrected and retired together.
 """
 
+from datetime import datetime
 from typing import Any
 
 from django.db.models import Q, QuerySet
 
-from memory import clues
-from memory.models import Bucket, Fact, Learning, MemoryStore, StoreFact
+from memory import clues, locks
+from memory.models import Bucket, ConversationThread, Fact, Learning, MemoryStore, StoreFact
 
 
-def twin_stores(bucket: Bucket) -> QuerySet[MemoryStore]:
-    """The others that learn from any of a store's threads."""
-    if not isinstance(bucket, MemoryStore):
-        return MemoryStore.objects.none()
-    others = MemoryStore.objects.filter(end_user=bucket.end_user_id).exclude(pk=bucket.pk)
-    alongside = Learning.objects.filter(thread__in=bucket.learnings.values("thread"))
-    return others.filter(pk__in=alongside.values("store"))
+def _twin_stores(bucket: MemoryStore) -> QuerySet[MemoryStore]:
+    """The others, if it is among a profile and the stores that learn from its threads."""
+    theirs = MemoryStore.objects.filter(end_user=bucket.person_id)
+    shared = Learning.objects.filter(store__in=theirs.filter(pal=None)).values("thread")
+    sharing = theirs.filter(pk__in=Learning.objects.filter(thread__in=shared).values("store"))
+    return sharing.exclude(pk=bucket.pk) if sharing.filter(pk=bucket.pk).exists() else theirs.none()
 
 
 def learnings_beside(bucket: Bucket) -> QuerySet[Learning]:
@@ -25,18 +25,40 @@ def learnings_beside(bucket: Bucket) -> QuerySet[Learning]:
     if not isinstance(bucket, MemoryStore):
         own: QuerySet[Learning] = bucket.learnings.all()
         return own
-    stores = [bucket.pk, *twin_stores(bucket).values_list("pk", flat=True)]
+    stores = [bucket.pk, *_twin_stores(bucket).values_list("pk", flat=True)]
     return Learning.objects.filter(store__in=stores)
 
 
 def twins_of(fact: Fact) -> list[Any]:
-    """In each twin store, those with its wording or, failing that, its like from the same turn."""
     if not isinstance(fact, StoreFact):
         return []
+    direct = _copies_of(fact)
+    # Two PALs have no turn in common, so their wordings are linked only by way of the profile's.
+    further = [each for twin in direct if twin.bucket.is_profile for each in _copies_of(twin)]
+    return [each for each in dict.fromkeys([*direct, *further]) if each.bucket_id != fact.bucket_id]
+
+
+def retire_twins(fact: Fact, at: datetime, thread: ConversationThread) -> None:
+    """Call before a thread retires a profile's fact, with the person locked.
+
+    A store that learns from that thread does so by itself, and a PAL that no longer shares the
+    profile would not be shown what replaced the fact.
+    """
+    twins = StoreFact.objects.filter(
+        pk__in=[each.pk for each in twins_of(fact)],
+        bucket__pal__memory_profile=True,
+        said_at__lte=at,
+    ).exclude(bucket__learnings__thread=thread)
+    locks.note_changes(MemoryStore.objects.filter(pk__in=twins.values("bucket")))
+    twins.update(retired_at=at, retired_by=thread)
+
+
+def _copies_of(fact: StoreFact) -> list[StoreFact]:
+    """In each twin store, those with its wording or, failing that, its like from the same turn."""
     same_turn = Q(sources__turn__in=fact.sources.exclude(turn=None).values("turn"))
     candidates = StoreFact.objects.filter(
         Q(fingerprint=fact.fingerprint) | same_turn,
-        bucket__in=twin_stores(fact.bucket),
+        bucket__in=_twin_stores(fact.bucket),
         retired_at__isnull=fact.retired_at is None,
     )
     found = list(candidates.select_related("bucket").distinct().order_by("pk"))

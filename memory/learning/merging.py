@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from memory import twins
 from memory.learning.evidence import Claim
 from memory.models import Bucket, ConversationThread, MemoryStore, MemoryTag, TagSource
 from memory.wording import fingerprint
@@ -98,9 +99,11 @@ class Merger:
         named = [item.pk for item in claim.replaces if item.pk != fact.pk]
         rivals = self._own.filter(pk__in=named, retired_at=None)
         newer = rivals.filter(said_at__gt=fact.said_at).order_by("said_at").first()
-        rivals.filter(said_at__lte=fact.said_at).update(
-            retired_at=fact.said_at, replaced_by=fact, retired_by=self._thread
-        )
+        older = rivals.filter(said_at__lte=fact.said_at)
+        if isinstance(self._bucket, MemoryStore) and self._bucket.is_profile:
+            for each in older:
+                twins.retire_twins(each, fact.said_at, self._thread)
+        older.update(retired_at=fact.said_at, replaced_by=fact, retired_by=self._thread)
         if newer:
             fact.retired_at, fact.replaced_by = newer.said_at, newer
             fact.save(update_fields=["retired_at", "replaced_by"])

@@ -33,7 +33,8 @@ class Learning(models.Model):
     tag = models.ForeignKey(
         MemoryTag, models.CASCADE, null=True, related_name="learnings", db_index=False
     )
-    # The one that is asked, as provider:model. Empty means the server's default.
+    # For a profile: the one that last answered in the thread, as provider:model, or empty if none
+    # has. A conversation is learned by its PAL's model instead.
     model = models.CharField(max_length=255, blank=True)
     # The thread's entry in the store's timeline. A tag has none.
     summary = models.TextField(blank=True)

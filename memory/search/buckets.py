@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple, Self
 
-from django.db.models import Case, IntegerField, QuerySet, TextField, Value, When
+from django.db.models import IntegerField, QuerySet, TextField, Value
 from django.db.models.functions import Concat
 
 from memory import context
@@ -30,8 +30,6 @@ _BYTES_PER_FACT = 550
 MAX_CHANGES = 500
 # After this many facts in a row were too long for what room is left, the rest are not tried.
 _MAX_MISSES = 8
-# A profile's summary follows a thread that may go on for years.
-_SUMMARY_DATE = Case(When(added_at=None, then="thread__created_at"), default="learned_until")
 _STAMP = Concat("said_at", "earliest_said_at", output_field=TextField())
 
 
@@ -214,10 +212,9 @@ def index_of(state: BucketState, *, to_search: bool = False) -> BucketIndex:
         index.revision = state.revision
         if isinstance(bucket, MemoryStore):
             index.pins = list(bucket.pins.values_list("text", flat=True))
-            recent = bucket.timeline.values_list(_SUMMARY_DATE, "summary")
             index.summaries = [
-                context.entry("summary", summary, date=date.date().isoformat())
-                for date, summary in recent[:RECENT_SUMMARIES]
+                context.entry("summary", each.summary, date=each.summary_date.date().isoformat())
+                for each in bucket.timeline.select_related("thread")[:RECENT_SUMMARIES]
             ]
         return index
 

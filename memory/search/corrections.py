@@ -30,6 +30,15 @@ class _Field(NamedTuple):
     times_set: int
 
 
+class Needs(NamedTuple):
+    """The ids of the later turns that one must not be shown without."""
+
+    # They set one of its fields, or tell of a change on its subject.
+    known: set[int]
+    # They tell of a change, whose subject cannot be told.
+    guessed: set[int]
+
+
 class Corrections:
     """Told of a thread's turns in their order. It may be told of the last ones again."""
 
@@ -55,8 +64,7 @@ class Corrections:
         if len(self._changes) > MAX_CHANGES:
             del self._changes[next(iter(self._changes))]
 
-    def of(self, rows: Sequence[Row], index: Index, meaning: Meaning | None) -> list[set[int]]:
-        """For each turn, the ids of those that it must not be shown without."""
+    def of(self, rows: Sequence[Row], index: Index, meaning: Meaning | None) -> list[Needs]:
         changes = sorted(self._changes, reverse=True)
         ids, change_ids = [row.id for row in rows], [turn_id for _, turn_id in changes]
         likeness = index.likeness(ids, change_ids, meaning)
@@ -66,8 +74,8 @@ class Corrections:
             later = [each for each in zip(changes, its_likeness, strict=True) if each[0] > place]
             alike = [at for at, how in later if how is not None and how >= SAME_SUBJECT]
             unknown = [at for at, how in later[:CHANGES_ON_TRUST] if how is None]
-            places = [*self._by_fields(row, len(index)), *alike[:1], *unknown]
-            found.append({at[1] for at in places if at > place})
+            known = [*self._by_fields(row, len(index)), *alike[:1]]
+            found.append(Needs({at[1] for at in known if at > place}, {at[1] for at in unknown}))
         return found
 
     def _by_fields(self, row: Row, turns: int) -> Iterator[Place]:

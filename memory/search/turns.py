@@ -8,7 +8,7 @@ import time
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from memory.models import ConversationThread, Turn
+from memory.models import ConversationThread, Turn, Withheld
 from memory.ranking import Hit
 from memory.search import cache, vectors
 from memory.search.query import Query
@@ -87,7 +87,7 @@ def recall_turns(
 ) -> list[Recalled]:
     """From before the turns that are `shown` anyway. Best first, but each after its corrections.
 
-    None is withheld.
+    None is withheld, though its correction may be. A prompt then leaves it out.
     """
     indexed, _ = _indexed(thread, query.text)
     hits = query.hits(indexed.index, limit + len(shown))
@@ -97,26 +97,34 @@ def recall_turns(
     stored = read_turns(thread.id, [*first, *best] if best else [])
     boundary = stored.pop(first[0], None) if first else None
     older: dict[int, Recalled] = {}
-    left_out: set[int] = set()
+    known: dict[int, set[int]] = {}
+    too_new: set[int] = set()
+    withheld: dict[int, int] = {}
     for _ in range(_MAX_CORRECTION_STEPS):
         # A parallel call may have stored a later turn since the window was read.
-        left_out |= {pk for pk, turn in stored.items() if boundary and turn.place > boundary.place}
-        left_out |= {pk for pk, turn in stored.items() if turn.withheld}
-        turns = [turn for pk, turn in stored.items() if pk not in left_out]
+        too_new |= {pk for pk, turn in stored.items() if boundary and turn.place > boundary.place}
+        withheld |= {pk: turn.withheld for pk, turn in stored.items() if turn.withheld}
+        turns = [turn for pk, turn in stored.items() if pk not in too_new and not turn.withheld]
         meaning = query.meaning if turns and indexed.index.has_vectors else None
         needs = indexed.corrections.of(list(map(row_of, turns)), indexed.index, meaning)
-        for turn, ids in zip(turns, needs, strict=True):
-            older[turn.pk] = Recalled(turn, best.get(turn.pk), frozenset(ids))
-        unread = set[int]().union(*needs).difference(older, shown, left_out)
+        unread: set[int] = set()
+        for turn, its in zip(turns, needs, strict=True):
+            older[turn.pk] = Recalled(turn, best.get(turn.pk), frozenset(its.known | its.guessed))
+            known[turn.pk] = its.known
+            unread |= its.known | its.guessed
+        unread.difference_update(older, shown, too_new, withheld)
         if not (stored := read_turns(thread.id, list(unread))):
             break
+    # On a mere guess, one of these would keep out every turn before it for ever.
+    never_shown = {pk for pk, how in withheld.items() if how == Withheld.FOR_GOOD}
     ordered: dict[int, Recalled] = {}
 
     def take(turn_id: int) -> None:
         if (each := older.get(turn_id)) and turn_id not in ordered:
             for correction in sorted(each.corrections):
                 take(correction)
-            ordered[turn_id] = each._replace(corrections=each.corrections - left_out)
+            waived = too_new | (never_shown - known[turn_id])
+            ordered[turn_id] = each._replace(corrections=each.corrections - waived)
 
     for turn_id in best:
         take(turn_id)

@@ -5,8 +5,9 @@ from datetime import timedelta
 from django.utils import timezone
 
 from memory.learning.ongoing import GROWN_TURNS
+from memory.learning.passages import PASSAGE_CHARS
 from memory.models import Learning
-from tests.pals.stage import is_extraction, numbered
+from tests.pals.stage import GLORIA, is_extraction, numbered
 from tests.support.api import JOAO
 from tests.support.jobs import run_jobs, run_sweeps
 from tests.support.provider import Reply
@@ -132,3 +133,39 @@ def test_learning_that_was_given_up_is_taken_up_after_the_next_call(shop, provid
     shop.go_idle()
 
     assert set(shop.profile_facts()) == {"Lives in Ghent", "Is a nurse"}
+
+
+def test_a_first_message_that_is_longer_than_a_passage_is_learned_whole(shop):
+    shop.talk("ana", "I live in Ghent. " + "And so on. " * (PASSAGE_CHARS // 10) + "I'm a nurse")
+
+    assert set(shop.profile_facts()) == {"Lives in Ghent", "Is a nurse"}
+
+
+def test_a_change_told_to_a_schema_retires_the_fact_in_a_pals_store_too(shop):
+    shop.talk("ana", "I live in Ghent. I'm a nurse")
+    shop.talk("ana", "I live in Ghent", pal=GLORIA)
+    shop.set_pal(GLORIA, memory_profile=False)
+    assert "<summary" in shop.shown("ana")
+
+    thread = shop.call("orders", "I moved to Tartu")
+    shop.go_idle()
+
+    shown = shop.shown("ana")
+    assert "Lives in Tartu" in shown and "Is a nurse" in shown and "Ghent" not in shown
+    assert shown.count("<summary") == 1 and shop.known("ana") == ["Is a nurse"]
+    assert "Ghent" in shop.shown("ana", pal=GLORIA)
+    assert shop.api.delete(f"/memory/threads/{thread}").is_success
+    assert shop.known("ana") == ["Is a nurse", "Lives in Ghent"]
+
+
+def test_a_pal_that_heard_the_change_keeps_its_own_history_of_it(shop):
+    shop.talk("ana", "I live in Ghent")
+    conversation = shop.start("ana")
+    for said in ("I moved to Tartu", *["Thanks"] * GROWN_TURNS):
+        shop.say(conversation, said)
+    run_sweeps()
+    shop.end(conversation)
+    run_jobs()
+
+    [old], [new] = shop.facts("ana", "retired"), shop.facts("ana")
+    assert old["replaced_by"] == new["memory_id"]

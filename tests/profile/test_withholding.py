@@ -6,6 +6,7 @@ from memory.learning.ongoing import GROWN_TURNS
 from memory.models import StoreFact, Turn
 from memory.wording import fingerprint
 from tests.pals.stage import CHARLIE, GLORIA, ok
+from tests.support.api import JOAO
 from tests.support.jobs import run_jobs, run_sweeps
 
 BADGE, ASKED = "Has badge 5521", "Which badge is mine?"
@@ -105,3 +106,52 @@ def test_what_a_thread_has_not_taught_yet_is_withheld_until_it_has(shop, change)
     shop.go_idle()
     assert "Is a nurse" in shop.sent("returns")
     assert [turn.input for turn in Turn.objects.exclude(withheld=0)] == ["My badge is 5521"]
+
+
+@pytest.mark.parametrize("wording", [BADGE, "Badge number is 5521"])
+def test_a_change_in_one_pals_store_reaches_the_other_that_shares_the_profile(
+    shop, change, wording
+):
+    for pal in (CHARLIE, GLORIA):
+        shop.talk("ana", "My badge is 5521. I'm a nurse", pal=pal)
+    hers = StoreFact.objects.filter(bucket__pal__public_id=GLORIA, text=BADGE)
+    hers.update(text=wording, fingerprint=fingerprint(wording))
+
+    change(shop.store("ana"))
+
+    shown = shop.shown("ana", pal=GLORIA)
+    assert "Is a nurse" in shown and "5521" not in shown
+
+
+def test_a_turn_is_not_recalled_while_its_correction_is_withheld(shop, change):
+    shop.set_schema("orders", memory_window=1, memory_recall=True)
+    for said in ("My badge is 5521", "My locker is blue", "Thanks", "Thanks"):
+        shop.call("orders", said)
+    shop.go_idle()
+    for said in ("I changed to the green one", "Thanks"):
+        shop.call("orders", said)
+
+    change(shop.profile())
+
+    assert "blue" not in shop.sent("orders", "Which locker?")
+    shop.go_idle()
+    shown = shop.sent("orders", "Which locker?")
+    assert "blue" in shown and "green" in shown
+
+
+def test_a_turn_that_is_withheld_for_good_keeps_out_only_what_it_is_known_to_correct(shop, change):
+    shop.set_schema("orders", memory_window=1, memory_recall=True)
+    for said, phone in (
+        ("My locker is blue", None),
+        ("Ring my mobile", "111"),
+        ("My badge is 5521, and I changed my number", "222"),
+    ):
+        shop.provider.reply(JOAO | {"phone": phone})
+        shop.call("orders", said)
+    shop.call("orders", "Thanks")
+    shop.go_idle()
+
+    change(shop.profile())
+
+    shown = shop.sent("orders", "Which locker? Which mobile?")
+    assert "blue" in shown and "111" not in shown
