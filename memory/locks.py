@@ -11,7 +11,7 @@ from typing import TypeVar
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from memory.models import Bucket, ConversationThread, MemoryStore, MemoryTag, Party
+from memory.models import Bucket, ConversationThread, MemoryStore, MemoryTag, Party, RecentTurn
 from reliant.lib import sql
 from reliant.lib.rows import locked
 from reliant.projects.errors import NotFound
@@ -55,10 +55,12 @@ def note_changes(buckets: QuerySet[AnyBucket]) -> None:
 
 
 @contextmanager
-def changing(bucket: Bucket, *also: int | None) -> Iterator[None]:
+def changing(bucket: Bucket, *also: int | None, only_adds: bool = False) -> Iterator[None]:
     """A transaction that changes a bucket. `also` are more people that the change is about."""
     with sql.atomic():
         if not lock_people([bucket.person_id, *also]) or lock_bucket(bucket) is None:
             raise NotFound("Memory store" if isinstance(bucket, MemoryStore) else "Memory tag")
         yield
         note_change(bucket)
+        if not only_adds:
+            RecentTurn.drop_blocks(bucket.person_id, *also)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from django.db.models import F, Value
+from django.db.models import F, Q, Value
 from django.db.models.functions import Greatest
 from django.utils import timezone
 
@@ -12,7 +12,15 @@ from memory import locks, withholding
 from memory.cutting import cut, cut_turn
 from memory.facts import check_text
 from memory.learning import ongoing
-from memory.models import ConversationThread, MemoryStore, Origin, StoreFact, Turn, Withheld
+from memory.models import (
+    ConversationThread,
+    MemoryStore,
+    Origin,
+    StoreFact,
+    Turn,
+    TurnVector,
+    Withheld,
+)
 from memory.wording import fingerprint
 from reliant.lib import jsontext, sql
 from reliant.lib.rows import batches
@@ -144,6 +152,29 @@ def record(call: log.Entry, turn: NewTurn | None = None, active_at: datetime | N
     return bool(stored)
 
 
+def replace_reply(call: log.Entry, turn_id: int, turn: NewTurn) -> None:
+    """Log a call that answered a turn's message again. Call with the person locked.
+
+    The turn stays, so what was learned from their words does too, and so does any `withheld` mark.
+    """
+    record(call, active_at=timezone.now())
+    stored = Turn.objects.filter(pk=turn_id)
+    stored.update(execution_id=call.id)
+    if not stored.exclude(output=turn.output).update(
+        output=turn.output, truncated=turn.truncated, output_truncated=turn.output_truncated
+    ):
+        return
+    TurnVector.objects.filter(pk=turn_id).delete()
+    thread = ConversationThread.objects.filter(pk=call.thread)
+    thread.update(revision=F("revision") + 1)
+    # As for a new turn, the reply may repeat a fact that has been deleted.
+    if thread.filter(~Q(withheld_clues="") | Q(withheld_until__gte=call.arrived_at)).exists():
+        was_free = stored.filter(withheld=Withheld.NO).exists()
+        withholding.withhold_turns([turn_id])
+        if was_free:
+            withholding.check_new_turn(turn_id)
+
+
 def start_thread(thread: ConversationThread, greeting: str) -> None:
     """Save a new thread, with any words that the assistant opens with. Lock its people first."""
     thread.turn_count = 1 if greeting else 0
@@ -187,7 +218,7 @@ def add_facts(store: MemoryStore, stated: Sequence[StatedFact]) -> list[tuple[St
     """For each, the fact that says it and whether that is new. They outlive any thread."""
     for each in stated:
         check_text(each.text)
-    with locks.changing(store):
+    with locks.changing(store, only_adds=True):
         return [_add_fact(store, each) for each in stated]
 
 

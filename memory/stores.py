@@ -14,6 +14,7 @@ from memory.models import (
     ConversationThread,
     MemoryStore,
     PinnedMemory,
+    RecentTurn,
     StoreFact,
 )
 from reliant.lib import sql
@@ -65,6 +66,7 @@ def delete_store(store: MemoryStore) -> None:
         locks.lock_bucket(store)
         delete_all(StoreFact.objects.filter(bucket=store))
         locks.same_row(store).delete()
+        RecentTurn.drop_blocks(store.end_user_id)
     search.forget(store.pk)
 
 
@@ -72,7 +74,7 @@ def add_pins(store: MemoryStore, texts: Sequence[str]) -> list[PinnedMemory]:
     """All of them or, past a limit, none."""
     for text in texts:
         check_text(text, MAX_PIN_CHARS)
-    with locks.changing(store):
+    with locks.changing(store, only_adds=True):
         if store.pins.count() + len(texts) > MAX_PINS:
             raise Refusal(f"A store holds at most {MAX_PINS} pinned memories. Delete one first.")
         return [store.pins.create(text=text) for text in texts]
@@ -103,7 +105,7 @@ def delete_pin(pin: PinnedMemory) -> None:
 
 def pin_fact(fact: StoreFact) -> PinnedMemory:
     """Once. The pin is then corrected and deleted with the fact."""
-    with locks.changing(fact.bucket):
+    with locks.changing(fact.bucket, only_adds=True):
         fact = reread(fact)
         if fact.retired_at:
             raise Conflict("That fact is no longer current, so it cannot be pinned.")

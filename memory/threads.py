@@ -14,6 +14,7 @@ from memory.models import (
     MemoryStore,
     MemoryTag,
     Party,
+    RecentTurn,
     StoreFact,
     TagMemory,
     ThreadKind,
@@ -67,7 +68,8 @@ def delete_turns(turn_ids: Collection[int], *, expired: bool = False) -> int:
     """
     with sql.atomic():
         named = Turn.objects.filter(pk__in=turn_ids)
-        held = {each.pk for each in locks.lock_threads(set(named.values_list("thread", flat=True)))}
+        theirs = locks.lock_threads(set(named.values_list("thread", flat=True)))
+        held = {each.pk for each in theirs}
         thread_of = {
             pk: thread for pk, thread in named.values_list("pk", "thread") if thread in held
         }
@@ -80,6 +82,7 @@ def delete_turns(turn_ids: Collection[int], *, expired: bool = False) -> int:
         clear_content(Execution.objects.filter(pk__in=turns.values("execution_id")))
         replies.forget_turns(lost, turns)
         turns.delete()
+        RecentTurn.drop_blocks(*{each.end_user_id for each in theirs})
         withholding.trim_clues(lost)
         for count in set(lost.values()):
             threads = [thread for thread, its_count in lost.items() if its_count == count]
@@ -162,6 +165,7 @@ def delete_thread(thread_id: str) -> None:
         if thread.kind == ThreadKind.PAL:
             deliveries.delete_for_conversations([thread_id])
         replies.forget_conversations([thread_id])
+        RecentTurn.drop_blocks(thread.end_user_id)
         indexed = (thread_id, *_stores_taught_by([thread_id]))
         thread.turns.all().delete()
         thread.delete()

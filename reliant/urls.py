@@ -5,6 +5,7 @@ import memory.urls
 import pals.urls
 import reliant.privacy.urls
 import reliant.reference.urls
+import reliant.relay.urls
 import reliant.webhooks.urls
 import schemas.urls
 from reliant.operations import prometheus, views
@@ -12,6 +13,7 @@ from reliant.operations import prometheus, views
 urlpatterns = [
     *memory.urls.urlpatterns,
     *pals.urls.urlpatterns,
+    *reliant.relay.urls.urlpatterns,
     *schemas.urls.urlpatterns,
     *reliant.webhooks.urls.urlpatterns,
     *reliant.privacy.urls.urlpatterns,

@@ -86,6 +86,7 @@ class Status(models.TextChoices):
 class CallKind(models.TextChoices):
     EXECUTE = "execute"
     REPLY = "reply", "A PAL's reply"
+    RELAY = "relay", "A relayed call"
     LEARNING = "learning"
 
 

@@ -13,6 +13,7 @@ bucket whose pins, facts or summaries it changes.
 
 from memory.models.buckets import Bucket, Fact, Origin, Source
 from memory.models.learning import UNFINISHED, Learning, LearningState
+from memory.models.recent import RecentTurn
 from memory.models.stores import (
     MAX_PIN_CHARS,
     MAX_PINS,
@@ -49,6 +50,7 @@ __all__ = [
     "Origin",
     "Party",
     "PinnedMemory",
+    "RecentTurn",
     "Source",
     "StoreFact",
     "StoreSource",

@@ -24,6 +24,10 @@ ABOUT_SCHEMA = re.compile(r"schema|response_format|output_config\.format|grammar
 _RETRY_DELAY = re.compile(r"\d{1,9}(\.\d+)?s")
 _MASK = re.compile(r"\*\*|(\.\.\.|…)\w")
 _KEY_FRAGMENT = 8
+# The ids of an organisation, a project or a workspace.
+_ACCOUNT = re.compile(
+    r"\b((org|proj|wrkspc)[-_]\w{6,}|projects/[\w-]+|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12})"
+)
 
 
 def from_status(provider: str, head: Head, body: Any) -> ProviderError:
@@ -112,15 +116,37 @@ def _explanation(error: dict[str, Any]) -> str:
     return said[: 2 * MAX_ERROR_LENGTH] if isinstance(said, str) else ""
 
 
+def is_about_account(provider: str, error: ProviderError) -> bool:
+    """Whether the fault is in the operator's key, address or credit, and not in the request."""
+    status, prefix = error.status, provider.upper()
+    settings = (f"Check {prefix}_API_KEY", f"Check {prefix}_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS")
+    return status in (401, 402, 407) or any(each in error.message for each in settings)
+
+
+def shown_fields(provider: str, body: Any) -> dict[str, Any]:
+    """Those of a provider's error that an SDK reads, less the operator's key and account."""
+    error = _error_object(body)
+    fields = {name: error.get(name) for name in ("type", "code", "param")}
+    return {
+        name: _ACCOUNT.sub("[hidden]", _without_key(provider, str(value)[: 2 * MAX_ERROR_LENGTH]))
+        for name, value in (fields | {"message": _explanation(error)}).items()
+        if value and isinstance(value, str | int)
+    }
+
+
 def _quote(provider: str, start: str, said: str) -> str:
+    shown = _without_key(provider, said)
+    return f"{start}: {shown}" if shown else f"{start}."
+
+
+def _without_key(provider: str, said: str) -> str:
     key = endpoint_of(provider).api_key
     size = min(_KEY_FRAGMENT, len(key))
     fragments = {key[i : i + size] for i in range(len(key) - size + 1)} if key else set()
-    words = [
+    return " ".join(
         "[hidden]" if _MASK.search(word) or any(part in word for part in fragments) else word
         for word in said.split()
-    ]
-    return f"{start}: {' '.join(words)}" if words else f"{start}."
+    )
 
 
 def _retry_delay(error: dict[str, Any]) -> float | None:

@@ -71,9 +71,20 @@ class _OpenAiReader(_Reader):
         return wire.openai_completion({"choices": [choice], "usage": self.usage})
 
 
+def completion_of(provider: str, events: Iterable[dict[str, Any]]) -> Completion | None:
+    """Of a whole stream's events. None if they stop before the end of the answer."""
+    reader = _reader_for(provider)
+    reader.texts += map(reader.read, events)
+    return reader.completion() if reader.reason else None
+
+
+def _reader_for(provider: str) -> _Reader:
+    return _AnthropicReader() if provider == "anthropic" else _OpenAiReader()
+
+
 def read(provider: str, chunks: Iterable[bytes | None]) -> Pieces:
     """An empty piece as soon as one good event is in, then the text, then the completion."""
-    reader = _AnthropicReader() if provider == "anthropic" else _OpenAiReader()
+    reader = _reader_for(provider)
     answer = AnswerStream()
     yielded_at: float | None = None
     for event in _events(provider, chunks):

@@ -15,8 +15,17 @@ from django.utils import timezone
 
 from memory.api.threads import ThreadSerializer, TurnSerializer
 from memory.facts import sources_to_show
-from memory.models import ConversationThread, MemoryStore, MemoryTag, StoreFact, TagMemory, Turn
+from memory.models import (
+    ConversationThread,
+    MemoryStore,
+    MemoryTag,
+    RecentTurn,
+    StoreFact,
+    TagMemory,
+    Turn,
+)
 from memory.models.vectors import VECTORS
+from memory.recent_turns import Block
 from pals.models import MigratedMemory, Pal
 from reliant.lib import json_stream, sql
 from reliant.lib.rows import fitting
@@ -176,11 +185,18 @@ class _Document:
             "deleted_tags": _each(shapes.DeletedTag, chain.from_iterable(deleted_tags)),
             "shared_tag_memories": _each(shapes.SharedMemory, shared),
             "deleted_memories": _each(shapes.DeletedMemory, deleted_memories(subject)),
+            "tool_loops": _each(shapes.ToolLoop, self._tool_loops()),
             "embeddings": _each(shapes.Embeddings, self._embeddings()),
             "callbacks": _each(shapes.Callback, self._held("callbacks")),
             "stored_replies": _each(shapes.StoredReply, self._held("stored_replies")),
             "earlier_receipts": _each(ReceiptSummary, chain.from_iterable(pages(receipts))),
         }
+
+    def _tool_loops(self) -> Iterator[dict[str, Any]]:
+        theirs = RecentTurn.objects.filter(thread__end_user__in=self.subject.people)
+        for each in chain.from_iterable(pages(theirs.filter(block__isnull=False), "saved_at")):
+            block = Block(*each.block)
+            yield {"turn": each, "memory": block.stable + block.changing}
 
     def _embeddings(self) -> Iterator[dict[str, Any]]:
         """Only counted: the numbers say nothing that the exported texts do not."""

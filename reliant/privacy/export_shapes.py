@@ -124,6 +124,12 @@ class DeletedMemory(serializers.Serializer[Any]):
     tag = serializers.CharField(allow_null=True)
 
 
+class ToolLoop(serializers.Serializer[Any]):
+    conversation_id = serializers.CharField(source="turn.thread_id")
+    memory = serializers.CharField(help_text="What a relayed call's model is shown at each step.")
+    saved_at = Timestamp(source="turn.saved_at")
+
+
 class Embeddings(serializers.Serializer[Any]):
     """How many of their turns and facts have vectors from one model."""
 

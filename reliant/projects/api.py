@@ -34,14 +34,15 @@ class StrictJSONParser(BaseParser):
     media_type = "application/json"
 
     def parse(self, stream: IO[Any], media_type: Any = None, parser_context: Any = None) -> Any:
-        limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+        limit = uploads.max_body_bytes(parser_context["request"].path_info)
         body = stream.read(limit + 1)
         if len(body) > limit:
             message = f"body: The limit is {limit:,} bytes."
             raise Refusal(message, error="Payload Too Large", status=413)
         try:
             text = body.decode("utf-8-sig")
-            if jsontext.has_more_containers(text, most := limit // BYTES_PER_CONTAINER):
+            most = settings.DATA_UPLOAD_MAX_MEMORY_SIZE // BYTES_PER_CONTAINER
+            if jsontext.has_more_containers(text, most):
                 raise Invalid("body", f"The limit is {most:,} objects and arrays.")
             return jsontext.loads(text)
         except (UnicodeDecodeError, jsontext.InvalidJSON) as error:

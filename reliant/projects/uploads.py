@@ -29,6 +29,12 @@ _lock = threading.Lock()
 _without_key: list[SimpleQueue[Exception | None]] = []
 
 
+def max_body_bytes(path: str) -> int:
+    """The relay's requests carry photos and files."""
+    relayed = path.startswith("/v1/")
+    return int(settings.RELAY_MAX_BODY_BYTES if relayed else settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
+
+
 def _too_slow() -> Refusal:
     """The gateway drops the connection after any 408."""
     return Refusal("The body arrived too slowly.", error="Request Timeout", status=408)
@@ -41,7 +47,7 @@ class Upload:
         self._environ, self._source, self._body = environ, environ["wsgi.input"], io.BytesIO()
         self._outcomes: SimpleQueue[Exception | None] = SimpleQueue()
         # Enough to show that a body is too large.
-        self._most = settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1
+        self._most = max_body_bytes(environ["PATH_INFO"]) + 1
         announced = environ.get("CONTENT_LENGTH") or ""
         self._announced = min(int(announced), self._most) if announced.isdecimal() else None
         if self._announced is None and environ["REQUEST_METHOD"] in _WITH_BODY:

@@ -18,6 +18,7 @@ from reliant.projects.permissions import Permission, needed_by
 from reliant.reference import samples
 from reliant.reference.refusals import refusals
 from reliant.reference.route import Reply, Route
+from reliant.relay.views import RelayView
 from schemas.serializers import CAMEL_CASE, SchemaChanges
 
 _WHICH_KEY = {
@@ -29,13 +30,18 @@ SECURITY_SCHEMES = {
         "type": "apiKey",
         "in": "header",
         "name": "X-Reliant-Key",
-        "description": "A project's key, for every route outside `/v2`.",
+        "description": "A project's key, for every route outside `/v1` and `/v2`.",
     },
     "V2Key": {
         "type": "apiKey",
         "in": "header",
         "name": "x-api-key",
-        "description": "The same key, for the routes under `/v2`.",
+        "description": "The same key, for the routes under `/v1` and `/v2`.",
+    },
+    "BearerKey": {
+        "type": "http",
+        "scheme": "bearer",
+        "description": "The same key, as OpenAI's clients send it to the routes under `/v1`.",
     },
     "OperatorToken": {
         "type": "http",
@@ -108,6 +114,8 @@ class RouteInspector(AutoSchema):
         return "\n\n".join(filter(None, parts))
 
     def get_auth(self) -> Any:
+        if isinstance(self.view, RelayView):
+            return [{"V2Key": []}, {"BearerKey": []}]
         if isinstance(self.view, ProjectView):
             return [{"V2Key" if isinstance(self.view, V2View) else "ReliantKey": []}]
         return [{"OperatorToken": []}] if 401 in self.route.replies else [{}]

@@ -8,6 +8,7 @@ from pals.api.base import V2View
 from reliant.projects.api import ProjectView
 from reliant.projects.permissions import Permission, needed_by
 from reliant.reference.route import Reply, Route
+from reliant.relay.views import RelayView
 
 
 class Error(serializers.Serializer[Any]):
@@ -19,6 +20,19 @@ class InvalidToken(serializers.Serializer[Any]):
     message = serializers.CharField()
 
 
+_TEXT = {"type": "string"}
+# What OpenAI's and Anthropic's shapes have in common.
+_SDK_ERROR = {
+    "type": "object",
+    "properties": {
+        "error": {
+            "type": "object",
+            "properties": {"type": _TEXT, "message": _TEXT},
+            "required": ["type", "message"],
+        }
+    },
+    "required": ["error"],
+}
 _IDEMPOTENCY = {
     409: "The first request with this Idempotency-Key is still running, or a repeat took over.",
     410: "The request with this Idempotency-Key was carried out, but its reply is not kept.",
@@ -63,6 +77,8 @@ def refusals(route: Route, view: object) -> dict[int, Reply]:
     for status, reason in route.replies.items():
         if isinstance(reason, str):
             reasons[status] = f"{reason} Or: {reasons[status]}" if status in reasons else reason
+    if isinstance(view, RelayView):
+        return {status: Reply(why, _SDK_ERROR) for status, why in reasons.items()}
     examples = _EXAMPLES if isinstance(view, ProjectView) else {}
     replies = {status: Reply(why, Error, examples.get(status)) for status, why in reasons.items()}
     if isinstance(view, V2View):

@@ -13,6 +13,7 @@ from reliant.privacy.models import Receipt
 from reliant.projects.models import EndUser
 from tests.privacy.embedding import embed_everything
 from tests.privacy.scene import PAL, PLACES, all_rows, tables_holding
+from tests.support.provider import Reply
 from tests.support.statements import statements
 
 pytestmark = pytest.mark.usefixtures("embeddings")
@@ -23,6 +24,7 @@ PERSONAL = {
     "projects_deletedtag",
     "memory_conversationthread",
     "memory_turn",
+    "memory_recentturn",
     "schemas_execution",
     "pals_conversation",
     "pals_conversation_tags",
@@ -89,6 +91,8 @@ def plant_everywhere(scene, word, receiver):
     MigratedMemory.objects.create(memory=memory, pal=store.pal, store=store)
     scene.post(f"/v2/memories/{person}_{PAL}", memory="Soon deleted")
     delete_tag(find_tag(scene.project.pk, f"{person}_{PAL}"))
+    scene.provider.reply(Reply(calls=[("weather", {})]))
+    scene.post("/v1/responses", model="test-model", user=person, input="The weather?")
     embed_everything()
     return person
 

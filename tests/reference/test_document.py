@@ -15,6 +15,7 @@ from reliant.reference.document import build
 from tests.pals.stage import CHARLIE
 from tests.reference.loopback import aimed_at
 from tests.reference.world import PERSON, ROUTES, World, closed
+from tests.support.provider import Reply
 
 PAGES = {"", "^docs/?$"}
 
@@ -115,6 +116,9 @@ def test_an_export_with_something_in_every_part_is_as_described(document, provid
     correct_fact(StoreFact.objects.get(), "Lives in Gent")
     add_memory(api.project.pk, PERSON, "May be about them")
     delete_tag(add_memory(api.project.pk, f"{PERSON}_{CHARLIE}", "Soon deleted").bucket)
+
+    provider.reply(Reply(calls=[("weather", {})]))
+    api.post("/v1/responses", json={"model": "test-model", "user": PERSON, "input": "Rain?"})
 
     response = api.post(route.path, json={"end_user_id": PERSON})
 

@@ -1,4 +1,4 @@
-"""A provider on loopback that answers as a test tells it to, in either wire format."""
+"""A provider on loopback that answers as a test tells it to, in any of the wire formats."""
 
 import json
 import re
@@ -46,6 +46,10 @@ class Reply:
     pieces: list | None = None
     # How a stream fails after its pieces: "error" (an event), "end" (cleanly) or "drop".
     breaks: str | None = None
+    # Tools to call after the text, as (name, arguments).
+    calls: list = field(default_factory=list)
+    # A signed thinking block comes first, in Anthropic's format.
+    thinking: str = ""
 
     def streams_for(self, request):
         plain = self.raw is None and self.status < 300 and self.error is None
@@ -54,7 +58,9 @@ class Reply:
     def events(self, request):
         """A stream's events as text, among the Events that it waits for."""
         anthropic = request.provider == "anthropic"
-        opening, piece, closing = (self._anthropic_events if anthropic else self._chunks)(request)
+        named = anthropic or request.is_responses
+        parts = self._response_events if request.is_responses else self._chunks
+        opening, piece, closing = (self._anthropic_events if anthropic else parts)(request)
         pieces = re.findall(r"\S+\s*|\s+", self.text) if self.pieces is None else self.pieces
         if self.breaks:
             error = {
@@ -65,7 +71,7 @@ class Reply:
         middle = [piece(each) if isinstance(each, str) else each for each in pieces]
         for event in (*opening, *middle, *closing):
             if isinstance(event, dict):
-                name = f"event: {event['type']}\n" if anthropic else ""
+                name = f"event: {event['type']}\n" if named else ""
                 event = f"{name}data: {json.dumps(event)}\n\n"
             yield event
 
@@ -86,8 +92,18 @@ class Reply:
             },
             {"type": "ping"},
         ]
+        others = []
+        blocks = [block for block in whole["content"] if block["type"] != "text"]
+        for index, block in enumerate(blocks, 1):
+            others.append({"type": "content_block_start", "index": index, "content_block": block})
+            if block["type"] == "tool_use":
+                others[-1]["content_block"] = block | {"input": {}}
+                delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+                others.append({"type": "content_block_delta", "index": index, "delta": delta})
+            others.append({"type": "content_block_stop", "index": index})
         closing = [
             {"type": "content_block_stop", "index": 0},
+            *others,
             {
                 "type": "message_delta",
                 "delta": {"stop_reason": whole["stop_reason"], "stop_sequence": None},
@@ -110,12 +126,70 @@ class Reply:
             return whole | {"choices": [choice], "usage": None}
 
         closing = [chunk({}, whole["choices"][0]["finish_reason"])]
+        for index, call in enumerate(whole["choices"][0]["message"].get("tool_calls", ())):
+            first = call | {"index": index, "function": call["function"] | {"arguments": ""}}
+            rest = {"index": index, "function": {"arguments": call["function"]["arguments"]}}
+            closing[-1:-1] = [chunk({"tool_calls": [first]}), chunk({"tool_calls": [rest]})]
         if request.provider == "mistral":
-            closing[0]["usage"] = whole["usage"]
+            closing[-1]["usage"] = whole["usage"]
         elif request.body.get("stream_options", {}).get("include_usage"):
             closing.append(whole | {"choices": []})
         opening = [chunk({"role": "assistant", "content": ""})]
         return opening, lambda text: chunk({"content": text}), [*closing, "data: [DONE]\n\n"]
+
+    def _response_events(self, request):
+        whole = self._response(request.model)
+        message, *calls = whole["output"]
+        where = {"item_id": message["id"], "output_index": 0, "content_index": 0}
+        begun = whole | {"status": "in_progress", "output": [], "usage": None}
+        empty = message["content"][0] | {"text": ""}
+
+        def item(stage, index, value):
+            return {"type": f"response.output_item.{stage}", "output_index": index, "item": value}
+
+        opening = [
+            {"type": "response.created", "response": begun},
+            item("added", 0, message | {"content": []}),
+            {"type": "response.content_part.added", **where, "part": empty},
+        ]
+        closing = [item("done", 0, message)]
+        for index, call in enumerate(calls, 1):
+            closing += [item("added", index, call), item("done", index, call)]
+        closing.append({"type": f"response.{whole['status']}", "response": whole})
+        delta = {"type": "response.output_text.delta", **where, "logprobs": []}
+        return opening, lambda text: delta | {"delta": text}, closing
+
+    def _response(self, model):
+        text = {"type": "output_text", "text": self.text, "annotations": []}
+        message = {"id": "msg_1", "type": "message", "role": "assistant", "content": [text]}
+        calls = [
+            {"type": "function_call", "id": f"fc_{n}", "call_id": f"call_{n}", **function}
+            for n, function in enumerate(self._functions())
+        ]
+        reason = {"truncated": "max_output_tokens", "refused": "content_filter"}.get(self.finish)
+        return {
+            "id": "resp_1",
+            "object": "response",
+            "created_at": 0,
+            "model": model,
+            "status": "incomplete" if reason else "completed",
+            "error": None,
+            "incomplete_details": reason and {"reason": reason},
+            "output": [each | {"status": "completed"} for each in (message, *calls)],
+            "usage": {
+                "input_tokens": self.input_tokens,
+                "output_tokens": self.output_tokens,
+                "total_tokens": self.input_tokens + self.output_tokens,
+                "input_tokens_details": {
+                    "cached_tokens": self.cache_read_tokens,
+                    "cache_write_tokens": self.cache_write_tokens,
+                },
+                "output_tokens_details": {"reasoning_tokens": self.reasoning_tokens},
+            },
+        }
+
+    def _functions(self):
+        return [{"name": name, "arguments": json.dumps(given)} for name, given in self.calls]
 
     def body(self, request):
         if self.raw is not None:
@@ -124,6 +198,8 @@ class Reply:
             body = self._error(request.provider)
         elif request.provider == "anthropic":
             body = self._anthropic_message(request.model)
+        elif request.is_responses:
+            body = self._response(request.model)
         else:
             body = self._chat_completion(request.model)
         if isinstance(body, bytes):
@@ -139,13 +215,19 @@ class Reply:
         return [{"error": error}] if provider == "gemini" else {"error": error}
 
     def _anthropic_message(self, model):
+        thought = {"type": "thinking", "thinking": self.thinking, "signature": "signed"}
+        calls = [
+            {"type": "tool_use", "id": f"call_{n}", "name": name, "input": given}
+            for n, (name, given) in enumerate(self.calls)
+        ]
+        text = {"type": "text", "text": self.text}
         return {
             "id": "msg_1",
             "type": "message",
             "role": "assistant",
             "model": model,
-            "content": [{"type": "text", "text": self.text}],
-            "stop_reason": ANTHROPIC_FINISH.get(self.finish, self.finish),
+            "content": [*([thought] if self.thinking else []), text, *calls],
+            "stop_reason": "tool_use" if calls else ANTHROPIC_FINISH.get(self.finish, self.finish),
             "usage": {
                 "input_tokens": self.input_tokens
                 - self.cache_read_tokens
@@ -163,6 +245,12 @@ class Reply:
             "message": {"role": "assistant", "content": self.text},
             "finish_reason": OPENAI_FINISH.get(self.finish, self.finish),
         }
+        if self.calls:
+            choice["finish_reason"] = "tool_calls"
+            choice["message"]["tool_calls"] = [
+                {"id": f"call_{n}", "type": "function", "function": function}
+                for n, function in enumerate(self._functions())
+            ]
         return {
             "id": "chatcmpl-1",
             "object": "chat.completion",
@@ -201,23 +289,35 @@ class Request:
         return self.body["model"]
 
     @property
+    def is_responses(self):
+        return self.path.endswith("/responses")
+
+    @property
+    def items(self):
+        """The messages as they were sent, with any tool traffic."""
+        items = self.body["input" if self.is_responses else "messages"]
+        return [{"role": "user", "content": items}] if isinstance(items, str) else items
+
+    @property
     def system(self):
-        first = self.body["messages"][0]
+        if "instructions" in self.body:
+            return self.body["instructions"]
+        first = self.items[0]
         return _text(first["content"] if first["role"] == "system" else self.body.get("system", ""))
 
     @property
     def messages(self):
         """The user's and the assistant's turns, each with its parts joined."""
-        turns = [message for message in self.body["messages"] if message["role"] != "system"]
-        return [turn | {"content": _text(turn["content"])} for turn in turns]
+        turns = [message for message in self.items if message.get("role", "system") != "system"]
+        return [turn | {"content": _text(turn.get("content") or "")} for turn in turns]
 
     @property
     def cache_marks(self):
         """The text of each part that is marked as the end of a prefix to cache."""
-        contents = [self.body.get("system"), *(each["content"] for each in self.body["messages"])]
+        contents = [self.body.get("system"), *(each.get("content") for each in self.items)]
         mark = "cache_control" if self.provider == "anthropic" else "prompt_cache_breakpoint"
         parts = [part for content in contents if isinstance(content, list) for part in content]
-        return [part["text"] for part in parts if mark in part]
+        return [part.get("text", part["type"]) for part in parts if mark in part]
 
     @property
     def prompt(self):
@@ -352,7 +452,8 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         _, provider, route = self.path.split("/", 2)
         expected = "v1/messages" if provider == "anthropic" else "chat/completions"
-        if route not in (expected, "embeddings"):
+        responses = route == "responses" and provider in ("openai", "groq", "local")
+        if route not in (expected, "embeddings") and not responses:
             self.send_error(404)
             return
         headers = {name.lower(): value for name, value in self.headers.items()}

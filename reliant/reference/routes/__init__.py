@@ -7,6 +7,7 @@ from reliant.reference.routes import (
     memory,
     pals,
     privacy,
+    relay,
     schemas,
     service,
     stores,
@@ -16,6 +17,7 @@ from reliant.reference.routes import (
 SUBJECTS = [
     schemas.SCHEMAS,
     execute.EXECUTE,
+    relay.RELAY,
     memory.MEMORY,
     pals.PALS,
     conversations.CONVERSATIONS,

@@ -48,6 +48,7 @@ class Export(shapes.Heading):
     deleted_memories = shapes.DeletedMemory(many=True)
     embeddings = shapes.Embeddings(many=True)
     callbacks = shapes.Callback(many=True)
+    tool_loops = shapes.ToolLoop(many=True)
     stored_replies = shapes.StoredReply(many=True)
     earlier_receipts = ReceiptSummary(many=True)
 

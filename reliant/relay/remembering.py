@@ -1,0 +1,87 @@
+"""The memory of one relayed call: what the model is shown, and what is stored of its answer."""
+
+from django.utils.crypto import salted_hmac
+
+from memory import chats, prompt, recent_turns, recorder
+from memory.recent_turns import Block
+from reliant import llm
+from reliant.lib import jsontext
+from reliant.relay import layout
+from reliant.relay.dialect import Answer, Dialect, Json, objects
+from schemas import log
+
+# Of the memory that differs from call to call, which is paid for in full each time.
+CHANGING_CHARS = 4000
+# A turn with no input would read as a greeting.
+NO_TEXT = "(a message with no text)"
+
+
+class Remembering:
+    def __init__(self, dialect: Dialect, body: Json, items: list[Json], chat: chats.Chat) -> None:
+        """At least one of the items is the person's."""
+        self._dialect, self._body, self._items, self.chat = dialect, body, items, chat
+        self._theirs = [at for at, item in enumerate(items) if dialect.is_persons(item)]
+        self._at = self._theirs[-1]
+        self._said = self._words(items[self._at])
+        # Tool results, or a complaint about the answer, follow the person's message.
+        self._continues = self._at < len(items) - 1
+        self._key = self._turn_key()
+        self._new_block: Block | None = None
+        self.shown: log.MemoryShown | None = None
+
+    def _words(self, item: Json) -> str:
+        text = self._dialect.text_of(item)
+        return text if text.strip() else NO_TEXT
+
+    def _turn_key(self) -> str:
+        """Of roles and text, since clients spell the rest differently from one step to the next."""
+        talk = [
+            (item["role"], text)
+            for item in self._items[: self._at + 1]
+            if item.get("role") in ("user", "assistant") and (text := self._dialect.text_of(item))
+        ]
+        # "What is this?" is another question with another photo.
+        attached = [
+            {name: value for name, value in part.items() if name not in layout.MARK_NAMES}
+            for part in objects(self._items[self._at]["content"])
+            if "text" not in part
+        ]
+        whole = jsontext.dumps([self.chat.thread_id, talk, attached])
+        return salted_hmac("relay turn", whole, algorithm="sha256").hexdigest()
+
+    def show_memory(self, model: llm.ModelRef) -> None:
+        """Put it into the request."""
+        dialect, items = self._dialect, self._items
+        block = recent_turns.held_block(self.chat, self._key) if self._continues else None
+        if block is None:
+            held = (self._words(items[at]) for at in self._theirs)
+            memory = chats.load_chat(self.chat, self._said, held)
+            stable, changing, self.shown = prompt.in_parts(memory, CHANGING_CHARS)
+            block = self._new_block = Block(stable, changing, len(items))
+        # Earlier thinking came of a prompt with other memory, which makes it invalid now.
+        earlier = dialect.without_thinking(items[: block.first_item])
+        kept = [*earlier, *items[block.first_item :]]
+        if block.stable or block.changing:
+            self._body[dialect.list_name] = kept
+            layout.insert(dialect, self._body, model, block.stable, block.changing)
+        elif kept != items:
+            self._body[dialect.list_name] = kept
+
+    def record(self, call: log.Entry, answer: Answer) -> None:
+        """Log the call, and store the turn if this is its final reply."""
+        text, calls = answer.completion.text, answer.calls
+        if calls:
+            forced = self._dialect.answering_call(self._body, calls)
+            text = forced.arguments if forced else ""
+        turn = recorder.chat_turn(self._said, text) if text.strip() else None
+        if not (turn or calls):
+            recorder.record(call)
+            return
+        recent_turns.record(
+            self.chat,
+            self._key,
+            call,
+            turn,
+            block=self._new_block if calls else None,
+            continues=self._continues,
+        )
