@@ -1,11 +1,13 @@
 """Keeps the start of a conversation's prompt the same, since a provider caches by prefix."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from memory import context
 from memory.cutting import cut
 from memory.prompt import MAX_REPLAYED_CHARS, MAX_TRANSCRIPT_CHARS, Memory, PastTurn, Prompt, split
 from reliant import llm
+from reliant.llm import wire
 
 MAX_REPLAYED_TURNS = 50
 # A transcript is never shortened below this for the cache's sake.
@@ -32,11 +34,21 @@ def in_steps(turns: Sequence[PastTurn], turn_count: int) -> Sequence[PastTurn]:
     return turns[start - turn_count :]
 
 
-def for_cache(memory: Memory, said: str) -> llm.Render:
-    """As `Prompt.render`, but with the stable part of memory ahead of a long transcript."""
-    if sum(len(turn.input) + len(turn.output) for turn in memory.transcript) < _WORTH_CACHING_CHARS:
-        return Prompt(memory, said).render
+class Layout(NamedTuple):
+    render: llm.Render
+    # What the last message is built from at level 0.
+    memory: Memory
+    prompt: Prompt
+
+
+def lay_out(memory: Memory, said: str, model: llm.ModelRef | None) -> Layout:
+    """If the model takes cache marks, the stable part of memory goes ahead of a long transcript."""
+    chars = sum(len(turn.input) + len(turn.output) for turn in memory.transcript)
+    if chars < _WORTH_CACHING_CHARS or not (model and wire.takes_cache_marks(model)):
+        whole = Prompt(memory, said)
+        return Layout(whole.render, memory, whole)
     stable, others = split(memory)
+    rest = Prompt(others, said)
     stable += [entry for bucket in memory.buckets for entry in reversed(bucket.summaries)]
     if stable:
         stable.append(context.TODAY.format(memory.today))
@@ -45,9 +57,9 @@ def for_cache(memory: Memory, said: str) -> llm.Render:
         if level:
             # The context was too long, so the stable part has to shrink too.
             return Prompt(memory, said).render(level)
-        if messages := Prompt(others, said).render(0):
+        if messages := rest.render(0):
             first = messages[0]
             messages[0] = first | {"content": context.with_block(stable, first["content"])}
         return messages
 
-    return render
+    return Layout(render, others, rest)

@@ -20,20 +20,28 @@ class Item(NamedTuple):
 
 
 def items(memory: Memory, prompt: Prompt) -> Iterator[Item]:
-    """In the order in which the model gets them."""
+    """In the order of the prompt's block, after its transcript."""
     chosen = prompt.chosen(0)
     if chosen.transcript:
         latest = f"This conversation's latest messages ({len(chosen.transcript)})"
         yield Item("transcript", latest, "Always shown", memory.transcript[-1].id)
     for state, index in zip(memory.states, memory.buckets, strict=True):
         yield from (Item("pinned", pin, "Always shown", bucket=state) for pin in index.pins)
-    yield from filter(None, (_of_note(memory, note) for note in chosen.notes))
+    yield from filter(None, (_of_note(memory, note) for note in (*_stable(memory), *chosen.notes)))
     hits = {each.turn.pk: each.hit for each in memory.recalled}
     for turn in chosen.recalled:
         text = _exchange(turn.input, turn.output)
         yield Item("recalled", text, "May correct a recalled turn", turn.pk, hit=hits[turn.pk])
     for past in chosen.window:
         yield Item("window", _exchange(past.input, past.output), "Among the latest turns", past.id)
+
+
+def _stable(memory: Memory) -> Iterator[Note]:
+    """Those that are shown apart, for the provider's cache."""
+    if memory.stable is not None:
+        facts = {fact.entry: fact for index in memory.buckets for fact in index.facts}
+        yield from (Note(entry, fact) for entry, fact in facts.items() if entry in memory.stable)
+        yield from (Note(entry, index) for index in memory.buckets for entry in index.summaries)
 
 
 def _exchange(said: str, answered: str) -> str:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from django.conf import settings
 from django.utils import timezone
 
-from memory.caching import for_cache
+from memory.caching import lay_out
 from memory.loading import load
-from memory.prompt import Memory, Prompt
+from memory.prompt import Memory
 from memory.recorder import NewTurn, record
 from memory.search import prepare_turns
 from pals import idling
@@ -20,7 +20,6 @@ from pals.queries import ConversationState, read_conversation
 from reliant import llm
 from reliant.lib import sql
 from reliant.lib.text import storable
-from reliant.llm import wire
 from reliant.projects import limits
 from reliant.projects.allowed_models import check_allowed
 from reliant.projects.errors import Refusal
@@ -90,9 +89,7 @@ def respond(
         limits.model_calls(conversation.project_id, model, len(system) + len(said)),
         idling.awaiting_reply(thread.id) if conversation.nearly_idle else nullcontext(),
     ):
-        memory = load_for(conversation, said)
-        marked = wire.takes_cache_marks(model)
-        render = for_cache(memory, said) if marked else Prompt(memory, said).render
+        render = lay_out(load_for(conversation, said), said, model).render
         sql.release_connection()
         retry = llm.Retry(model, render, deadline, max_pause=MAX_PAUSE_SECONDS)
         try:

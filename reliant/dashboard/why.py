@@ -8,9 +8,10 @@ from django import forms
 from django.http import HttpRequest
 
 from memory import execute, explaining, profiles, queries
+from memory.caching import lay_out
 from memory.loading import load
 from memory.models import ConversationThread, MemoryStore, MemoryTag, ThreadKind, Turn
-from memory.prompt import Memory, Prompt
+from memory.prompt import Memory
 from memory.search.turns import ThreadState
 from pals import queries as pal_queries
 from pals import respond
@@ -42,6 +43,8 @@ class Loaded(NamedTuple):
     # None if the user may not view the schema or PAL that it is from.
     system: str | None = ""
     examples: list[llm.Message] = []
+    # A PAL's, which decides where its memory goes.
+    model: llm.ModelRef | None = None
 
 
 class Door(NamedTuple):
@@ -76,7 +79,11 @@ def _of_pal(
 ) -> Loaded:
     state = read()
     system = state.system_prompt if access.may(request, "pals.view_pal") else None
-    return Loaded(respond.load_for(state, said), system)
+    try:
+        model = llm.configured_model(state.model)
+    except llm.ProviderError:
+        model = None
+    return Loaded(respond.load_for(state, said), system, model=model)
 
 
 def _of_profile(person: EndUser, request: HttpRequest, said: str) -> Loaded:
@@ -144,11 +151,11 @@ def context_for(request: HttpRequest, person: EndUser) -> dict[str, Any]:
         door = next(door for its in doors.values() for door in its if door.key == chosen)
         with refusals_shown(form):
             loaded = door.load(request, said)
-            prompt = Prompt(loaded.memory, said)
+            render, memory, prompt = lay_out(loaded.memory, said, loaded.model)
             context |= {
                 "system": loaded.system,
-                "sent": [*loaded.examples, *(prompt.render(0) or [])],
-                "items": _with_sources(list(explaining.items(loaded.memory, prompt))),
+                "sent": [*loaded.examples, *(render(0) or [])],
+                "items": _with_sources(list(explaining.items(memory, prompt))),
             }
     return context
 

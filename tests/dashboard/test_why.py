@@ -75,6 +75,21 @@ def test_it_shows_what_the_model_then_receives_and_changes_nothing(shop, viewer,
     assert messages_on(page) == received(provider.requests[-1])
 
 
+def test_it_shows_the_memory_that_is_moved_ahead_for_the_providers_cache(shop, viewer, provider):
+    shop.settings.DEFAULT_MODEL = "anthropic:test-model"
+    conversation = shop.start("ana")
+    shop.say(conversation, "blah " * 900)
+
+    page = ask(viewer, conversation)
+
+    sent = shop.say(conversation, ASKED)
+    assert "Lives in Ghent" in sent.messages[0]["content"]
+    assert messages_on(page) == received(sent)
+    items = re.findall(r'<li><p class="text" dir="auto">(.*?)<', page.html)
+    for text in ("Prefers email", "Lives in Ghent", "Is a nurse", "They wrote 3 times."):
+        assert items.count(text) == 1
+
+
 def test_each_item_has_its_source_and_its_score_or_reason(shop, viewer):
     page = ask(viewer, shop.thread)
 
