@@ -5,7 +5,15 @@ from typing import NamedTuple
 
 from memory import context
 from memory.cutting import cut
-from memory.prompt import MAX_REPLAYED_CHARS, MAX_TRANSCRIPT_CHARS, Memory, PastTurn, Prompt, split
+from memory.prompt import (
+    MAX_REPLAYED_CHARS,
+    MAX_TRANSCRIPT_CHARS,
+    Memory,
+    PastTurn,
+    Prompt,
+    split,
+    summaries,
+)
 from reliant import llm
 from reliant.llm import wire
 
@@ -49,7 +57,7 @@ def lay_out(memory: Memory, said: str, model: llm.ModelRef | None) -> Layout:
         return Layout(whole.render, memory, whole)
     stable, others = split(memory)
     rest = Prompt(others, said)
-    stable += [entry for bucket in memory.buckets for entry in reversed(bucket.summaries)]
+    stable += [note.entry for note in reversed(summaries(memory))]
     if stable:
         stable.append(context.TODAY.format(memory.today))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from memory.prompt import Memory, Note, PastTurn, Prompt
+from memory.prompt import Memory, Note, PastTurn, Prompt, summaries
 from memory.ranking import Hit
 from memory.search.buckets import BucketIndex, BucketState, IndexedFact
 
@@ -41,7 +41,7 @@ def _stable(memory: Memory) -> Iterator[Note]:
     if memory.stable is not None:
         facts = {fact.entry: fact for index in memory.buckets for fact in index.facts}
         yield from (Note(entry, fact) for entry, fact in facts.items() if entry in memory.stable)
-        yield from (Note(entry, index) for index in memory.buckets for entry in index.summaries)
+        yield from summaries(memory)
 
 
 def _exchange(said: str, answered: str) -> str:

@@ -330,12 +330,21 @@ def _choose_notes(memory: Memory, room: int, recalled: Container[int]) -> list[N
         if turn.id not in recalled
     ]
     if memory.stable is None:
-        recent += [Note(entry, bucket) for bucket in memory.buckets for entry in bucket.summaries]
+        recent += summaries(memory)
     wanted = _wanted_facts(memory)
     fact_chars = sum(len(fact.entry) for fact in wanted)
     entries = (note.entry for note in recent)
     del recent[context.count_that_fit(entries, max(room // 2, room - fact_chars)) :]
     return [*_choose_facts(memory, wanted, room - _chars(recent)), *reversed(recent)]
+
+
+def summaries(memory: Memory) -> list[Note]:
+    """One for each thread, though a PAL's store and the profile may both have summarised it."""
+    notes: dict[str, Note] = {}
+    for bucket in memory.buckets:
+        for thread_id, entry in bucket.summaries.items():
+            notes.setdefault(thread_id, Note(entry, bucket))
+    return list(notes.values())
 
 
 def _wanted_facts(memory: Memory) -> list[IndexedFact]:

@@ -12,6 +12,7 @@ from memory.models import (
     MAX_PIN_CHARS,
     MAX_PINS,
     ConversationThread,
+    Learning,
     MemoryStore,
     PinnedMemory,
     RecentTurn,
@@ -114,8 +115,11 @@ def pin_fact(fact: StoreFact) -> PinnedMemory:
 
 
 def delete_summary(store: MemoryStore, thread_id: str) -> None:
-    """For good: what is still to be learned of its thread writes no other."""
+    """For good, and from the profile and a PAL's store alike, since that PAL is shown both."""
     with locks.changing(store):
-        if not store.learnings.filter(thread=thread_id).exclude(summary="").update(summary=""):
+        summarised = Learning.objects.filter(thread=thread_id).exclude(summary="")
+        if not summarised.filter(store=store).exists():
             raise NotFound("Summary")
+        locks.note_changes(MemoryStore.objects.filter(pk__in=summarised.values("store")))
+        summarised.update(summary="")
         ConversationThread.objects.filter(pk=thread_id).update(summary_deleted=True)

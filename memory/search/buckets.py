@@ -78,8 +78,8 @@ class BucketIndex:
         self.shared, self._stored = shared, stored
         self.revision: int | None = None
         self.pins: list[str] = []
-        # As entries, newest first.
-        self.summaries: list[str] = []
+        # Entries by their thread's id, newest first.
+        self.summaries: dict[str, str] = {}
         # Updated copies share these two and add to them. A document's id is its place in the list.
         self._index = Index(conversational=False, max_bytes=cache.max_index_bytes())
         self._indexed: list[IndexedFact] = []
@@ -212,10 +212,12 @@ def index_of(state: BucketState, *, to_search: bool = False) -> BucketIndex:
         index.revision = state.revision
         if isinstance(bucket, MemoryStore):
             index.pins = list(bucket.pins.values_list("text", flat=True))
-            index.summaries = [
-                context.entry("summary", each.summary, date=each.summary_date.date().isoformat())
+            index.summaries = {
+                each.thread_id: context.entry(
+                    "summary", each.summary, date=each.summary_date.date().isoformat()
+                )
                 for each in bucket.timeline.select_related("thread")[:RECENT_SUMMARIES]
-            ]
+            }
         return index
 
     def with_vectors(known: BucketIndex | None) -> BucketIndex:

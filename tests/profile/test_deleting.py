@@ -133,3 +133,13 @@ def test_export_and_erasure_cover_it_and_count_alike(shop, thread, api):
     assert tables_holding("Tartu") == tables_holding("Prefers email") == set()
     assert shop.sent("returns") == "Hello"
     assert list(shop.profile_facts("bo")) == ["Is a nurse"]
+
+
+def test_a_conversations_summary_is_shown_once_and_deleted_from_both_stores(shop):
+    for store in (lambda: shop.store("ana"), shop.profile):
+        conversation = shop.talk("ana", "I'm a nurse")
+        assert shop.shown("ana").count("<summary") == 1
+
+        assert shop.api.delete(f"{store()}/summaries/{conversation}").status_code == 204
+
+        assert "<summary" not in shop.shown("ana") and shop.summaries() == []
