@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
-from memory import clues, deleted_text, locks, pinned_facts, twins, withholding
+from memory import clues, deleted_text, pinned_facts, twins, withholding
 from memory.models import (
     Bucket,
     Fact,
@@ -133,7 +133,7 @@ def still_mentioning(fact: Fact, effects: Effects) -> list[str]:
 
 def correct_fact(fact: AnyFact, text: str) -> AnyFact:
     """Reword a current fact. It keeps its id and sources, and the old wording becomes history."""
-    with locks.changing(fact.bucket, _speaker(fact)):
+    with twins.changing(fact.bucket, _speaker(fact)):
         fact = reread(fact)
         effects = effects_of(fact, text)
         if text == fact.text:
@@ -143,7 +143,6 @@ def correct_fact(fact: AnyFact, text: str) -> AnyFact:
         _reword(fact, text)
         for twin in effects.twins:
             _reword(twin, text)
-        _note_twins(effects)
         return fact
 
 
@@ -164,16 +163,9 @@ def _reword(fact: Fact, text: str) -> None:
     VECTORS[type(fact)].objects.filter(pk=fact.pk).delete()
 
 
-def _note_twins(effects: Effects) -> None:
-    """Their stores are the same person's, whose lock is held."""
-    locks.note_changes(
-        MemoryStore.objects.filter(pk__in={each.bucket_id for each in effects.twins})
-    )
-
-
 def delete_fact(fact: Fact) -> None:
     """It is not learned again unless it is said again. What it replaced stays history."""
-    with locks.changing(fact.bucket, _speaker(fact)):
+    with twins.changing(fact.bucket, _speaker(fact)):
         fact = reread(fact)
         effects = effects_of(fact)
         pinned_facts.delete(effects.pins)
@@ -182,7 +174,6 @@ def delete_fact(fact: Fact) -> None:
             deleted_text.keep_out(each)
             each.replaces.update(replaced_by=each.replaced_by_id)
             each.delete()
-        _note_twins(effects)
 
 
 def delete_all(facts: QuerySet[Any]) -> None:

@@ -3,6 +3,8 @@
 It is shown both, so the two copies, its twins, are deleted, corrected and retired together.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -18,6 +20,15 @@ def _twin_stores(bucket: MemoryStore) -> QuerySet[MemoryStore]:
     shared = Learning.objects.filter(store__in=theirs.filter(pal=None)).values("thread")
     sharing = theirs.filter(pk__in=Learning.objects.filter(thread__in=shared).values("store"))
     return sharing.exclude(pk=bucket.pk) if sharing.filter(pk=bucket.pk).exists() else theirs.none()
+
+
+@contextmanager
+def changing(bucket: Bucket, speaker: int | None) -> Iterator[None]:
+    """Twin stores too, and first: a worker locks a store before any of its learnings."""
+    with locks.changing(bucket, speaker):
+        if isinstance(bucket, MemoryStore):
+            locks.note_changes(_twin_stores(bucket))
+        yield
 
 
 def learnings_beside(bucket: Bucket) -> QuerySet[Learning]:

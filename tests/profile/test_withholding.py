@@ -1,13 +1,18 @@
 """A deleted or corrected fact stays out of a profile's threads, and out of recall."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from memory import locks
 from memory.learning.ongoing import GROWN_TURNS
-from memory.models import StoreFact, Turn
+from memory.models import MemoryStore, StoreFact, Turn
 from memory.wording import fingerprint
+from reliant.lib import sql
 from tests.pals.stage import CHARLIE, GLORIA, ok
 from tests.support.api import JOAO
 from tests.support.jobs import run_jobs, run_sweeps
+from tests.support.locks import wait_until_we_block_someone
 
 BADGE, ASKED = "Has badge 5521", "Which badge is mine?"
 
@@ -155,3 +160,19 @@ def test_a_turn_that_is_withheld_for_good_keeps_out_only_what_it_is_known_to_cor
 
     shown = shop.sent("orders", "Which locker? Which mobile?")
     assert "blue" in shown and "111" not in shown
+
+
+@pytest.mark.skipif(not sql.POSTGRESQL, reason="SQLite has one writer at a time")
+def test_it_does_not_deadlock_with_a_worker_that_takes_up_the_other_stores_learning(shop, change):
+    shop.talk("ana", "My badge is 5521")
+    profile, store = MemoryStore.objects.get(pal=None), shop.store("ana")
+
+    with ThreadPoolExecutor(1) as pool:
+        with sql.atomic():
+            locks.lock_bucket(profile)
+            changing = pool.submit(change, store)
+            wait_until_we_block_someone()
+            profile.learnings.update(tries=0)
+        changing.result()
+
+    assert BADGE not in shop.profile_facts()
