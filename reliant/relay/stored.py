@@ -29,7 +29,7 @@ _ANYWHERE = {
     **dict.fromkeys(("vector_store_ids", "library_ids"), _SEARCH),
     **dict.fromkeys(("cached_content", "cachedContent"), "Send the content itself."),
     "container_id": "Leave out the items of an earlier call's container.",
-    **dict.fromkeys(("comparison_response_id", "previous_message_id"), _LEAVE_OUT),
+    "previous_message_id": _LEAVE_OUT,
     **dict.fromkeys(("continuation_id", "tunnel_id", "memory_store_id"), _LEAVE_OUT),
     **dict.fromkeys(("user_profile_id", "workspace_id"), _LEAVE_OUT),
 }
@@ -45,6 +45,11 @@ _GEMINI_FILES = "https://generativelanguage.googleapis.com/"
 
 
 def refuse_stored_ids(body: Json) -> None:
+    # Pydantic AI sends this unasked. It only asks why the cache missed, so it can simply go.
+    if isinstance(options := body.get("prompt_cache_options"), dict):
+        options.pop("comparison_response_id", None)
+        if not options:
+            del body["prompt_cache_options"]
     for name, advice in _AT_THE_TOP.items():
         if body.get(name):
             raise _refusal(name, advice)

@@ -218,6 +218,17 @@ def test_nothing_is_stored_at_the_provider(api, provider):
     assert provider.requests[1].items == [user("Hi"), sealed]
 
 
+def test_an_earlier_response_is_never_named_for_cache_diagnostics(api, provider):
+    provider.reply("One", "Two")
+    compare = {"comparison_response_id": "resp_1"}
+
+    post(api, ROUTES[1], prompt_cache_options=compare)
+    post(api, ROUTES[1], prompt_cache_options=compare | {"ttl": "30m"})
+
+    sent = [each.body.get("prompt_cache_options") for each in provider.requests]
+    assert sent == [None, {"ttl": "30m"}]
+
+
 def test_a_photo_fits_on_these_routes_only_and_is_not_stored(api, chat, provider, settings):
     provider.reply("A cat")
     photo = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "Q" * 5_000_000}}
