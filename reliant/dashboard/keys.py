@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 
 from reliant.dashboard import access
 from reliant.dashboard.base import ProjectAdmin
-from reliant.dashboard.forms import Form, Switch, posted
+from reliant.dashboard.forms import CallerId, Form, Switch, posted, refusals_shown
 from reliant.dashboard.lists import named_filter, project_filter
 from reliant.dashboard.site import site
 from reliant.dashboard.templatetags.dashboard import ago, badge, ident
@@ -34,6 +34,15 @@ class KeyForm(Form):
     can_manage = Switch(help_text=_help("can_manage"))
 
 
+class NewKeyForm(KeyForm):
+    end_user_id = CallerId(
+        label="Bind to end user id",
+        required=False,
+        empty_value=None,
+        help_text="For a desktop agent. The key then works only at /mcp, on this person's profile.",
+    )
+
+
 def show_new_key(request: HttpRequest, project: Project, secret: str) -> HttpResponse:
     return site.render(
         request,
@@ -53,7 +62,7 @@ class KeyAdmin(ProjectAdmin[ApiKey]):
     delete_label = "Revoke"
     delete_warning = "Calls with a revoked key are refused at once. This cannot be undone."
     list_display = ("key", "name", "project", "rights", "limit", "state", "created")
-    list_prefetch = ("project",)
+    list_prefetch = ("project", "binding")
     list_filter = (
         project_filter(),
         named_filter(
@@ -70,6 +79,8 @@ class KeyAdmin(ProjectAdmin[ApiKey]):
         return ident(str(key))
 
     def rights(self, key: ApiKey) -> str:
+        if hasattr(key, "binding"):
+            return badge("one person")
         return badge("manage" if key.can_manage else "call only")
 
     def limit(self, key: ApiKey) -> str:
@@ -82,21 +93,28 @@ class KeyAdmin(ProjectAdmin[ApiKey]):
         return ago(key.created_at)
 
     def create(self, request: HttpRequest) -> HttpResponse:
-        form = KeyForm(posted(request))
+        form = NewKeyForm(posted(request))
         form.ask_for_project(request)
         if not access.may(request, *TO_MAKE_A_MANAGING_KEY):
             field = form.fields["can_manage"]
             field.disabled = True
             field.help_text = "Only someone who may edit and erase everything can make such a key."
-        if not form.is_valid():
-            return self.form_page(request, form, title="New API key", button="Create key")
-        key, secret = keys.create_key(**form.cleaned_data)
-        self.log_addition(request, key, "Created.")
-        return show_new_key(request, key.project, secret)
+        if form.is_valid():
+            with refusals_shown(form):
+                key, secret = keys.create_key(**form.cleaned_data)
+                self.log_addition(request, key, "Created.")
+                return show_new_key(request, key.project, secret)
+        return self.form_page(request, form, title="New API key", button="Create key")
 
     def show(self, request: HttpRequest, row: ApiKey) -> HttpResponse:
         form = KeyForm(posted(request), initial=vars(row))
         form.fields["can_manage"].disabled = True
+        about = [str(row.project), "revoked" if row.revoked_at else "active"]
+        if hasattr(row, "binding"):
+            # The history keeps each change of a name, and this one may be the person's.
+            form.fields["name"].disabled = True
+            named = access.may(request, "projects.view_enduser")
+            about.append(f"bound to {row.binding.end_user.identifier if named else 'one person'}")
         editable = self.has_change_permission(request) and not row.revoked_at
         if not editable:
             form.lock()
@@ -107,7 +125,7 @@ class KeyAdmin(ProjectAdmin[ApiKey]):
             request,
             form,
             title=f"Key {row.name} ({row})" if row.name else f"Key {row}",
-            subtitle=f"{row.project} · {'revoked' if row.revoked_at else 'active'}",
+            subtitle=" · ".join(about),
             row=row,
             button=editable and "Save",
             delete_label=not row.revoked_at and self.delete_label,

@@ -30,7 +30,7 @@ from reliant.idempotency.models import IdempotencyKey
 from reliant.lib.rows import locked
 from reliant.privacy.batches import ROWS
 from reliant.privacy.subjects import Subject
-from reliant.projects.models import DeletedTag
+from reliant.projects.models import ApiKey, DeletedTag
 from reliant.webhooks.models import Delivery
 from schemas.metrics import rollups
 from schemas.models import CallKind, Execution
@@ -211,8 +211,14 @@ def _traces_of_threads(fact: Any, source: Any) -> tuple[Holding, ...]:
     )
 
 
+def bound_keys(subject: Subject) -> QuerySet[ApiKey]:
+    """Revoked ones too. The whole key goes, since its name may be theirs."""
+    return ApiKey.objects.filter(binding__end_user__in=subject.people)
+
+
 # Not hidden by the person's mark, so their first batch goes in the transaction that sets it.
 URGENT = (
+    Holding(None, bound_keys),
     *(
         Holding("stored_replies", rows, remove=replies.forget)
         for rows in _of_person_or_conversation(IdempotencyKey)

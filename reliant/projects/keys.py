@@ -12,13 +12,17 @@ from reliant.lib import sql
 from reliant.lib.ids import digest
 from reliant.projects import allowed_models
 from reliant.projects.errors import Conflict, Invalid, Refusal
-from reliant.projects.models import ApiKey, Project
-from reliant.projects.permissions import MANAGING_KEY, PLAIN_KEY, Permission
+from reliant.projects.fields import Identifier, Shape, validated
+from reliant.projects.models import ApiKey, KeyBinding, Project
+from reliant.projects.people import ensure_person
+from reliant.projects.permissions import BOUND_KEY, MANAGING_KEY, PLAIN_KEY, Permission
 
 _FIND_KEY = """
-SELECT k.id, k.project_id, rate_limit, allowed_models, can_manage
+SELECT k.id, k.project_id, rate_limit, allowed_models, person.id, can_manage
 FROM projects_apikey k JOIN projects_project project ON project.id = k.project_id
-WHERE k.digest = %(digest)s AND revoked_at IS NULL
+LEFT JOIN projects_keybinding binding ON binding.key_id = k.id
+LEFT JOIN projects_enduser person ON person.id = binding.end_user_id
+WHERE k.digest = %(digest)s AND revoked_at IS NULL AND person.erased_at IS NULL
 """
 # The minute never goes back, or a server whose clock is behind would start the count again.
 _COUNT_REQUEST = """
@@ -40,15 +44,23 @@ class Caller(NamedTuple):
     rate_limit: int | None
     # The project's, for `allowed_models.check_allowed`.
     allowed_models: str
+    # The row id of the person whom the key is bound to.
+    person: int | None
     can_manage: bool
 
     @property
     def permissions(self) -> frozenset[Permission]:
+        if self.person is not None:
+            return BOUND_KEY
         return MANAGING_KEY if self.can_manage else PLAIN_KEY
 
 
 # By digest, with the end of the lease. Only real keys get in, so callers cannot make it grow.
 _leased: dict[str, tuple[Caller, float]] = {}
+
+
+class _Whose(Shape):
+    end_user_id = Identifier()
 
 
 def _checked_name(name: str) -> str:
@@ -84,18 +96,33 @@ def update_project(project: Project, changes: Mapping[str, Any]) -> None:
 
 
 def create_key(
-    project: Project, *, name: str = "", can_manage: bool = False, rate_limit: int | None = None
+    project: Project,
+    *,
+    name: str = "",
+    can_manage: bool = False,
+    rate_limit: int | None = None,
+    end_user_id: str | None = None,
 ) -> tuple[ApiKey, str]:
-    """Returns the row and the key itself, which cannot be shown again."""
+    """Returns the row and the key itself, which cannot be shown again.
+
+    With `end_user_id`, it reaches that person's profile and nothing else.
+    """
+    if end_user_id is not None:
+        end_user_id = validated(_Whose, {"end_user_id": end_user_id})["end_user_id"]
+        if can_manage:
+            raise Invalid("end_user_id", "A key that is bound to one person cannot manage.")
     secret = f"rel_{secrets.token_hex(16)}"
-    key = ApiKey.objects.create(
-        project=project,
-        name=name,
-        digest=digest(secret),
-        prefix=secret[:8],
-        can_manage=can_manage,
-        rate_limit=rate_limit,
-    )
+    with sql.atomic():
+        key = ApiKey.objects.create(
+            project=project,
+            name=name,
+            digest=digest(secret),
+            prefix=secret[:8],
+            can_manage=can_manage,
+            rate_limit=rate_limit,
+        )
+        if end_user_id is not None:
+            KeyBinding.objects.create(key=key, end_user_id=ensure_person(project.pk, end_user_id))
     return key, secret
 
 

@@ -112,6 +112,16 @@ class EndUser(models.Model):
         return f"Person {self.pk}"
 
 
+class KeyBinding(models.Model):
+    """The key reaches this person's profile and nothing else. It is erased with them."""
+
+    key = models.OneToOneField(ApiKey, models.CASCADE, primary_key=True, related_name="binding")
+    end_user = models.ForeignKey(EndUser, models.PROTECT, related_name="key_bindings")
+
+    def __str__(self) -> str:
+        return f"Binding {self.pk}"
+
+
 class DeletedTag(models.Model):
     """A legacy tag that was a person's, or was migrated to them in part, when it was deleted.
 

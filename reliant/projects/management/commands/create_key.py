@@ -15,8 +15,16 @@ class Command(ProjectCommand):
             action="store_true",
             help="also allow reading stored content, changes and the privacy routes",
         )
+        parser.add_argument(
+            "--end-user-id",
+            metavar="ID",
+            help="bind it to this person: it then works only at /mcp, on their profile",
+        )
 
-    def handle(self, *, project: str | None, can_manage: bool, **options: Any) -> None:
-        _, key = create_key(self.find_project(project), can_manage=can_manage)
+    def handle(
+        self, *, project: str | None, can_manage: bool, end_user_id: str | None, **options: Any
+    ) -> None:
+        owner = self.find_project(project)
+        _, key = create_key(owner, can_manage=can_manage, end_user_id=end_user_id)
         self.stdout.write("This key is shown only this once:")
         self.stdout.write(key)
