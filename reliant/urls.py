@@ -8,6 +8,7 @@ import reliant.reference.urls
 import reliant.relay.urls
 import reliant.webhooks.urls
 import schemas.urls
+from reliant.mcp.views import McpView
 from reliant.operations import prometheus, views
 
 urlpatterns = [
@@ -18,6 +19,7 @@ urlpatterns = [
     *reliant.webhooks.urls.urlpatterns,
     *reliant.privacy.urls.urlpatterns,
     *reliant.reference.urls.urlpatterns,
+    path("mcp", McpView.as_view()),
     path("health", views.HealthView.as_view()),
     path("ready", views.ReadyView.as_view()),
     path("prometheus", prometheus.scrape),

@@ -12,6 +12,7 @@ from rest_framework import serializers
 from memory.serializers import PastTime
 from pals.api.base import NamesPal, V2Shape, V2View
 from reliant.privacy import export_shapes
+from reliant.mcp.views import McpView
 from reliant.projects.api import ProjectView
 from reliant.projects.fields import AnyJSON, Identifier, Shape
 from reliant.projects.permissions import Permission, needed_by
@@ -42,6 +43,11 @@ SECURITY_SCHEMES = {
         "type": "http",
         "scheme": "bearer",
         "description": "The same key, as OpenAI's clients send it to the routes under `/v1`.",
+    },
+    "BoundKey": {
+        "type": "http",
+        "scheme": "bearer",
+        "description": "A key from `create_key --end-user-id`, for `/mcp` alone.",
     },
     "OperatorToken": {
         "type": "http",
@@ -114,6 +120,8 @@ class RouteInspector(AutoSchema):
         return "\n\n".join(filter(None, parts))
 
     def get_auth(self) -> Any:
+        if isinstance(self.view, McpView):
+            return [{"BoundKey": []}]
         if isinstance(self.view, RelayView):
             return [{"V2Key": []}, {"BearerKey": []}]
         if isinstance(self.view, ProjectView):

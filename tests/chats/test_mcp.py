@@ -20,12 +20,12 @@ class Agent(Api):
         super().__init__(project, key)
         self.headers = {"Authorization": f"Bearer {key}"}
 
-    def send(self, method, params=None, **options):
+    def ask(self, method, params=None, **options):
         message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params or {}}
         return self.post("/mcp", json=message, **options)
 
     def call(self, name, **arguments):
-        return ok(self.send("tools/call", {"name": name, "arguments": arguments}))["result"]
+        return ok(self.ask("tools/call", {"name": name, "arguments": arguments}))["result"]
 
     def use(self, name, **arguments):
         return self.call(name, **arguments)["structuredContent"]
@@ -35,7 +35,6 @@ def agent_of(api, person):
     return Agent(api.project, keys.create_key(api.project, end_user_id=person)[1])
 
 
-@pytest.mark.clients
 def test_the_official_client_remembers_recalls_and_forgets(api, start_server):
     from mcp import Client
     from mcp.client.streamable_http import streamable_http_client
@@ -107,17 +106,17 @@ def test_bad_arguments_are_named_to_the_model(api, arguments):
 def test_what_is_not_a_call_from_a_bound_key_is_refused(api, caplog):
     ana = agent_of(api, "ana")
 
-    assert Agent(api.project, "unknown").send("tools/list").status_code == 401
-    assert "--end-user-id" in Agent(api.project, api.key).send("tools/list").json()["message"]
+    assert Agent(api.project, "unknown").ask("tools/list").status_code == 401
+    assert "--end-user-id" in Agent(api.project, api.key).ask("tools/list").json()["message"]
     for origin, status in (("https://example.com", 403), ("null", 403), ("http://localhost", 200)):
-        assert ana.send("tools/list", headers={"Origin": origin}).status_code == status
+        assert ana.ask("tools/list", headers={"Origin": origin}).status_code == status
     rebound = {"Origin": "http://example.com", "Host": "example.com"}
-    assert ana.send("tools/list", headers=rebound).status_code == 403
+    assert ana.ask("tools/list", headers=rebound).status_code == 403
     assert ana.get("/mcp").status_code == ana.delete("/mcp").status_code == 405
     for body in (b"", b"{", b"[]", b'{"zorblat": 1}'):
         assert ana.post("/mcp", content=body).status_code == 400
     for params in ({"name": "zorblat"}, {"name": "recall", "arguments": "zorblat"}):
-        assert ana.send("tools/call", params).json()["error"]["code"] == -32602
+        assert ana.ask("tools/call", params).json()["error"]["code"] == -32602
     assert "zorblat" not in " ".join(caplog.messages)
 
 
@@ -129,11 +128,10 @@ def test_a_key_that_is_still_trusted_does_not_bring_an_erased_person_back(api, m
     ok(api.post("/privacy/erase", json={"end_user_id": "zorblat"}))
 
     call = {"name": "remember", "arguments": {"text": "Is zorblat"}}
-    assert agent.send("tools/call", call).status_code == 401
+    assert agent.ask("tools/call", call).status_code == 401
     assert tables_holding("zorblat") == set()
 
 
-@pytest.mark.clients
 def test_the_package_is_not_loaded_until_it_is_used():
     code = "import sys, reliant.wsgi, reliant.urls; sys.exit('mcp' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=environment()).returncode == 0

@@ -16,6 +16,7 @@ from memory.learning import queue
 from memory.learning.ongoing import GROWN_TURNS
 from memory.models import Learning, StoreFact
 from reliant.lib import sql
+from reliant.projects.keys import create_key
 from tests.support.jobs import run_jobs
 from tests.support.learning import is_check, is_learning, verdicts
 from tests.support.provider import Reply
@@ -117,6 +118,10 @@ class Scene:
         self.post("/execute", key=f"{word}-once", prompt=said["idempotent"], **call)
         self.post("/execute-batch", key=str(uuid4()), prompts=[said["batch"]], **call)
         self.import_turns(person, None, text=said["import"])
+        told = {"messages": [{"role": "user", "content": said["told"]}], "facts": [said["stated"]]}
+        self.post("/memory/add", end_user_id=person, external_id=f"{word}-app", **told)
+        self.post("/memory/context", end_user_id=person, query=word)
+        create_key(self.project, end_user_id=person)
         self.teach_profile(person, said["profile"], learn)
         self.post("/memory/search", schema_id="contact", end_user_id=person, query=word)
 
@@ -149,7 +154,7 @@ class Scene:
 PLACES = (
     *("prompt", "unremembered", "rejected", "error", "idempotent", "batch", "import", "pin"),
     *("fact", "name", "context", "greeting", "chat", "hidden", "added", "unnamed", "shared"),
-    *("open", "deleted", "profile"),
+    *("open", "deleted", "told", "stated", "profile"),
 )
 
 

@@ -95,12 +95,13 @@ def test_every_route_accepts_its_examples_and_replies_as_described(
     deletions = [route for route in reversed(ROUTES) if route.method == "DELETE"]
 
     for route in [*(route for route in ROUTES if route not in deletions), *deletions]:
+        token = world.bound_key if route.path == "/mcp" else "token"
         for body in route.examples.values() or [None]:
             response = world.api.request(
                 route.method,
                 route.path.format(**world.ids(route)),
                 json=aimed_at(receiver.url, body),
-                headers={"Authorization": "Bearer token"},
+                headers={"Authorization": f"Bearer {token}"},
             )
             with subtests.test(route.line):
                 assert response.status_code in (200, 201, 202, 204, 304), response.text
@@ -135,8 +136,11 @@ def test_each_route_names_its_header_and_says_truly_whether_it_needs_can_manage(
         path = re.sub(r"{\w+}", "unknown", route.path)
         schemes = document["components"]["securitySchemes"]
         header = next((schemes[name].get("name") for name in described["security"][0]), None)
+        sent = {header: plain_key} if header else {}
+        if "BoundKey" in described["security"][0]:
+            header, sent = "Authorization", {"Authorization": f"Bearer {plain_key}"}
         without = api.request(route.method, path)
-        plain = api.request(route.method, path, headers={header: plain_key} if header else {})
+        plain = api.request(route.method, path, headers=sent)
 
         assert (without.status_code == 401) == bool(header), route.line
         assert plain.status_code != 401, route.line

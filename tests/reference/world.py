@@ -4,6 +4,7 @@ import secrets
 from copy import deepcopy
 
 from memory.models import Learning, LearningState, Turn, TurnVector
+from reliant.projects.keys import create_key
 from reliant.reference.routes import SUBJECTS
 from reliant.reference.samples import SLUG
 from tests.pals.stage import CHARLIE, GLORIA, Stage, ok
@@ -44,6 +45,7 @@ class World:
         unlearned = stage.talk("ines", "Hello")
         Learning.objects.filter(thread=unlearned).update(state=LearningState.FAILED)
         webhook = api.post("/webhooks", json={"name": "Alerts", "url": receiver.url}).json()
+        _, self.bound_key = create_key(api.project, end_user_id=PERSON)
         ok(api.post("/privacy/export", json={"end_user_id": PERSON}))
 
         self._ids = {

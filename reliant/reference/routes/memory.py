@@ -4,7 +4,7 @@ from memory.api.search import SearchRequest, SearchResults
 from memory.api.threads import ThreadList, ThreadQuery, ThreadSerializer, TurnList
 from memory.serializers import ImportRequest
 from reliant.projects.paging import PageQuery
-from reliant.reference.route import DELETED, Route, Subject
+from reliant.reference.route import DELETED, Reply, Route, Subject
 from reliant.reference.samples import END_USER, JOAO, PROMPT, SLUG
 
 _ONE = "/memory/threads/{conversation_id}"
@@ -14,6 +14,13 @@ _MESSAGES = [
     {"role": "user", "content": "I have just moved to Porto."},
     {"role": "assistant", "content": "How are you finding it?"},
 ]
+_RPC = {"application/json": {"type": "object", "required": ["jsonrpc", "method"]}}
+_RECALL = {
+    "jsonrpc": "2.0",
+    "id": 1,
+    "method": "tools/call",
+    "params": {"name": "recall", "arguments": {"query": "Where do I live?"}},
+}
 _NO_SCHEMA = {404: "There is no such schema."}
 
 MEMORY = Subject(
@@ -38,6 +45,18 @@ MEMORY = Subject(
             {200: ContextResult},
             body=ContextRequest,
             examples={"For a message": {"end_user_id": END_USER, "query": "Where do I live?"}},
+        ),
+        Route(
+            "POST /mcp",
+            "mcp",
+            {
+                200: Reply("A JSON-RPC result or error.", {"type": "object"}),
+                202: Reply("A notification was taken."),
+            },
+            body=_RPC,
+            examples={"Recall": _RECALL},
+            note="The tools are `remember {text}`, `recall {query}` and `forget {memory_id}`. "
+            "A message that the protocol refuses gets a JSON-RPC error, also with a 400 or a 404.",
         ),
         Route("GET /memory/threads", "list_threads", {200: ThreadList}, query=ThreadQuery),
         Route(f"GET {_ONE}", "get_thread", {200: ThreadSerializer}),
