@@ -5,6 +5,7 @@ from typing import Any
 from rest_framework import serializers
 
 from pals.api.base import V2View
+from reliant.mcp.views import McpView
 from reliant.projects.api import ProjectView
 from reliant.projects.permissions import Permission, needed_by
 from reliant.reference.route import Reply, Route
@@ -81,6 +82,9 @@ def refusals(route: Route, view: object) -> dict[int, Reply]:
         return {status: Reply(why, _SDK_ERROR) for status, why in reasons.items()}
     examples = _EXAMPLES if isinstance(view, ProjectView) else {}
     replies = {status: Reply(why, Error, examples.get(status)) for status, why in reasons.items()}
+    if isinstance(view, McpView):
+        replies[400] = Reply(f"{reasons[400]} Or: A JSON-RPC error.", {"type": "object"})
+        replies[404] = Reply("A JSON-RPC error: there is no such method.", {"type": "object"})
     if isinstance(view, V2View):
         replies[401] = Reply(reasons[401], InvalidToken, {"message": "Invalid access token"})
     return replies

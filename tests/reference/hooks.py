@@ -25,7 +25,7 @@ def before_call(context, case, kwargs):
     world = SETUP["worlds"][case.operation.label]
     for header in ("X-Reliant-Key", "x-api-key"):
         case.headers[header] = world["key"]
-    case.headers["Authorization"] = f"Bearer {SETUP['token']}"
+    case.headers["Authorization"] = f"Bearer {world['token']}"
 
     in_path = {name: quote(value, safe="") for name, value in world["ids"].items()}
     # The reference's own examples go first, before anything generated has changed the projects.

@@ -43,10 +43,11 @@ def test_generated_requests_get_no_server_error_and_no_reply_outside_the_referen
     worlds = {}
     for route in ROUTES:
         world = by_harm[harm_done_by(route)]
-        worlds[route.line] = {"key": world.api.key, "ids": world.ids(route)}
+        token = world.bound_key if route.path == "/mcp" else "token"
+        worlds[route.line] = {"key": world.api.key, "token": token, "ids": world.ids(route)}
     setup, document = tmp_path / "setup.json", tmp_path / "openapi.json"
     real = {"worlds": worlds, "fields": FIELDS, "in_examples": IN_EXAMPLES}
-    setup.write_text(json.dumps({**real, "receiver": receiver.url, "token": "token"}))
+    setup.write_text(json.dumps({**real, "receiver": receiver.url}))
     document.write_text(json.dumps(closed(build())))
     server = start_server(
         RELIANT_WEBHOOK_ALLOWED_NETWORKS="127.0.0.1",

@@ -55,8 +55,7 @@ MEMORY = Subject(
             },
             body=_RPC,
             examples={"Recall": _RECALL},
-            note="The tools are `remember {text}`, `recall {query}` and `forget {memory_id}`. "
-            "A message that the protocol refuses gets a JSON-RPC error, also with a 400 or a 404.",
+            note="The tools are `remember {text}`, `recall {query}` and `forget {memory_id}`.",
         ),
         Route("GET /memory/threads", "list_threads", {200: ThreadList}, query=ThreadQuery),
         Route(f"GET {_ONE}", "get_thread", {200: ThreadSerializer}),
