@@ -32,7 +32,7 @@ from reliant.lib.rows import fitting
 from reliant.privacy import export_shapes as shapes
 from reliant.privacy.batches import PAGE_CHARS, pages, with_lengths
 from reliant.privacy.deleted_memories import deleted_memories
-from reliant.privacy.holdings import all_counts, model_calls, rows_of
+from reliant.privacy.holdings import all_counts, bound_keys, model_calls, rows_of
 from reliant.privacy.models import Action, Receipt
 from reliant.privacy.receipts import Actor, open_receipt, receipts_for
 from reliant.privacy.serializers import ReceiptSummary
@@ -189,6 +189,7 @@ class _Document:
             "embeddings": _each(shapes.Embeddings, self._embeddings()),
             "callbacks": _each(shapes.Callback, self._held("callbacks")),
             "stored_replies": _each(shapes.StoredReply, self._held("stored_replies")),
+            "keys": _each(shapes.BoundKey, chain.from_iterable(pages(bound_keys(subject)))),
             "earlier_receipts": _each(ReceiptSummary, chain.from_iterable(pages(receipts))),
         }
 

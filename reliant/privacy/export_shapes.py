@@ -116,6 +116,13 @@ class DeletedTag(serializers.Serializer[Any]):
     deleted_at = Timestamp()
 
 
+class BoundKey(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    prefix = serializers.CharField(help_text="The key itself is not kept.")
+    created_at = Timestamp()
+    revoked_at = Timestamp(allow_null=True)
+
+
 class DeletedMemory(serializers.Serializer[Any]):
     """Deleted or reworded, and kept until learning is done so that it is not learned again."""
 

@@ -11,8 +11,8 @@ from rest_framework import serializers
 
 from memory.serializers import PastTime
 from pals.api.base import NamesPal, V2Shape, V2View
-from reliant.privacy import export_shapes
 from reliant.mcp.views import McpView
+from reliant.privacy import export_shapes
 from reliant.projects.api import ProjectView
 from reliant.projects.fields import AnyJSON, Identifier, Shape
 from reliant.projects.permissions import Permission, needed_by

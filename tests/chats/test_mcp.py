@@ -35,6 +35,7 @@ def agent_of(api, person):
     return Agent(api.project, keys.create_key(api.project, end_user_id=person)[1])
 
 
+@pytest.mark.examples
 def test_the_official_client_remembers_recalls_and_forgets(api, start_server):
     from mcp import Client
     from mcp.client.streamable_http import streamable_http_client
@@ -132,6 +133,7 @@ def test_a_key_that_is_still_trusted_does_not_bring_an_erased_person_back(api, m
     assert tables_holding("zorblat") == set()
 
 
+@pytest.mark.packaging
 def test_the_package_is_not_loaded_until_it_is_used():
     code = "import sys, reliant.wsgi, reliant.urls; sys.exit('mcp' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=environment()).returncode == 0

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.usefixtures("embeddings")
 PERSONAL = {
     "projects_enduser",
     "projects_deletedtag",
+    "projects_keybinding",
     "memory_conversationthread",
     "memory_turn",
     "memory_recentturn",
@@ -53,7 +54,7 @@ LOGINS = "Failed staff logins. The page to return to, which can name a person, i
 IMPERSONAL = {
     "projects_project": SETUP,
     "projects_project_members": STAFF,
-    "projects_apikey": "The digest and prefix of a developer's key.",
+    "projects_apikey": "A key's digest and prefix. One that is bound to a person goes with them.",
     "schemas_schema": SETUP,
     "schemas_schemaversion": SETUP,
     "schemas_dailyrollup": "Sums by day, schema and model.",

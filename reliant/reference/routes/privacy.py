@@ -50,6 +50,7 @@ class Export(shapes.Heading):
     callbacks = shapes.Callback(many=True)
     tool_loops = shapes.ToolLoop(many=True)
     stored_replies = shapes.StoredReply(many=True)
+    keys = shapes.BoundKey(many=True)
     earlier_receipts = ReceiptSummary(many=True)
 
 
