@@ -62,7 +62,8 @@ class Tool(NamedTuple):
         return {
             "type": "object",
             "properties": {
-                name: {"type": "string", "description": fields[name].help_text} for name in fields
+                name: {"type": "string", "description": field.help_text}
+                for name, field in fields.items()
             },
             "required": list(fields),
             "additionalProperties": False,
