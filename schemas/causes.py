@@ -36,7 +36,9 @@ def _of_rejection(provider: str, error: llm.ProviderError) -> str:
     if error.status in (402, 429) or _NO_CREDIT.search(error.message):
         return "The provider's account has no credit or quota left."
     if error.status == 404 or _NO_MODEL.search(error.message):
-        return f"The provider has no such model. Check the PAL's model, and {address} if it is set."
+        return (
+            f"The provider has no such model. Check the model's name, and {address} if it is set."
+        )
     if error.status == 403:
         return "The provider does not let this key use this model."
     if error.status and error.status < 400:

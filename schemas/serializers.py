@@ -157,7 +157,9 @@ class VersionList(serializers.Serializer[Any]):
 
 class ExecutionQuery(PageQuery):
     kind = serializers.ChoiceField(
-        [*CallKind.values, "all"], default="execute", help_text="reply is a PAL's."
+        [*CallKind.values, "all"],
+        default="execute",
+        help_text="reply is a PAL's, and relay is /v1.",
     )
     status = Text(required=False, help_text=f"{', '.join(Status.values)}, in either letter case.")
     schema_id = Text(required=False, help_text="A version's id, or a slug.")

@@ -51,6 +51,7 @@ from schemas.models import CallKind, Execution
 
 LISTED = 8
 # What lists load with their rows, and a person's page does not need.
+_CALLS_LISTED = (CallKind.EXECUTE, CallKind.RELAY)
 _KNOWN_HERE = ("project", "end_user", "thread__end_user", "owner")
 _WARNING = (
     "Everything of theirs in the project is deleted, and a receipt is kept. This cannot be undone."
@@ -161,7 +162,7 @@ class PersonAdmin(ProjectAdmin[EndUser]):
             "stores": (MemoryStore, Q(end_user=row, pal__isnull=False)),
             "tags": (MemoryTag, tags_of(row.pk)),
             "conversations": (Conversation, Q(pk__in=row.parties.values("thread"))),
-            "executions": (Execution, Q(end_user=row, kind=CallKind.EXECUTE)),
+            "executions": (Execution, Q(end_user=row, kind__in=_CALLS_LISTED)),
         }
         sections = {}
         for name, (model, match) in theirs.items():
@@ -170,6 +171,8 @@ class PersonAdmin(ProjectAdmin[EndUser]):
             ids = list(found.values_list("pk", flat=True)[: LISTED + 1])
             more = len(ids) > LISTED and f"{list_url(model)}?person={row.pk}"
             rows = subject.listed(ids[:LISTED], without=_KNOWN_HERE)
+            if more and model is Execution and found.filter(kind=CallKind.RELAY).exists():
+                more += "&kind=all"
             sections[name] = {"rows": rows, "more": more}
         receipts = receipts_about(request, row.identifier, row.project)
         return self.render(

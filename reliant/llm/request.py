@@ -19,7 +19,7 @@ EMPTY = "(empty)"
 MAX_REMEMBERED = 256
 
 # The options that a call can do without, and the words by which an error blames each.
-_BLAMED_BY = {
+BLAMED_BY = {
     "cache": re.compile(r"prompt_cache|cache_control"),
     "temperature": re.compile(r"temperature", re.IGNORECASE),
     "reasoning_effort": re.compile(r"reasoning.effort|\beffort\b|support thinking", re.IGNORECASE),
@@ -87,7 +87,7 @@ class Request:
             return lower > self.too_few_tokens
         if not isinstance(error, InvalidRequest):
             return False
-        blamed = [name for name in self._options if _BLAMED_BY[name].search(error.message)]
+        blamed = [name for name in self._options if BLAMED_BY[name].search(error.message)]
         if blamed and not ABOUT_SCHEMA.search(error.message):
             self._last_dropped = blamed[0]
             del self._options[blamed[0]]

@@ -12,12 +12,13 @@ from memory.recorder import record
 from reliant import llm
 from reliant.lib import sql
 from reliant.llm import failures, wire
+from reliant.llm.request import BLAMED_BY
 from reliant.projects import limits
 from reliant.projects.allowed_models import check_allowed
 from reliant.projects.api import as_refusal
 from reliant.projects.errors import Invalid, Refusal
 from reliant.projects.keys import Caller
-from reliant.relay import embedded, passing, stored, upstream
+from reliant.relay import embedded, layout, passing, stored, upstream
 from reliant.relay.dialect import Answer, Dialect, Json, objects
 from reliant.relay.remembering import Remembering
 from reliant.relay.speakers import Speaker
@@ -53,16 +54,16 @@ class Call:
         """The whole reply, or its events. Either way the turn is committed before the end."""
         dialect, body, model, held = self._dialect, self._body, self._model, self._held
         places = held.enter_context(limits.model_calls(self._project_id, model, size))
-        items = dialect.items(body)
+        items, marks = dialect.items(body), layout.Marks()
         if speaker and any(map(dialect.is_persons, items)):
             chat = chats.open_chat(self._project_id, *speaker)
             if chat.thread:
                 self._memory = Remembering(dialect, body, items, chat)
-                self._memory.show_memory(model)
+                marks = self._memory.show_memory(model)
         sql.release_connection()
         self._sent_at = monotonic()
         try:
-            reply = upstream.send(dialect, model, body, headers, held)
+            reply = self._ask(headers, marks)
             if isinstance(reply, bytes):
                 if (answer := dialect.read(parsed := wire.decode(reply))) is None:
                     raise failures.from_bad_reply(model.provider, 200, parsed)
@@ -73,6 +74,22 @@ class Call:
         held.callback(self._close)
         passed = passing.pass_on(dialect, model.provider, reply, lambda n: places.grow(size + n))
         return held.enter_context(closing(self._events(passed)))
+
+    def _ask(
+        self, headers: Mapping[str, str], marks: layout.Marks
+    ) -> bytes | Iterable[bytes | None]:
+        request = self._dialect, self._model, self._body, headers, self._held
+        try:
+            return upstream.send(*request)
+        except Failure as failure:
+            # A gateway may refuse the marks, which the client never asked for.
+            if failure.status not in (400, 422) or not marks:
+                raise
+            if not BLAMED_BY["cache"].search(failure.message):
+                raise
+        for marked, name in marks:
+            del marked[name]
+        return upstream.send(*request)
 
     def _events(
         self, passed: Generator[bytes, None, tuple[Answer, list[bytes]]]

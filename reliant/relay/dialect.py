@@ -11,8 +11,14 @@ from reliant.projects.errors import Invalid
 
 Json = dict[str, Any]
 
-# Instructor sends these as the user's, to have an answer that failed validation written again.
-_COMPLAINT = re.compile(r"Validation Errors? found:\n|Correct your JSON ONLY RESPONSE")
+# What Instructor and Pydantic AI send as the user's: a complaint about an answer that failed
+# validation, or a file that a tool returned.
+_LIBRARYS_WORDS = re.compile(
+    r"Validation Error(s|\(s\))? (found|due to no tool invocation):\n"
+    r"|Correct (your JSON ONLY RESPONSE|the following JSON response), based on"
+    r"|(Validation feedback:|\d+ validation errors?:)\n(?s:.*)\nFix the errors and try again\.\Z"
+    r"|<pyai:tool_result tool_name="
+)
 # Pydantic AI's tool for a structured answer, which it offers beside the real ones.
 _ANSWERING_TOOL = "final_result"
 
@@ -66,7 +72,7 @@ class Dialect(ABC):
             or all(part.get("type") == "tool_result" for part in content)
         ):
             return False
-        return not _COMPLAINT.match(self.text_of(item))
+        return not _LIBRARYS_WORDS.match(self.text_of(item))
 
     def answering_call(self, body: Json, calls: list[ToolCall]) -> ToolCall | None:
         """A call that the model was forced to make is how some libraries get their answer."""

@@ -14,7 +14,11 @@ MAX_MARKS = 4
 MARK_NAMES = (_ANTHROPIC, _OPENAI) = ("cache_control", "prompt_cache_breakpoint")
 
 
-def insert(dialect: Dialect, body: Json, model: ModelRef, profile: str, changing: str) -> None:
+# Each field that was added for the cache, and the object that has it.
+Marks = list[tuple[Json, str]]
+
+
+def insert(dialect: Dialect, body: Json, model: ModelRef, profile: str, changing: str) -> Marks:
     """At least one of the body's messages is the person's."""
     items = dialect.items(body)
     theirs = [item for item in items if dialect.is_persons(item)]
@@ -24,7 +28,7 @@ def insert(dialect: Dialect, body: Json, model: ModelRef, profile: str, changing
         # Some chat templates take nothing but a string.
         first["content"] = profile + first["content"]
         new["content"] += changing and f"\n\n{changing}"
-        return
+        return []
     # Where a prefix ends that a later call will repeat, most valuable first.
     ends = [_parts(dialect, new)[-1]]
     if model.provider == "openai" and len(theirs) > 1 and marks:
@@ -36,11 +40,12 @@ def insert(dialect: Dialect, body: Json, model: ModelRef, profile: str, changing
         parts.insert(sum(part.get("type") == "tool_result" for part in parts), ends[-1])
     if changing:
         new["content"].append({"type": dialect.text_type, "text": changing})
-    if marks and model.provider == "anthropic":
+    if not marks:
+        return []
+    if model.provider == "anthropic":
         results = objects(items[-1].get("content")) if items[-1] is not new else []
-        _mark_for_anthropic(body, [*(r for r in results[-1:] if "tool_use_id" in r), *ends])
-    elif marks:
-        _mark_for_openai(body, items, ends, in_tool_loop=items[-1] is not new)
+        return _mark_for_anthropic(body, [*(r for r in results[-1:] if "tool_use_id" in r), *ends])
+    return _mark_for_openai(body, items, ends, in_tool_loop=items[-1] is not new)
 
 
 def _parts(dialect: Dialect, item: Json) -> list[Json]:
@@ -60,7 +65,7 @@ def _blocks(value: Any) -> list[Json]:
     return found
 
 
-def _mark_for_anthropic(body: Json, ends: list[Json]) -> None:
+def _mark_for_anthropic(body: Json, ends: list[Json]) -> Marks:
     # A mark on the request itself stands for one on its last block.
     blocks = [
         *(b for name in ("tools", "system", "messages") for b in _blocks(body.get(name))),
@@ -74,16 +79,19 @@ def _mark_for_anthropic(body: Json, ends: list[Json]) -> None:
         if id(block) in chosen:
             block[_ANTHROPIC] = mark
         mark = block.get(_ANTHROPIC) or mark
+    return [(end, _ANTHROPIC) for end in ends if id(end) in chosen]
 
 
 def _mark_for_openai(
     body: Json, items: list[Json], ends: list[Json], *, in_tool_loop: bool
-) -> None:
+) -> Marks:
     taken = sum(bool(block.get(_OPENAI)) for block in _blocks(items))
+    added = []
     # By itself OpenAI marks the newest message, and charges extra to cache it. That pays for a
     # tool's result, and never for the changing part.
     if not (in_tool_loop or taken or body.get("prompt_cache_options")):
         body["prompt_cache_options"] = {"mode": "explicit"}
+        added.append((body, "prompt_cache_options"))
     match body:
         case {"prompt_cache_options": {"mode": "explicit"}}:
             free = MAX_MARKS - taken
@@ -91,3 +99,5 @@ def _mark_for_openai(
             free = MAX_MARKS - taken - 1
     for end in [end for end in ends if not end.get(_OPENAI)][: max(free, 0)]:
         end[_OPENAI] = {"mode": "explicit"}
+        added.append((end, _OPENAI))
+    return added

@@ -49,7 +49,7 @@ class Remembering:
         whole = jsontext.dumps([self.chat.thread_id, talk, attached])
         return salted_hmac("relay turn", whole, algorithm="sha256").hexdigest()
 
-    def show_memory(self, model: llm.ModelRef) -> None:
+    def show_memory(self, model: llm.ModelRef) -> layout.Marks:
         """Put it into the request."""
         dialect, items = self._dialect, self._items
         block = recent_turns.held_block(self.chat, self._key) if self._continues else None
@@ -63,9 +63,10 @@ class Remembering:
         kept = [*earlier, *items[block.first_item :]]
         if block.stable or block.changing:
             self._body[dialect.list_name] = kept
-            layout.insert(dialect, self._body, model, block.stable, block.changing)
-        elif kept != items:
+            return layout.insert(dialect, self._body, model, block.stable, block.changing)
+        if kept != items:
             self._body[dialect.list_name] = kept
+        return []
 
     def record(self, call: log.Entry, answer: Answer) -> None:
         """Log the call, and store the turn if this is its final reply."""

@@ -1,12 +1,13 @@
 """Finds whose memory a call uses, and takes their id out of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from django.utils.crypto import salted_hmac
 from rest_framework import serializers
 
 from reliant.lib.text import encodable
+from reliant.projects import names
 from reliant.projects.errors import Invalid
 from reliant.projects.fields import Identifier
 from reliant.relay.dialect import Dialect, Json
@@ -18,6 +19,15 @@ _OPEN_WEBUI_USER = "X-OpenWebUI-User-Id"
 class Speaker(NamedTuple):
     end_user_id: str
     external_id: str
+
+
+def refuse_misplaced_ids(sent: Iterable[str], also: Iterable[str] = ()) -> None:
+    """Such a call would go on without memory, and take the id to the provider."""
+    known = ["end_user_id", "user_id", "external_id", *also]
+    for name in sent:
+        if names.respelled(name, known):
+            advice = "Name the person in X-End-User-Id or the body's user, and a thread in"
+            raise Invalid(name[: names.MAX_NAME_CHARS], f"{advice} X-External-Id.")
 
 
 def take_speaker(

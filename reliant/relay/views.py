@@ -18,7 +18,7 @@ from reliant.relay.chat import CHAT
 from reliant.relay.dialect import Dialect
 from reliant.relay.messages import MESSAGES
 from reliant.relay.responses import RESPONSES
-from reliant.relay.speakers import take_speaker
+from reliant.relay.speakers import refuse_misplaced_ids, take_speaker
 from reliant.relay.upstream import Failure
 
 _STREAM_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
@@ -39,6 +39,9 @@ class RelayView(ProjectView):
 
     def checked_parts(self, request: Request, taken: Takes) -> dict[str, Any]:
         """The fields are the provider's to check. SDKs add queries of their own."""
+        refuse_misplaced_ids(request.query_params, also=["user"])
+        if isinstance(request.data, dict):
+            refuse_misplaced_ids(request.data)
         return {}
 
     def error_body(self, refusal: Refusal) -> Mapping[str, Any]:

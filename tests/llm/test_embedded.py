@@ -10,6 +10,8 @@ from django.test import override_settings
 from reliant import llm
 from reliant.llm import embedded
 from tests.llm.asking import ask, failure
+from tests.relay.conftest import ChatApp, turns
+from tests.support.api import Api
 
 pytestmark = pytest.mark.embedded
 
@@ -34,6 +36,20 @@ def only_the_embedded_model(settings, downloaded):
 
 def test_once_downloaded_it_is_the_default():
     assert str(llm.default_model()) == "embedded:HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+@pytest.mark.parametrize("streams", [False, True])
+def test_it_answers_through_the_relay_and_remembers(streams):
+    app = ChatApp(Api.for_new_project("shop"), stream=streams)
+    options = {"model": "embedded", "max_tokens": 30}
+
+    app.ask("My dog is called Biscuit.", **options)
+    answer = app.say("What is my dog called?", **options)
+
+    assert "Biscuit" in answer
+    assert turns()[-1] == ("What is my dog called?", answer)
+    with pytest.raises(app.error, match="only chats in text"):
+        app.ask("Rain?", tools=app.tools, **options)
 
 
 def test_it_extracts_a_contact():

@@ -17,9 +17,13 @@ from memory.models import (
     StoreFact,
     Turn,
 )
+from reliant.dashboard.base import url_of
 from reliant.lib import sql
+from reliant.projects.models import EndUser
+from schemas.models import Execution
 from tests.privacy.scene import ok, parrot, tables_holding
 from tests.relay.conftest import MessagesApp, assistant, sent, turns, user
+from tests.support.dashboard import Staff
 from tests.support.jobs import run_sweeps
 from tests.support.provider import Reply
 
@@ -116,6 +120,49 @@ def test_a_clients_marks_stay_and_the_limit_holds(api, claude, provider, theirs)
     assert (kept, len(asked.cache_marks)) == (parts, min(theirs + 2, 4))
     # A shorter one may not come before theirs.
     assert profile.get("cache_control") == (hour if theirs == 1 else None)
+
+
+def test_marks_that_a_gateway_refuses_are_left_out(app, api, provider):
+    pin(api)
+    provider.reply(Reply(status=400, error="Unknown: prompt_cache_options, cache_control"), "Hello")
+
+    assert app.say("Hi", model="gpt-6-luna") == "Hello"
+
+    assert ["cache" in sent(each) for each in provider.requests] == [True, False]
+    assert "Is vegan" in sent(provider.requests[1])
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Validation Error due to no tool invocation:\nNone",
+        "Validation feedback:\nToo short\n\nFix the errors and try again.",
+        "1 validation error:\n```json\n[]\n```\n\nFix the errors and try again.",
+        '<pyai:tool_result tool_name="map" tool_call_id="1" file_id="2">',
+    ],
+)
+def test_what_a_library_says_as_the_user_is_not_the_persons(chat, provider, words):
+    provider.reply("Ghent")
+
+    chat.ask("Where?", assistant("Hm"), words)
+
+    assert turns() == [("Where?", "Ghent")]
+
+
+def test_a_relayed_call_is_in_the_executions_the_metrics_and_the_dashboard(api, chat, provider):
+    provider.reply("Noted", "Ghent")
+    chat.ask("I live in Ghent")
+    chat.ask("Where do I live?")
+    root = Staff("root", superuser=True)
+
+    latest, _ = ok(api.get("/executions?kind=relay"))["executions"]
+    [use] = ok(api.get("/metrics/summary"))["by_kind"]
+    person = root.get(url_of(EndUser.objects.get()))
+
+    assert (use["kind"], use["total_executions"]) == ("relay", 2)
+    assert person.text.count("A relayed call") == 2
+    assert "I live in Ghent" in root.get(url_of(Execution.objects.latest("created_at")))
+    assert latest["conversation_id"] == ConversationThread.objects.get().pk
 
 
 def test_a_regeneration_replaces_the_reply_and_keeps_what_was_learned(app, provider):

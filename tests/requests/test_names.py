@@ -20,7 +20,13 @@ PAL = f"/v2/pals/{CHARLIE}"
 
 def refusal(response):
     assert response.status_code == 400, response.text
-    return response.json()["message"]
+    return message_of(response)
+
+
+def message_of(response):
+    """The relay's errors have the providers' shape."""
+    body = response.json()
+    return (body["error"] if response.url.path.startswith("/v1/") else body)["message"]
 
 
 @pytest.fixture
@@ -42,7 +48,7 @@ def test_every_route_refuses_a_stray_name_in_its_query_and_in_its_body(provider,
         body = [{**body[0], **stray}] if is_patch else {**body, **stray}
         in_body = world.api.request(route.method, path, json=body)
         assert in_body.status_code == (422 if is_patch else 400), route.line
-        assert "endUserId: " in in_body.json()["message"], route.line
+        assert "endUserId: " in message_of(in_body), route.line
     assert len(provider.requests) == calls
 
 
