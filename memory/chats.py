@@ -75,10 +75,10 @@ def open_chat(project_id: int, end_user_id: str, external_id: str = "") -> Chat:
     if chat.thread:
         return chat
     person = chat.person or ensure_person(project_id, end_user_id)
-    return replace(chat, person=person, thread=_open_thread(project_id, person, external_id))
+    return replace(chat, person=person, thread=open_thread(project_id, person, external_id))
 
 
-def _open_thread(
+def open_thread(
     project_id: int, person: int, external_id: str, turns: Sequence[PastExchange] = ()
 ) -> ThreadState | None:
     params = {
@@ -123,7 +123,7 @@ def add(
     with sql.atomic():
         if not lock_people([person]):
             raise Conflict("This person was erased meanwhile, so nothing was stored.")
-        if turns and (thread := _open_thread(project_id, person, external_id, turns)):
+        if turns and (thread := open_thread(project_id, person, external_id, turns)):
             thread_id, count = thread.id, recorder.add_turns(thread.id, turns)
         if facts:
             profile, _ = MemoryStore.objects.get_or_create(

@@ -148,6 +148,12 @@ def check_new_turn(turn_id: int) -> None:
                     new.update(withheld=Withheld.NO)
 
 
+def check_past_turns(turn_ids: Collection[int], thread_clues: str) -> None:
+    """Of turns that an import adds to a thread with clues: they may be older than the deletion."""
+    held = _clues_in(Turn.objects.filter(pk__in=turn_ids), set(thread_clues.split()))
+    withhold_turns([turn.pk for turn, found in held if found])
+
+
 def release_learned(learning: Learning) -> None:
     """Call with the thread locked, once the learning has moved on and is saved."""
     waiting = Turn.objects.filter(thread=learning.thread_id, withheld=Withheld.UNTIL_LEARNED)

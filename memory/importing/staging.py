@@ -1,24 +1,30 @@
-"""Checks and cuts the turns of one import, and keeps them in a temporary database of its own.
+"""Checks the turns and facts of one import, and keeps them in a temporary database of its own.
 
 So memory stays flat, and the real database is untouched until the last record has passed.
 
 Each turn gets a key that is the same whenever the same history is imported. It is made of the
 turn's text and date or, without a date, of its text and that of every turn before it. Dated turns
-that agree are numbered, so that what was said twice is kept twice.
+that agree are numbered, so that what was said twice is kept twice. A turn from an export brings
+an identity of its own instead, and leaves a mark: see `marks`.
 """
 
 import json
+import pickle
 import sqlite3
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from django.utils import timezone
 
-from memory.recorder import validated_turn
+from memory.learning.passages import MAX_LINES, MAX_REPLY_CHARS, PASSAGE_CHARS
+from memory.models import Origin, ThreadKind, Withheld
+from memory.recorder import NewTurn, validated_turn
 from reliant.lib import jsontext, sql
 from reliant.lib.ids import digest
 from reliant.projects.errors import Invalid
+from schemas.models import Schema
 from schemas.task import compiled
 from schemas.validation import Validator
 from schemas.versions import find_version
@@ -27,39 +33,59 @@ _TABLES = """
 PRAGMA journal_mode = OFF;
 CREATE TABLE people (identifier TEXT PRIMARY KEY, person INTEGER) WITHOUT ROWID;
 CREATE TABLE threads (
-    id INTEGER PRIMARY KEY, identifier TEXT, schema INTEGER, external_id TEXT,
-    UNIQUE (identifier, schema, external_id)
+    id INTEGER PRIMARY KEY, identifier TEXT, kind TEXT, owner INTEGER, name TEXT, details BLOB,
+    UNIQUE (identifier, kind, owner, name)
 );
 CREATE TABLE turns (
-    id INTEGER PRIMARY KEY, thread INTEGER, digest INTEGER, dated INTEGER, row TEXT
+    id INTEGER PRIMARY KEY, thread INTEGER, digest INTEGER, dated INTEGER, marked INTEGER,
+    said_at TEXT, chars_to_learn INTEGER, row TEXT
 );
-CREATE TABLE keys (thread INTEGER, turn INTEGER, key INTEGER, PRIMARY KEY (thread, turn))
-WITHOUT ROWID;
+CREATE TABLE keys (
+    thread INTEGER, said_at TEXT, turn INTEGER, key INTEGER, PRIMARY KEY (thread, said_at, turn)
+) WITHOUT ROWID;
+CREATE TABLE facts (identifier TEXT, pal INTEGER, tag TEXT, said_at REAL, fact BLOB);
+CREATE INDEX facts_in_order ON facts (identifier, pal, tag, said_at);
 """
 _ADD_THREAD = """
-INSERT INTO threads (identifier, schema, external_id) VALUES (?, ?, ?)
-ON CONFLICT DO UPDATE SET schema = schema RETURNING id
+INSERT INTO threads (identifier, kind, owner, name) VALUES (?, ?, ?, ?)
+ON CONFLICT DO UPDATE SET kind = kind RETURNING id
 """
 # Digests have 60 bits, so no sum overflows. Halving one tells "a then b" from "b then a".
+# An export may list its newest conversation first, and learning reads turns as they were written.
 _MAKE_KEYS = """
 WITH based AS (
-    SELECT thread, id, digest + iif(dated, 0, lag(digest, 1, 0) OVER in_order / 2) AS base
+    SELECT thread, id, marked, said_at,
+        digest + iif(dated, 0, lag(digest, 1, 0) OVER in_order / 2) AS base
     FROM turns WINDOW in_order AS (PARTITION BY thread ORDER BY id)
 )
 INSERT INTO keys
-SELECT thread, id, base + row_number() OVER (PARTITION BY thread, base ORDER BY id) FROM based
+SELECT thread, iif(marked, said_at, ''), id,
+    base + iif(marked, 0, row_number() OVER (PARTITION BY thread, base ORDER BY id))
+FROM based
 """
 # Two imports make people in one order, and lock them by id as every writer does: no deadlock.
 _NEW_PEOPLE = """
 SELECT identifier FROM people WHERE person IS NULL AND identifier > ? ORDER BY identifier LIMIT ?
 """
 _THREADS = """
-SELECT id, coalesce(person, 0), schema, external_id,
-    id IN (SELECT thread FROM turns WHERE NOT dated)
+SELECT id, coalesce(person, 0), id IN (SELECT thread FROM turns WHERE NOT dated),
+    id IN (SELECT thread FROM turns WHERE marked), details, identifier, kind, owner, name
 FROM threads JOIN people USING (identifier) ORDER BY person
 """
 _TURNS = """
-SELECT key, dated, row FROM keys JOIN turns ON turns.id = turn WHERE keys.thread = ? ORDER BY turn
+SELECT key, dated, row FROM keys JOIN turns ON turns.id = turn WHERE keys.thread = ?
+ORDER BY keys.said_at, turn
+"""
+_BUCKETS = """
+SELECT DISTINCT coalesce(person, 0), identifier, pal, tag FROM facts JOIN people USING (identifier)
+ORDER BY person, tag = '', tag, pal
+"""
+_FACTS = "SELECT fact FROM facts WHERE (identifier, pal, tag) = (?, ?, ?) ORDER BY said_at, rowid"
+_PASSAGES = f"""
+SELECT sum(passages) FROM (
+    SELECT 1 + max(sum(chars_to_learn) / {PASSAGE_CHARS}, 2 * count(*) / {MAX_LINES}) AS passages
+    FROM turns WHERE chars_to_learn IS NOT NULL GROUP BY thread
+)
 """
 _FIND_PERSON = (
     "SELECT id FROM projects_enduser WHERE project_id = %(project)s AND digest = %(digest)s"
@@ -68,13 +94,60 @@ _FIND_PERSON = (
 _canonical = json.JSONEncoder(sort_keys=True).encode
 
 
+class ThreadName(NamedTuple):
+    identifier: str
+    kind: str
+    # The row id of its schema or PAL, or 0.
+    owner: int = 0
+    # Its external id, or a conversation's own.
+    name: str = ""
+
+
+class BucketName(NamedTuple):
+    """With neither a PAL's row id nor a tag's name, it is the person's profile."""
+
+    identifier: str
+    pal: int = 0
+    tag: str = ""
+
+
 class StagedThread(NamedTuple):
     id: int
     # 0 if they were erased before they could be resolved.
     person: int
-    schema_pk: int
-    external_id: str
     has_undated: bool
+    # Its turns are from an export.
+    marked: bool
+    # What `describe` was given.
+    details: Any
+    name: ThreadName
+
+
+class StagedBucket(NamedTuple):
+    person: int
+    name: BucketName
+
+
+class StagedFact(NamedTuple):
+    text: str
+    # The same whenever it is imported, even if its source has reworded it.
+    public_id: str
+    said_at: datetime | None = None
+    created_at: datetime | None = None
+    retired_at: datetime | None = None
+    first_said_at: datetime | None = None
+    topic: str = "other"
+    origin: str = Origin.ADDED
+    is_pin: bool = False
+    # Where it was said, in which words, and when.
+    sources: tuple[tuple[ThreadName, str, datetime], ...] = ()
+    # Its mark, which `add_fact` sets.
+    key: int = 0
+
+    @property
+    def marks(self) -> set[int]:
+        """Its end has one too, since an export may bring that later."""
+        return {self.key, self.key + 1} if self.retired_at else {self.key}
 
 
 class StagedTurn(NamedTuple):
@@ -83,7 +156,7 @@ class StagedTurn(NamedTuple):
     # What it is stored under: `history` or, if it is dated, a key made from this turn alone.
     key: int
     dated: bool
-    # A JSON array: a `CutTurn`, then the time in UTC.
+    # A JSON array: a `NewTurn`, its `withheld`, and the time in UTC.
     row: str
 
 
@@ -92,14 +165,16 @@ def short_hash(text: str) -> int:
 
 
 class Staging:
-    def __init__(self, project_id: int) -> None:
+    def __init__(self, project_id: int, *, recall_only: bool = False) -> None:
         self.project_id = project_id
+        # No turn is learned, even if its schema shares the profile.
+        self.recall_only = recall_only
         self.started_at = timezone.now()
-        self.turn_count = self.truncated_count = 0
+        self.turn_count = self.truncated_count = self.to_learn_count = self.fact_count = 0
         # With no name, SQLite makes a file that no other process can open, and that never stays.
         self._database = sqlite3.connect("")
         self._database.executescript(_TABLES)
-        self._schemas: dict[str, tuple[int, Validator]] = {}
+        self._schemas: dict[str, tuple[Schema, Validator]] = {}
         self._thread = lru_cache(maxsize=1000)(self._add_thread)
 
     def close(self) -> None:
@@ -108,24 +183,54 @@ class Staging:
 
     def add(self, fields: Mapping[str, Any]) -> None:
         """Take a validated `ImportRequest` or `ImportLine`. Raises `Invalid` for a bad output."""
-        schema_pk, validator = self._schema(fields["schema_id"])
+        schema, validator = self._schema(fields["schema_id"])
         turns = fields.get("turns", [fields])
         for position, turn in enumerate(turns):
             if errors := validator.errors(turn["output"]):
                 place = f"turns[{position}].output" if "turns" in fields else "output"
                 raise Invalid(place, f"Does not satisfy the schema: {'; '.join(errors[:5])}")
+        external_id = fields["external_id"] or ""
+        name = ThreadName(fields["end_user_id"], ThreadKind.EXECUTE, schema.pk, external_id)
         for turn in turns:
-            thread = self._thread(fields["end_user_id"], schema_pk, fields["external_id"] or "")
-            self._add_turn(thread, turn)
+            said, output, date = turn["input"], turn["output"], turn["created_at"]
+            new = validated_turn(said, output)._replace(for_profile=schema.memory_profile)
+            content = _canonical([said, output, date and date.timestamp()])
+            self._add_turn(name, new, date, content)
 
-    def _schema(self, schema_id: str) -> tuple[int, Validator]:
+    def add_exported(
+        self,
+        name: ThreadName,
+        turn: NewTurn,
+        date: datetime | None,
+        identity: str,
+        *,
+        withheld: bool = False,
+    ) -> None:
+        content = _canonical([*name[1:], identity])
+        self._add_turn(name, turn, date, content, marked=True, withheld=withheld)
+
+    def describe(self, name: ThreadName, details: Any) -> None:
+        """Keep what else is needed to open a thread."""
+        row = [pickle.dumps(details), self._thread(name)]
+        self._database.execute("UPDATE threads SET details = ? WHERE id = ?", row)
+
+    def add_fact(self, name: BucketName, fact: StagedFact) -> None:
+        self._add_person(name.identifier)
+        key = short_hash(_canonical([*name[1:], fact.public_id, fact.text]))
+        said_at = min(fact.said_at or self.started_at, self.started_at)
+        fact = fact._replace(key=key, said_at=fact.said_at and said_at)
+        row = [*name, said_at.timestamp(), pickle.dumps(fact)]
+        self._database.execute("INSERT INTO facts VALUES (?, ?, ?, ?, ?)", row)
+        self.fact_count += 1
+
+    def _schema(self, schema_id: str) -> tuple[Schema, Validator]:
         if schema_id not in self._schemas:
             version = find_version(self.project_id, schema_id)
-            self._schemas[schema_id] = version.schema_id, compiled(version.pk)[1].validator
+            self._schemas[schema_id] = version.schema, compiled(version.pk)[1].validator
             sql.release_connection()
         return self._schemas[schema_id]
 
-    def _add_thread(self, identifier: str, schema_pk: int, external_id: str) -> int:
+    def _add_person(self, identifier: str) -> None:
         # A person is looked up once, so that an erasure from here on holds.
         if self._database.execute(
             "INSERT OR IGNORE INTO people VALUES (?, NULL)", [identifier]
@@ -133,22 +238,45 @@ class Staging:
             names = {"project": self.project_id, "digest": digest(identifier)}
             for (person,) in sql.fetch(_FIND_PERSON, names):
                 self.resolve(identifier, person)
-        rows = self._database.execute(_ADD_THREAD, [identifier, schema_pk, external_id]).fetchall()
-        return int(rows[0][0])
 
-    def _add_turn(self, thread: int, turn: Mapping[str, Any]) -> None:
-        said, output, date = turn["input"], turn["output"], turn["created_at"]
-        new = validated_turn(said, output)
-        cut = new.input, new.output, new.truncated, new.output_truncated
+    def _add_thread(self, name: ThreadName) -> int:
+        self._add_person(name.identifier)
+        return int(self._database.execute(_ADD_THREAD, name).fetchall()[0][0])
+
+    def _add_turn(
+        self,
+        name: ThreadName,
+        new: NewTurn,
+        date: datetime | None,
+        content: str,
+        *,
+        marked: bool = False,
+        withheld: bool = False,
+    ) -> None:
+        if self.recall_only:
+            new = new._replace(for_profile=False)
         # Never later than now, or it would come after the calls that follow the import.
-        said_at = min(date or self.started_at, self.started_at).replace(tzinfo=None)
-        content = short_hash(_canonical([said, output, date and date.timestamp()]))
+        said_at = str(min(date or self.started_at, self.started_at).replace(tzinfo=None))
+        chars = len(new.input) + min(len(new.output), MAX_REPLY_CHARS) if new.for_profile else None
+        key = [self._thread(name), short_hash(content), marked or date is not None, marked]
         self._database.execute(
-            "INSERT INTO turns VALUES (NULL, ?, ?, ?, ?)",
-            [thread, content, date is not None, jsontext.dumps([*cut, str(said_at)])],
+            "INSERT INTO turns VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+            [*key, said_at, chars, jsontext.dumps([*new, Withheld.FOR_GOOD * withheld, said_at])],
         )
         self.turn_count += 1
         self.truncated_count += new.truncated
+        self.to_learn_count += new.for_profile
+
+    def people_count(self) -> int:
+        return int(self._database.execute("SELECT count(*) FROM people").fetchone()[0])
+
+    def count_before(self, moment: datetime) -> int:
+        older = "SELECT count(*) FROM turns WHERE said_at < ?"
+        return int(self._database.execute(older, [str(moment.replace(tzinfo=None))]).fetchone()[0])
+
+    def model_calls(self) -> int:
+        """Roughly what learning would ask: of each passage, for its facts and then for a check."""
+        return 2 * int(self._database.execute(_PASSAGES).fetchone()[0] or 0)
 
     def seal(self) -> None:
         """Give every turn its key. Nothing can be added afterwards."""
@@ -167,10 +295,22 @@ class Staging:
         )
 
     def threads(self) -> Iterator[StagedThread]:
-        return map(StagedThread._make, self._database.execute(_THREADS))
+        for pk, person, undated, marked, details, *name in self._database.execute(_THREADS):
+            details = details and pickle.loads(details)
+            yield StagedThread(pk, person, undated, marked, details, ThreadName(*name))
+
+    def buckets(self) -> Iterator[StagedBucket]:
+        for person, *name in self._database.execute(_BUCKETS):
+            yield StagedBucket(person, BucketName(*name))
+
+    def fact_pages(self, bucket: StagedBucket, size: int) -> Iterator[list[StagedFact]]:
+        """Oldest first."""
+        rows = self._database.execute(_FACTS, bucket.name)
+        while page := rows.fetchmany(size):
+            yield [pickle.loads(fact) for (fact,) in page]
 
     def pages(self, thread: StagedThread, size: int) -> Iterator[list[StagedTurn]]:
-        """Its turns in the order given."""
+        """Its turns in the order given or, from an export, by date."""
         rows, history = self._database.execute(_TURNS, [thread.id]), 0
         while page := rows.fetchmany(size):
             turns = []

@@ -1,46 +1,52 @@
-"""Writes staged turns to their threads, leaving out those that an import has brought before."""
+"""Writes staged turns and facts, leaving out those that an import has brought before."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from time import monotonic, sleep
 
-from memory import queries
+from memory import locks, withholding
+from memory.importing import marks
+from memory.importing.facts import FactPage, Outcome
+from memory.importing.places import Places
 from memory.importing.repeats import Opening, find_opening
-from memory.importing.staging import StagedThread, Staging
+from memory.importing.staging import StagedBucket, StagedFact, StagedThread, StagedTurn, Staging
 from memory.learning import ongoing
-from memory.search import prepare_turns
+from memory.models import ThreadKind
+from memory.recorder import NewTurn
+from memory.search import prepare_facts, prepare_turns
 from reliant.lib import sql
 from reliant.projects.people import ensure_people, lock_people
 from schemas.models import Schema
 
 PAGE_TURNS = 500
+PAGE_FACTS = 200
 PAGE_PEOPLE = 500
 TRANSACTION_SECONDS = 0.4
 # A writer that is waiting for SQLite tries again every 100 ms, and must find it free.
 PAUSE_SECONDS = 0 if sql.POSTGRESQL else 0.11
 
+_NAMES = ("import_key", *NewTurn._fields, "withheld", "created_at")
 if sql.POSTGRESQL:
     _STAGED = """
     SELECT position, (turn->>0)::bigint AS import_key, turn->>1 AS input, turn->>2 AS output,
-        (turn->>3)::boolean AS truncated, (turn->>4)::boolean AS output_truncated,
-        (turn->>5)::timestamp AT TIME ZONE 'UTC' AS created_at
+        (turn->>3)::boolean AS output_is_text, (turn->>4)::boolean AS truncated,
+        (turn->>5)::boolean AS output_truncated, (turn->>6)::boolean AS for_profile,
+        (turn->>7)::smallint AS withheld, (turn->>8)::timestamp AT TIME ZONE 'UTC' AS created_at
     FROM jsonb_array_elements(%(turns)s::jsonb) WITH ORDINALITY AS page (turn, position)
     """
 else:
-    _NAMES = "import_key input output truncated output_truncated created_at"
-    _COLUMNS = (f"json_extract(value, '$[{n}]') AS {name}" for n, name in enumerate(_NAMES.split()))
+    _COLUMNS = (f"json_extract(value, '$[{n}]') AS {name}" for n, name in enumerate(_NAMES))
     _STAGED = f"SELECT key AS position, {', '.join(_COLUMNS)} FROM json_each(%(turns)s)"
 
 _INSERT = f"""
-INSERT INTO memory_turn (thread_id, import_key, input, output, truncated, output_truncated,
-    created_at, for_profile)
-SELECT CAST(%(thread)s AS text), import_key, input, output, truncated, output_truncated, created_at,
-    (SELECT memory_profile FROM schemas_schema WHERE id = %(schema)s)
+INSERT INTO memory_turn (thread_id, {", ".join(_NAMES)})
+SELECT CAST(%(thread)s AS text), {", ".join(_NAMES)}
 FROM ({_STAGED}) staged WHERE true ORDER BY position
 ON CONFLICT DO NOTHING RETURNING id, for_profile
 """
-_THREAD_EXISTS = "SELECT 1 FROM memory_conversationthread WHERE id = %(thread)s"
+_THREAD_CLUES = "SELECT withheld_clues FROM memory_conversationthread WHERE id = %(thread)s"
 _COUNT = """
 UPDATE memory_conversationthread
 SET turn_count = turn_count + %(added)s,
@@ -59,31 +65,41 @@ class Imported:
     threads: int = 0
     # Of the last thread.
     conversation_id: str | None = None
+    # Turns that were queued for learning.
+    to_learn: int = 0
+    # Pins too.
+    facts: Counter[Outcome] = field(default_factory=Counter)
 
 
-def write_at_once(staging: Staging, progress: Callable[[int], object] | None = None) -> Imported:
+def write_at_once(
+    staging: Staging,
+    progress: Callable[[int], object] | None = None,
+    places: Places | None = None,
+    *,
+    again: bool = False,
+) -> Imported:
     """In one transaction. Calls for its people wait until it ends; on SQLite, all writers do."""
-    result = Imported()
-    staging.seal()
+    writer = _Writer(staging, places or Places(staging.project_id), again)
     with sql.atomic():
-        for turns in chain(_people_steps(staging), _turn_steps(staging, result)):
+        for done in chain(*writer.phases()):
             if progress:
-                progress(turns)
-    return result
+                progress(done)
+    return writer.result
 
 
-def write_in_steps(staging: Staging, progress: Callable[[int], object]) -> Imported:
+def write_in_steps(
+    staging: Staging, progress: Callable[[int], object], places: Places, *, again: bool = False
+) -> Imported:
     """In short transactions, so that a running service never waits long for a lock.
 
     If this is interrupted, importing the same turns again adds the rest.
     """
-    result = Imported()
-    staging.seal()
-    # Each locks people in order, but a transaction across both would not.
-    for steps in (_people_steps(staging), _turn_steps(staging, result)):
+    writer = _Writer(staging, places, again)
+    # Each locks people in order, but a transaction across two would not.
+    for steps in writer.phases():
         while _run_briefly(steps, progress):
             sleep(PAUSE_SECONDS)
-    return result
+    return writer.result
 
 
 def _run_briefly(steps: Iterator[int], progress: Callable[[int], object]) -> bool:
@@ -99,50 +115,106 @@ def _run_briefly(steps: Iterator[int], progress: Callable[[int], object]) -> boo
     return unfinished
 
 
-def _people_steps(staging: Staging) -> Iterator[int]:
-    """Everyone gets a row before any turn is written, so that erasing them can be noticed."""
-    for identifiers in staging.new_people(PAGE_PEOPLE):
-        for identifier, person in ensure_people(staging.project_id, identifiers).items():
-            staging.resolve(identifier, person)
-        yield 0
+@dataclass
+class _Writer:
+    """Its steps yield how many turns or facts they dealt with, wherever a transaction may end."""
 
+    staging: Staging
+    places: Places
+    # Disregards marks, and so brings back what was deleted.
+    again: bool
+    result: Imported = field(default_factory=Imported)
 
-def _turn_steps(staging: Staging, result: Imported) -> Iterator[int]:
-    """Yields how many turns it has dealt with, wherever a transaction may end."""
-    schemas = Schema.objects.filter(project=staging.project_id, memory_recall=True)
-    recalling = set(schemas.values_list("pk", flat=True))
-    for thread in staging.threads():
-        yield from _write_thread(staging, thread, result)
-        if result.conversation_id and thread.schema_pk in recalling:
-            prepare_turns(result.conversation_id)
+    def phases(self) -> list[Iterator[int]]:
+        self.staging.seal()
+        return [self._people_steps(), self._turn_steps(), self._fact_steps()]
 
+    def _marked(self, person: int, keys: set[int]) -> set[int]:
+        return set() if self.again else marks.known(person, keys)
 
-def _write_thread(staging: Staging, staged: StagedThread, result: Imported) -> Iterator[int]:
-    thread = result.conversation_id = queries.open_thread(
-        staging.project_id, staged.schema_pk, staged.person, staged.external_id
-    )
-    result.threads += thread is not None
-    opening = Opening()
-    if thread and staged.has_undated:
-        opening = find_opening(thread, staging.pages(staged, PAGE_TURNS))
-    for number, page in enumerate(staging.pages(staged, PAGE_TURNS)):
+    def _people_steps(self) -> Iterator[int]:
+        """Everyone gets a row before any turn is written, so that erasing them can be noticed."""
+        for identifiers in self.staging.new_people(PAGE_PEOPLE):
+            for identifier, person in ensure_people(self.staging.project_id, identifiers).items():
+                self.staging.resolve(identifier, person)
+            yield 0
+
+    def _turn_steps(self) -> Iterator[int]:
+        schemas = Schema.objects.filter(project=self.staging.project_id, memory_recall=True)
+        recalling = {(ThreadKind.EXECUTE, pk) for pk in schemas.values_list("pk", flat=True)}
+        recalling.add((ThreadKind.CHAT, 0))
+        for staged in self.staging.threads():
+            yield from self._write_thread(staged)
+            if self.result.conversation_id and staged.name[1:3] in recalling:
+                prepare_turns(self.result.conversation_id)
+
+    def _write_thread(self, staged: StagedThread) -> Iterator[int]:
+        result, opening, opened = self.result, Opening(), False
+        thread = result.conversation_id = None
+        for number, whole in enumerate(self.staging.pages(staged, PAGE_TURNS)):
+            # For each page, since a later one may be in a later transaction.
+            present, page = lock_people([staged.person]), whole
+            if staged.marked:
+                known = self._marked(staged.person, {turn.key for turn in whole})
+                page = [turn for turn in whole if turn.key not in known]
+                result.skipped += len(whole) - len(page)
+            # Only for a turn that is new: a thread that was deleted does not come back empty.
+            if page and present and not opened:
+                opened = True
+                thread = result.conversation_id = self.places.open_thread(staged)
+                result.threads += thread is not None
+                if thread and staged.has_undated:
+                    opening = find_opening(thread, self.staging.pages(staged, PAGE_TURNS))
+            if (
+                page
+                and present
+                and thread
+                and (row := sql.fetch(_THREAD_CLUES, {"thread": thread}))
+            ):
+                self._write_turns(thread, page, opening, number * PAGE_TURNS, clues=row[0][0])
+                if staged.marked:
+                    marks.add(staged.person, [turn.key for turn in page])
+            else:
+                result.dropped += len(page)
+            yield len(whole)
+
+    def _write_turns(
+        self, thread: str, page: list[StagedTurn], opening: Opening, start: int, clues: str
+    ) -> None:
         rows = (
             f"[{key},{turn.row[1:]}"
-            for position, turn in enumerate(page, number * PAGE_TURNS)
+            for position, turn in enumerate(page, start)
             if (key := opening.key_of(turn, position)) is not None
         )
-        params = {"thread": thread, "turns": f"[{','.join(rows)}]", "now": staging.started_at}
-        # Opening the thread locked its person, but a later page may be in a later transaction.
-        if number and not (lock_people([staged.person]) and sql.fetch(_THREAD_EXISTS, params)):
-            thread = None
-        if thread is None:
-            result.dropped += len(page)
-        else:
-            stored = sql.fetch(_INSERT, {**params, "schema": staged.schema_pk})
-            if added := len(stored):
-                sql.fetch(_COUNT, {**params, "added": added})
-            if for_profile := [turn_id for turn_id, shares in stored if shares]:
-                ongoing.note_turns(thread, for_profile)
-            result.imported += added
-            result.skipped += len(page) - added
-        yield len(page)
+        stored = sql.fetch(_INSERT, {"thread": thread, "turns": f"[{','.join(rows)}]"})
+        if stored:
+            now = self.staging.started_at
+            sql.fetch(_COUNT, {"thread": thread, "added": len(stored), "now": now})
+        if clues:
+            withholding.check_past_turns([turn_id for turn_id, _ in stored], clues)
+        if to_learn := [turn_id for turn_id, for_profile in stored if for_profile]:
+            ongoing.note_turns(thread, to_learn)
+        self.result.imported += len(stored)
+        self.result.skipped += len(page) - len(stored)
+        self.result.to_learn += len(to_learn)
+
+    def _fact_steps(self) -> Iterator[int]:
+        for staged in self.staging.buckets():
+            for page in self.staging.fact_pages(staged, PAGE_FACTS):
+                self.result.facts.update(self._write_facts(staged, page))
+                yield len(page)
+
+    def _write_facts(self, staged: StagedBucket, page: list[StagedFact]) -> Counter[Outcome]:
+        if not lock_people([staged.person]):
+            return Counter({Outcome.DROPPED: len(page)})
+        keys = set[int]().union(*(fact.marks for fact in page))
+        if (marked := self._marked(staged.person, keys)) == keys:
+            return Counter({Outcome.KNOWN: len(page)})
+        if (bucket := self.places.open_bucket(staged)) is None:
+            return Counter({Outcome.DROPPED: len(page)})
+        writer = FactPage(bucket, staged.person, self.places)
+        with locks.changing(bucket):
+            outcomes = writer.write(page, marked)
+        marks.add(staged.person, keys - writer.left_out)
+        prepare_facts(bucket)
+        return outcomes

@@ -12,6 +12,7 @@ bucket whose pins, facts or summaries it changes.
 """
 
 from memory.models.buckets import Bucket, Fact, Origin, Source
+from memory.models.imports import ImportMark
 from memory.models.learning import UNFINISHED, Learning, LearningState
 from memory.models.recent import RecentTurn
 from memory.models.stores import (
@@ -42,6 +43,7 @@ __all__ = [
     "Bucket",
     "ConversationThread",
     "Fact",
+    "ImportMark",
     "Learning",
     "LearningState",
     "MemoryStore",

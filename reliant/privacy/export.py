@@ -17,12 +17,14 @@ from memory.api.threads import ThreadSerializer, TurnSerializer
 from memory.facts import sources_to_show
 from memory.models import (
     ConversationThread,
+    ImportMark,
     MemoryStore,
     MemoryTag,
     RecentTurn,
     StoreFact,
     TagMemory,
     Turn,
+    Withheld,
 )
 from memory.models.vectors import VECTORS
 from memory.recent_turns import Block
@@ -165,6 +167,7 @@ class _Document:
         heading = {
             "end_user_id": self.identifier,
             "first_seen_at": person and person.created_at,
+            "import_marks": ImportMark.objects.filter(end_user=subject.person_id).count(),
             "receipt": self.receipt,
             "receipt_id": self.receipt.pk or None,
             "unattributed": named(subject.project_id, self.receipt.unattributed),
@@ -185,6 +188,7 @@ class _Document:
             "deleted_tags": _each(shapes.DeletedTag, chain.from_iterable(deleted_tags)),
             "shared_tag_memories": _each(shapes.SharedMemory, shared),
             "deleted_memories": _each(shapes.DeletedMemory, deleted_memories(subject)),
+            "withheld_turns": _each(shapes.WithheldTurn, self._withheld_turns()),
             "tool_loops": _each(shapes.ToolLoop, self._tool_loops()),
             "embeddings": _each(shapes.Embeddings, self._embeddings()),
             "callbacks": _each(shapes.Callback, self._held("callbacks")),
@@ -192,6 +196,11 @@ class _Document:
             "keys": _each(shapes.BoundKey, chain.from_iterable(pages(bound_keys(subject)))),
             "earlier_receipts": _each(ReceiptSummary, chain.from_iterable(pages(receipts))),
         }
+
+    def _withheld_turns(self) -> Iterator[Turn]:
+        withheld = Turn.objects.exclude(withheld=Withheld.NO)
+        for threads in (self.subject.conversation_ids(), *rows_of("threads", self.subject)):
+            yield from chain.from_iterable(pages(withheld.filter(thread__in=threads)))
 
     def _tool_loops(self) -> Iterator[dict[str, Any]]:
         theirs = RecentTurn.objects.filter(thread__end_user__in=self.subject.people)

@@ -17,6 +17,9 @@ class Heading(serializers.Serializer[Any]):
     receipt_id = serializers.CharField(
         allow_null=True, help_text="Null if nothing could be written."
     )
+    import_marks = serializers.IntegerField(
+        help_text="How many hashes are kept of what imports brought, so as not to bring it twice."
+    )
     unattributed = NamedLeftoverSerializer(many=True, help_text="Left out, and may be about them.")
 
 
@@ -135,6 +138,16 @@ class ToolLoop(serializers.Serializer[Any]):
     conversation_id = serializers.CharField(source="turn.thread_id")
     memory = serializers.CharField(help_text="What a relayed call's model is shown at each step.")
     saved_at = Timestamp(source="turn.saved_at")
+
+
+class WithheldTurn(serializers.Serializer[Any]):
+    """Kept from recall, since it may say a fact that was deleted or corrected."""
+
+    conversation_id = serializers.CharField(source="thread_id")
+    turn_id = serializers.CharField(source="id")
+    message_ids = serializers.ListField(
+        child=serializers.CharField(), help_text="As a conversation's transcript has them."
+    )
 
 
 class Embeddings(serializers.Serializer[Any]):

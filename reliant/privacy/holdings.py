@@ -13,6 +13,7 @@ from django.db.models import Exists, F, OuterRef, QuerySet
 from memory import deleted_text, locks, search
 from memory.models import (
     ConversationThread,
+    ImportMark,
     MemoryStore,
     MemoryTag,
     PinnedMemory,
@@ -248,6 +249,10 @@ HOLDINGS = (
         lambda subject: MemoryTag.objects.filter(pk__in=subject.tag_ids()),
         (_bucket_facts("tag_memories", TagMemory, TagSource),),
         _delete_buckets,
+    ),
+    Holding(
+        None,
+        lambda subject: ImportMark.objects.filter(end_user__in=subject.people).order_by("key"),
     ),
     Holding(None, lambda subject: DeletedTag.objects.filter(end_user__in=subject.people)),
     Holding(

@@ -5,7 +5,7 @@ import re
 import pytest
 from django.apps import apps
 
-from memory.models import MemoryStore, TagMemory
+from memory.models import ImportMark, MemoryStore, TagMemory
 from pals.legacy.tags import delete_tag, find_tag
 from pals.models import MigratedMemory
 from reliant.idempotency.models import IdempotencyKey
@@ -30,6 +30,7 @@ PERSONAL = {
     "pals_conversation",
     "pals_conversation_tags",
     "memory_party",
+    "memory_importmark",
     "memory_learning",
     "memory_memorystore",
     "memory_pinnedmemory",
@@ -94,6 +95,7 @@ def plant_everywhere(scene, word, receiver):
     delete_tag(find_tag(scene.project.pk, f"{person}_{PAL}"))
     scene.provider.reply(Reply(calls=[("weather", {})]))
     scene.post("/v1/responses", model="test-model", user=person, input="The weather?")
+    ImportMark.objects.create(end_user=store.end_user, key=1)
     embed_everything()
     return person
 

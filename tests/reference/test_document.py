@@ -7,7 +7,7 @@ from drf_spectacular.validation import validate_schema
 from jsonschema import Draft202012Validator
 
 from memory.facts import correct_fact
-from memory.models import StoreFact
+from memory.models import ImportMark, StoreFact
 from pals.legacy.tags import add_memory, delete_tag
 from reliant.operations import demo
 from reliant.projects.keys import create_key
@@ -117,6 +117,7 @@ def test_an_export_with_something_in_every_part_is_as_described(document, provid
     correct_fact(StoreFact.objects.get(), "Lives in Gent")
     add_memory(api.project.pk, PERSON, "May be about them")
     delete_tag(add_memory(api.project.pk, f"{PERSON}_{CHARLIE}", "Soon deleted").bucket)
+    ImportMark.objects.create(end_user=StoreFact.objects.first().bucket.end_user, key=1)
 
     provider.reply(Reply(calls=[("weather", {})]))
     api.post("/v1/responses", json={"model": "test-model", "user": PERSON, "input": "Rain?"})

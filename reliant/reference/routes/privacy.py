@@ -46,6 +46,7 @@ class Export(shapes.Heading):
     shared_tag_memories = shapes.SharedMemory(many=True)
     model_calls = ExecutionSerializer(many=True, help_text="PALs' replies and learning.")
     deleted_memories = shapes.DeletedMemory(many=True)
+    withheld_turns = shapes.WithheldTurn(many=True)
     embeddings = shapes.Embeddings(many=True)
     callbacks = shapes.Callback(many=True)
     tool_loops = shapes.ToolLoop(many=True)
