@@ -3,8 +3,10 @@
 import json
 
 import pytest
+from openai import OpenAI
 
 from memory.learning import extraction
+from memory.models import Turn
 from reliant.llm import OutputSchema, resolve_model
 from schemas.validation import Validator
 from tests.llm.asking import ask
@@ -65,3 +67,23 @@ def test_the_server_takes_the_native_form(definition):
     reply = ask(f"local:{MODEL}", "Say hello.", schema=schema, temperature=0, max_tokens=12)
     native = schema.native_for(resolve_model(f"local:{MODEL}"))
     assert "".join(reply.text.split()).startswith(f'{{"{next(iter(native["properties"]))}"')
+
+
+def test_the_openai_sdk_streams_through_the_relay_and_is_remembered(api):
+    client = OpenAI(base_url="http://localhost/v1", api_key=api.key, http_client=api)
+
+    def say(text):
+        pieces = client.chat.completions.create(
+            model=f"local:{MODEL}",
+            user="ana",
+            messages=[{"role": "user", "content": text}],
+            stream=True,
+            temperature=0,
+            max_tokens=16,
+        )
+        return "".join(choice.delta.content or "" for piece in pieces for choice in piece.choices)
+
+    replies = [say("I live in Ghent."), say("Which city do I live in?")]
+
+    assert "Ghent" in replies[1]
+    assert list(Turn.objects.order_by("pk").values_list("output", flat=True)) == replies
