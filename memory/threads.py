@@ -81,6 +81,7 @@ def delete_turns(turn_ids: Collection[int], *, expired: bool = False) -> int:
             source.objects.filter(turn__in=thread_of).update(turn=None, quote="")
         clear_content(Execution.objects.filter(pk__in=turns.values("execution_id")))
         replies.forget_turns(lost, turns)
+        RecentTurn.objects.filter(turn__in=thread_of).delete()
         turns.delete()
         RecentTurn.drop_blocks(*{each.end_user_id for each in theirs})
         withholding.trim_clues(lost)

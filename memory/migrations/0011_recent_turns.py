@@ -51,9 +51,6 @@ class Migration(migrations.Migration):
                     reliant.lib.columns.DeletedWith(
                         field="thread", name="recent_turn_goes_with_its_thread"
                     ),
-                    reliant.lib.columns.DeletedWith(
-                        field="turn", name="recent_turn_goes_with_its_turn"
-                    ),
                 ],
             },
         ),

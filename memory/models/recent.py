@@ -12,7 +12,7 @@ class RecentTurn(models.Model):
     )
     # A keyed digest of the conversation up to the person's message.
     key = TokenField()
-    # None until it has a final reply.
+    # None until it has a final reply. No cascade, which an erasure would run for every turn.
     turn = models.ForeignKey(
         Turn, models.DO_NOTHING, null=True, db_constraint=False, related_name="+"
     )
@@ -24,7 +24,6 @@ class RecentTurn(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["thread", "key"], name="one_recent_turn_per_key"),
             DeletedWith(field="thread", name="recent_turn_goes_with_its_thread"),
-            DeletedWith(field="turn", name="recent_turn_goes_with_its_turn"),
         ]
 
     def __str__(self) -> str:

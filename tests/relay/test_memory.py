@@ -182,6 +182,16 @@ def test_a_regeneration_replaces_the_reply_and_keeps_what_was_learned(app, provi
     assert ConversationThread.objects.get().turn_count == 2
 
 
+def test_a_message_whose_turn_was_deleted_is_stored_when_sent_again(chat, provider):
+    provider.reply("One", "Two")
+    chat.ask("Hi")
+    threads.delete_turns([Turn.objects.get().pk])
+
+    chat.ask("Hi")
+
+    assert turns() == [("Hi", "Two")]
+
+
 def test_the_same_words_about_another_photo_are_another_turn(chat, provider):
     provider.reply("A cat", "A dog")
 
