@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.http.request import split_domain_port, validate_host
@@ -7,15 +5,19 @@ from rest_framework.request import Request
 
 from reliant.lib import jsontext
 from reliant.projects.api import BearerKey, ProjectView, takes
-from reliant.projects.errors import Invalid, Refusal
+from reliant.projects.errors import Refusal
+from reliant.projects.fields import AnyJSON, Fields, Shape, Text
 from reliant.projects.models import EndUser
 from reliant.projects.permissions import Permission
 
 
-def _one_message(data: Any) -> bytes:
-    if not isinstance(data, dict) or not data:
-        raise Invalid("body", "Must be one JSON-RPC message.")
-    return jsontext.dumps(data).encode()
+class RpcMessage(Shape):
+    """The package checks what is inside. With no session, a client has nothing to reply to."""
+
+    jsonrpc = Text(help_text="2.0")
+    id = AnyJSON(required=False, allow_null=True, help_text="A notification has none.")
+    method = Text()
+    params = AnyJSON(required=False, allow_null=True)
 
 
 def _is_own(origin: str, request: HttpRequest) -> bool:
@@ -35,8 +37,8 @@ class McpView(ProjectView):
             raise Refusal("Another site's page may not call /mcp.", error="Forbidden", status=403)
         super().admit(request)
 
-    @takes(body=_one_message)
-    def post(self, request: Request, body: bytes) -> HttpResponse:
+    @takes(body=RpcMessage)
+    def post(self, request: Request, body: Fields) -> HttpResponse:
         """Answer a message of the Model Context Protocol."""
         from reliant.mcp.serving import answer
 
@@ -49,5 +51,5 @@ class McpView(ProjectView):
             for name, value in request.headers.items()
             if name.lower().startswith("mcp-")
         }
-        reply = answer(person, body, headers)
+        reply = answer(person, jsontext.dumps(body).encode(), headers)
         return HttpResponse(reply.content, "application/json", status=reply.status_code)

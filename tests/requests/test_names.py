@@ -37,6 +37,7 @@ def stage(api, provider):
 def test_every_route_refuses_a_stray_name_in_its_query_and_in_its_body(provider, receiver):
     world, stray = World(provider, receiver), {"endUserId": "ana"}
     calls = len(provider.requests)
+    world.api.headers["Authorization"] = f"Bearer {world.bound_key}"
 
     for route in (each for each in ROUTES if each.path not in NO_KEY):
         path = route.path.format(**world.ids(route))

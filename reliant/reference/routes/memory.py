@@ -3,6 +3,7 @@ from memory.api.importing import ImportResult
 from memory.api.search import SearchRequest, SearchResults
 from memory.api.threads import ThreadList, ThreadQuery, ThreadSerializer, TurnList
 from memory.serializers import ImportRequest
+from reliant.mcp.views import RpcMessage
 from reliant.projects.paging import PageQuery
 from reliant.reference.route import DELETED, Reply, Route, Subject
 from reliant.reference.samples import END_USER, JOAO, PROMPT, SLUG
@@ -14,7 +15,6 @@ _MESSAGES = [
     {"role": "user", "content": "I have just moved to Porto."},
     {"role": "assistant", "content": "How are you finding it?"},
 ]
-_RPC = {"application/json": {"type": "object", "required": ["jsonrpc", "method"]}}
 _RECALL = {
     "jsonrpc": "2.0",
     "id": 1,
@@ -53,7 +53,7 @@ MEMORY = Subject(
                 200: Reply("A JSON-RPC result or error.", {"type": "object"}),
                 202: Reply("A notification was taken."),
             },
-            body=_RPC,
+            body=RpcMessage,
             examples={"Recall": _RECALL},
             note="The tools are `remember {text}`, `recall {query}` and `forget {memory_id}`.",
         ),
