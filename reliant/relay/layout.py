@@ -23,6 +23,10 @@ def insert(dialect: Dialect, body: Json, model: ModelRef, profile: str, changing
     items = dialect.items(body)
     theirs = [item for item in items if dialect.is_persons(item)]
     first, new = theirs[0], theirs[-1]
+    if changing and model.provider in ("embedded", "local"):
+        # A small model goes on with whatever it read last, so that has to be the person's message.
+        said, part = new["content"], {"type": dialect.text_type, "text": changing}
+        new["content"], changing = changing + said if isinstance(said, str) else [part, *said], ""
     marks = wire.takes_cache_marks(model)
     if not marks and isinstance(first["content"], str) and isinstance(new["content"], str):
         # Some chat templates take nothing but a string.

@@ -11,7 +11,7 @@ from reliant.relay.dialect import Answer, Dialect, Json, objects
 from schemas import log
 
 # Of the memory that differs from call to call, which is paid for in full each time.
-CHANGING_CHARS = 4000
+CHANGING_CHARS = 3500
 # A turn with no input would read as a greeting.
 NO_TEXT = "(a message with no text)"
 

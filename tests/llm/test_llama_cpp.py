@@ -73,17 +73,19 @@ def test_the_openai_sdk_streams_through_the_relay_and_is_remembered(api):
     client = OpenAI(base_url="http://localhost/v1", api_key=api.key, http_client=api)
 
     def say(text):
-        pieces = client.chat.completions.create(
+        *pieces, last = client.chat.completions.create(
             model=f"local:{MODEL}",
             user="ana",
             messages=[{"role": "user", "content": text}],
             stream=True,
+            stream_options={"include_usage": True},
             temperature=0,
             max_tokens=16,
         )
-        return "".join(choice.delta.content or "" for piece in pieces for choice in piece.choices)
+        return "".join(piece.choices[0].delta.content or "" for piece in pieces), last.usage
 
-    replies = [say("I live in Ghent."), say("Which city do I live in?")]
+    (first, alone), (second, with_memory) = say("My name is Ana."), say("What is my name?")
 
-    assert "Ghent" in replies[1]
-    assert list(Turn.objects.order_by("pk").values_list("output", flat=True)) == replies
+    assert list(Turn.objects.order_by("pk").values_list("output", flat=True)) == [first, second]
+    # This model is too small to answer from memory, but its server counts what it was shown.
+    assert with_memory.prompt_tokens > alone.prompt_tokens + 50

@@ -382,3 +382,14 @@ def test_open_webuis_chats_are_remembered_and_its_tasks_are_not(
     )
 
     assert ("Is vegan" in sent(provider.requests[0])) == bool(turns()) == remembered
+
+
+@pytest.mark.parametrize("content", ["Who am I?", [{"type": "text", "text": "Who am I?"}]])
+def test_a_local_model_reads_the_persons_message_last(api, provider, content):
+    provider.reply("Hello", "Ana")
+    for said in ("I am Ana", content):
+        messages = [{"role": "user", "content": said}]
+        api.post("/v1/chat/completions", json={"model": "local", "user": "a", "messages": messages})
+
+    prompt = provider.requests[-1].prompt
+    assert "I am Ana" in prompt and prompt.endswith("</memory>\n\nWho am I?")
