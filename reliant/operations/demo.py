@@ -56,6 +56,27 @@ SCHEMA = {
     ],
 }
 
+# Programs that use the relay. Their second call is sent no history.
+WITH_OPENAI = """\
+from openai import OpenAI
+client = OpenAI(base_url="{address}/v1", api_key="{key}")
+for text in ("My name is Ana.", "What is my name?"):
+    reply = client.chat.completions.create(
+        model="{model}", user="visitor", messages=[{{"role": "user", "content": text}}]
+    )
+    print(reply.choices[0].message.content)
+"""
+WITH_ANTHROPIC = """\
+from anthropic import Anthropic
+client = Anthropic(base_url="{address}", api_key="{key}")
+for text in ("My name is Ana.", "What is my name?"):
+    reply = client.messages.create(
+        model="{model}", max_tokens=2000, metadata={{"user_id": "visitor"}},
+        messages=[{{"role": "user", "content": text}}],
+    )
+    print(reply.content[-1].text)
+"""
+
 
 def prepare_project() -> str:
     """The demo project's key. Unlike other keys it is kept, for the next run."""

@@ -44,6 +44,7 @@ class Reader:
         self.folder = tmp_path / name
         self.folder.mkdir()
         self.variables = {**os.environ, "RELIANT_URL": server.url, "RELIANT_KEY": self.api.key}
+        self.variables["MODEL"] = "openai:test-model"
         self.programs = {"sh": ("bash", "sh"), "python": (sys.executable, "py"), "ts": (tsx, "mts")}
 
     def run(self, language, code):

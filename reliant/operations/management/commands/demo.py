@@ -1,6 +1,7 @@
 import http.client
 import json
 import shlex
+import sys
 import threading
 import time
 from contextlib import closing
@@ -65,8 +66,20 @@ class Command(serve.Command):
                 f"\nDashboard: {address}/admin/\n  user: {self.username}\n  password: {password}\n"
                 f"\nMake the next call yourself:\n  curl {address}/execute "
                 f"-H 'X-Reliant-Key: {self.key}' -H 'Content-Type: application/json' "
-                f"-d {shlex.quote(body)}\n\nServing. Press Ctrl+C to stop."
+                f"-d {shlex.quote(body)}\n{self.with_an_sdk(address)}\n"
+                "Serving. Press Ctrl+C to stop."
             )
+
+    def with_an_sdk(self, address: str) -> str:
+        if not (model := self.model):
+            return ""
+        template = demo.WITH_ANTHROPIC if model.provider == "anthropic" else demo.WITH_OPENAI
+        program = template.format(address=address, key=self.key, model=model)
+        names = f"RELIANT_URL={address} RELIANT_KEY={self.key} MODEL={shlex.quote(str(model))}"
+        return (
+            f"\nOr give your own SDK memory:\n  {shlex.quote(sys.executable)} -c '\n{program}'\n"
+            f"\nFor the examples in the README and the manual:\n  export {names}\n"
+        )
 
     def body(self, prompt: str) -> dict[str, Any]:
         model = self.model or llm.ModelRef("PROVIDER", "MODEL")
