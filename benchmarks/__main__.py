@@ -19,6 +19,8 @@ BENCHMARKS: dict[str, tuple[str, Callable[[], None]]] = {
     "respond": ("A PAL's reply, beside an execute call", _main_of("calls.respond")),
     "batch": ("A batch of 100, beside calling the provider directly", _main_of("calls.batch")),
     "scale": ("1,000 calls in flight, and a million turns stored", _main_of("calls.scale")),
+    "relay": ("Streams through the relay, beside the LiteLLM proxy", _main_of("relay.speed")),
+    "cost": ("What a provider would bill for a conversation's input", _main_of("relay.cost")),
     "recall": ("What search finds and how fast, beside mem0", _main_of("recall")),
     "lists": (
         "The list and metrics routes, with up to a million calls",

@@ -11,6 +11,15 @@ from benchmarks.__main__ import BENCHMARKS
 from benchmarks.harness.load import Load, run_load
 from benchmarks.harness.processes import CHECKOUT, BenchmarkError, run
 from benchmarks.harness.usage import cpu_seconds
+from benchmarks.relay.billing import (
+    ANTHROPIC,
+    OPENAI,
+    Bill,
+    Part,
+    bill,
+    marked_automatically,
+    parts_of,
+)
 from benchmarks.workload import PROMPT, REPLY, check_history
 
 
@@ -68,6 +77,48 @@ def test_cpu_time_includes_children_that_have_exited():
     assert cpu_seconds(os.getpid()) - before >= 0.15
 
 
+def part(role, tokens, letter="x", marked=False):
+    return Part(role, letter * 4 * tokens, marked)
+
+
+def conversation(system=1000, marks=1):
+    """Three calls, each with its last `marks` questions marked and then 500 changing tokens."""
+    for turn in range(3):
+        parts = [part("system", system)]
+        for number in range(turn + 1):
+            parts += [part("user", 50, marked=turn - number < marks), part("assistant", 250)]
+        yield [*parts[:-1], part("user", 500, str(turn))]
+
+
+def automatic(letters):
+    for letter, parts in zip(letters, conversation(marks=0), strict=True):
+        yield marked_automatically([part("system", 1000, letter), *parts[1:-1]])
+
+
+@pytest.mark.parametrize(
+    ("requests", "rules", "minutes", "expected"),
+    [
+        pytest.param(conversation(), ANTHROPIC, 1, Bill(2400, 1650, 1500), id="looks back"),
+        pytest.param(conversation(), OPENAI, 1, Bill(0, 4050, 1500), id="looks only at marks"),
+        pytest.param(conversation(marks=2), OPENAI, 10, Bill(2400, 1650, 1500), id="marked again"),
+        pytest.param(conversation(), ANTHROPIC, 10, Bill(0, 4050, 1500), id="expired"),
+        pytest.param(conversation(100, 2), OPENAI, 1, Bill(0, 0, 2850), id="too short"),
+        pytest.param(automatic("aaa"), OPENAI, 1, Bill(2400, 1650, 0), id="the same system prompt"),
+        pytest.param(automatic("abc"), ANTHROPIC, 1, Bill(0, 4050, 0), id="another each time"),
+    ],
+)
+def test_a_bill_follows_the_providers_rules(requests, rules, minutes, expected):
+    assert bill(requests, rules, minutes) == expected
+
+
+def test_only_openai_marks_the_newest_message_unasked():
+    body = {"messages": [{"role": "user", "content": "Hi"}]}
+    explicit = body | {"prompt_cache_options": {"mode": "explicit"}}
+
+    assert parts_of(body, OPENAI) == [Part("user", "Hi", marked=True)]
+    assert parts_of(explicit, OPENAI) == parts_of(body, ANTHROPIC) == [Part("user", "Hi")]
+
+
 def benchmarks(*arguments):
     return run([sys.executable, "-m", "benchmarks", *arguments], cwd=CHECKOUT)
 
@@ -86,6 +137,12 @@ SMALLEST = {
         "--few-turns 40 --many-turns 80 --thread-turns 40",
         "Pool of 5",
     ),
+    "relay": (
+        "--rounds 1 --calls 2 --callers 2 --chunks 20 --turns 100 --streams 4 --words-only "
+        "--without-litellm",
+        "Reliant, 100 turns",
+    ),
+    "cost": ("--turns 21 --past 5", "PAL on Anthropic"),
     "lists": ("--size 10", "`/memory/threads`, last page"),
     "v2": ("--size 400 --only sqlite", "Learn: large store"),
     "dashboard": ("--size 100 --only sqlite", "Finding an unknown id"),

@@ -1,4 +1,4 @@
-"""A scripted OpenAI-compatible provider in a process of its own.
+"""A scripted provider in a process of its own.
 
 It gives a set reply after a set delay, and keeps what it was sent so that a benchmark can check it.
 """
@@ -6,14 +6,15 @@ It gives a set reply after a set delay, and keeps what it was sent so that a ben
 import asyncio
 import json
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import uvloop
 from aiohttp import ClientSession, web
 
+from benchmarks.harness import replies
 from benchmarks.harness.client import request
 from benchmarks.harness.processes import HOST, answers, clean_environment, free_port, serving
 
@@ -35,6 +36,10 @@ class Provider:
         """The environment that points an OpenAI client here."""
         return {"OPENAI_BASE_URL": f"http://{HOST}:{self.port}/v1", "OPENAI_API_KEY": "scripted"}
 
+    @property
+    def anthropic_settings(self) -> dict[str, str]:
+        return {"ANTHROPIC_BASE_URL": f"http://{HOST}:{self.port}", "ANTHROPIC_API_KEY": "scripted"}
+
     async def call(self, session: ClientSession) -> None:
         """One completion, with no server in between."""
         url = f"{self.settings['OPENAI_BASE_URL']}/chat/completions"
@@ -45,6 +50,10 @@ class Provider:
         """`instead` has other replies, each under a text that its request holds."""
         script = {"reply": reply, "delay": delay, "instead": instead or {}}
         request(self.port, "PUT", "/script", script)
+
+    def pace(self, chunks: int, interval: float) -> None:
+        """Of streams. Each chunk's text is the `time.monotonic()` at which it was sent."""
+        request(self.port, "PUT", "/pace", {"chunks": chunks, "interval": interval})
 
     def take_received(self) -> Received:
         """What has arrived since this was last asked."""
@@ -64,19 +73,41 @@ class _Server:
     def __init__(self) -> None:
         self.reply = ""
         self.instead: dict[str, str] = {}
-        self.delay = 0.0
+        self.delay = self.interval = 0.0
+        self.chunks = 1
         self.bodies: list[str] = []
         self.in_flight = self.most_in_flight = 0
 
-    async def complete(self, request: web.Request) -> web.Response:
+    async def complete(self, request: web.Request) -> web.StreamResponse:
         body = (await request.read()).decode()
         self.bodies.append(body)
+        asked = json.loads(body)
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
-        await asyncio.sleep(self.delay)
-        self.in_flight -= 1
+        try:
+            await asyncio.sleep(self.delay)
+            if asked.get("stream"):
+                return await self.stream(request, asked)
+        finally:
+            self.in_flight -= 1
         reply = next((self.instead[text] for text in self.instead if text in body), self.reply)
-        return web.json_response(_completion(json.loads(body), reply))
+        return web.json_response(replies.BY_PATH[request.path](asked, reply))
+
+    async def stream(self, request: web.Request, asked: replies.Json) -> web.StreamResponse:
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        piece = replies.chunk(asked, {"content": "%.6f "})
+        await response.write(replies.chunk(asked, {"role": "assistant", "content": ""}))
+        for _ in range(self.chunks):
+            await response.write(piece % time.monotonic())
+            await asyncio.sleep(self.interval)
+        await response.write_eof(replies.last_chunks(asked))
+        return response
+
+    async def pace(self, request: web.Request) -> web.Response:
+        pace = await request.json()
+        self.chunks, self.interval = pace["chunks"], pace["interval"]
+        return web.Response()
 
     async def script(self, request: web.Request) -> web.Response:
         script = await request.json()
@@ -92,26 +123,12 @@ class _Server:
         return web.Response()
 
 
-def _completion(asked: dict[str, Any], reply: str) -> dict[str, Any]:
-    message: dict[str, Any] = {"role": "assistant", "content": reply}
-    if tools := asked.get("tools"):
-        function = {"name": tools[0]["function"]["name"], "arguments": reply}
-        call = {"id": "call-scripted", "type": "function", "function": function}
-        message |= {"content": None, "tool_calls": [call]}
-    return {
-        "id": "chatcmpl-scripted",
-        "object": "chat.completion",
-        "created": 1_700_000_000,
-        "model": asked["model"],
-        "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
-        "usage": {"prompt_tokens": 700, "completion_tokens": 30, "total_tokens": 730},
-    }
-
-
 def _serve(port: int) -> None:
     server = _Server()
     app = web.Application(client_max_size=2**24)
-    app.router.add_post("/v1/chat/completions", server.complete)
+    for path in replies.BY_PATH:
+        app.router.add_post(path, server.complete)
+    app.router.add_put("/pace", server.pace)
     app.router.add_put("/script", server.script)
     app.router.add_delete("/received", server.take_received)
     app.router.add_get("/health", server.health)

@@ -10,12 +10,16 @@ import psutil
 
 def cpu_seconds(pid: int) -> float:
     """User and system time so far, including that of descendants which have exited."""
-    return _tree_total(pid, _cpu_with_exited_children)
+    return sum(_of_tree(pid, _cpu_with_exited_children))
 
 
 def resident_bytes(pid: int) -> float:
     """Pages that two processes share count twice, so this never understates."""
-    return _tree_total(pid, lambda process: process.memory_info().rss)
+    return sum(_of_tree(pid, lambda process: process.memory_info().rss))
+
+
+def largest_resident_bytes(pid: int) -> float:
+    return max(_of_tree(pid, lambda process: process.memory_info().rss))
 
 
 @contextmanager
@@ -42,10 +46,10 @@ def _cpu_with_exited_children(process: psutil.Process) -> float:
     return times.user + times.system + times.children_user + times.children_system
 
 
-def _tree_total(pid: int, read: Callable[[psutil.Process], float]) -> float:
+def _of_tree(pid: int, read: Callable[[psutil.Process], float]) -> list[float]:
     while True:
         root = psutil.Process(pid)
         # An exiting child hands its time to its parent. Parents are read first and the walk
         # restarts if a child has gone, so that time is counted exactly once.
         with suppress(psutil.NoSuchProcess):
-            return sum(map(read, [root, *root.children(recursive=True)]))
+            return list(map(read, [root, *root.children(recursive=True)]))

@@ -1,0 +1,1 @@
+"""What the relay costs: the server's time, and the provider's bill."""
