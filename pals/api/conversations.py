@@ -291,7 +291,9 @@ def _streamed(parts: Iterator[str | Reply]) -> StreamingHttpResponse:
     # Waited for here, so that a failure before the model has begun gets its own HTTP status.
     events = _events(chain([next(parts)], parts))
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return StreamingHttpResponse(events, content_type="text/event-stream", headers=headers)
+    return StreamingHttpResponse(
+        events, content_type="text/event-stream; charset=utf-8", headers=headers
+    )
 
 
 class RespondView(V2View):

@@ -52,4 +52,7 @@ class Subject:
     routes: list[Route]
 
 
+# The schema of an event stream is that of each of its events.
+EVENT = {"type": "object", "properties": {"event": {"type": "string"}, "data": {"type": "string"}}}
+
 DELETED = {204: Reply("Deleted.")}

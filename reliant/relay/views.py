@@ -90,7 +90,7 @@ class CallView(RelayView):
         if isinstance(reply, bytes):
             return HttpResponse(reply, content_type="application/json")
         return StreamingHttpResponse(
-            reply, content_type="text/event-stream", headers=_STREAM_HEADERS
+            reply, content_type="text/event-stream; charset=utf-8", headers=_STREAM_HEADERS
         )
 
 

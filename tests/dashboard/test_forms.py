@@ -192,11 +192,17 @@ def test_erasing_twice_shows_the_receipt_twice(support, say):
 
 def test_an_export_that_is_asked_for_twice_has_one_receipt(support, say):
     say("My locker is 4417")
-    page = support.get(url_of(EndUser.objects.get()))
+
+    def export_form():
+        page = support.get(url_of(EndUser.objects.get()))
+        page.forms = [form for form in page.forms if form[0].get("action", "").endswith("export/")]
+        return page
+
+    page = export_form()
     for _ in range(2):
         assert b"4417" in support.submit(page).response.getvalue()
     assert Receipt.objects.count() == 1
-    support.fill(page.path).response.getvalue()
+    support.submit(export_form()).response.getvalue()
     assert Receipt.objects.count() == 2
 
 

@@ -16,7 +16,7 @@ ONCE = {"Idempotency-Key": "once"}
 
 def events(response):
     assert response.status_code == 200, response.text
-    assert response.headers["Content-Type"] == "text/event-stream"
+    assert response.headers["Content-Type"] == "text/event-stream; charset=utf-8"
     blocks = [block.split("\n") for block in response.text.split("\n\n") if block]
     return [(name[len("event: ") :], json.loads(data[len("data: ") :])) for name, data in blocks]
 

@@ -1,4 +1,4 @@
-from uuid import uuid4
+import random
 
 import pytest
 
@@ -15,7 +15,8 @@ def scene(api, provider):
 @pytest.fixture
 def word():
     """Found nowhere else, not even in the free pages that earlier tests left in the file."""
-    return f"zq{uuid4().hex[:10]}"
+    # No digits, which search would take for words of their own.
+    return "zq" + "".join(random.SystemRandom().choices("bcfghjkmpvwx", k=12))
 
 
 @pytest.fixture

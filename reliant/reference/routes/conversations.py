@@ -1,7 +1,7 @@
 import json
 
 from pals.api import conversations as api
-from reliant.reference.route import DELETED, Reply, Route, Subject
+from reliant.reference.route import DELETED, EVENT, Reply, Route, Subject
 from reliant.reference.routes.pals import NO_PAL
 from reliant.reference.samples import END_USER, PAL
 
@@ -11,7 +11,7 @@ _ANSWER = {"status": "ready", "text": "Of course, João.", "stored": True, "trun
 _EVENTS = Reply(
     "The PAL's reply.",
     {
-        "type": "string",
+        **EVENT,
         "description": "With `stream: true`: server-sent events, whose `data` is JSON. Each "
         "`delta` has the next piece as `{text}`. The last event is either `done`, with the JSON "
         "reply of this route, or `error`, with `{error, message}`. The turn is stored just before "

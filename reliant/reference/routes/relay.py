@@ -1,6 +1,6 @@
 from typing import Any
 
-from reliant.reference.route import Reply, Route, Subject
+from reliant.reference.route import EVENT, Reply, Route, Subject
 
 _NOTE = (
     "The body and the reply are the provider's own. The person is the `X-End-User-Id` header, or "
@@ -13,7 +13,7 @@ _REPLIES = {
     502: "The provider could not be reached, or refused the server's own key.",
     504: "The model did not answer in time.",
 }
-_STREAMED = Reply("With `stream`, the provider's events.", str, media_type="text/event-stream")
+_STREAMED = Reply("With `stream`, the provider's events.", EVENT, media_type="text/event-stream")
 _SAID = [{"role": "user", "content": "I live in Ghent."}]
 
 
