@@ -1,6 +1,7 @@
 """Tests really commit, so that threads and server processes see the same data."""
 
 import itertools
+import re
 from ipaddress import ip_network
 
 import pytest
@@ -20,6 +21,15 @@ from tests.support.server import Server
 pytest_plugins = ["tests.support.llama_cpp"]
 
 KEPT_TABLES = {"auth_permission", "django_content_type", "auth_group", "auth_group_permissions"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """A test that starts a server is `slow`, unless another of our markers already selects it."""
+    ours = re.findall(r"not (\w+)", " ".join(config.getini("addopts")))
+    for item in items:
+        if "start_server" in item.fixturenames and not any(map(item.get_closest_marker, ours)):
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -16,6 +16,8 @@ from tests.dashboard.world import MARKUP, furnish
 from tests.support.dashboard import Staff
 from tests.support.statements import statements
 
+pytestmark = pytest.mark.slow
+
 ADMINS = [admin.site.get_model_admin(m) for m in apps.get_models() if admin.site.is_registered(m)]
 SUBJECTS = [each for each in ADMINS if isinstance(each, ProjectAdmin)]
 MOST_QUERIES = 32

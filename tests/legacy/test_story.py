@@ -1,5 +1,9 @@
+import pytest
+
 from tests.pals.stage import CHARLIE, GLORIA, Stage, ok
 from tests.support.server import manage, wait_for
+
+pytestmark = pytest.mark.slow
 
 ANNAS = f"anna-{CHARLIE}"
 

@@ -7,6 +7,8 @@ import pytest
 from tests.legacy.world import ANNA_MIGRATED, ANNAS, CHARLIE
 from tests.support.server import MANAGE, environment, manage
 
+pytestmark = pytest.mark.slow
+
 pty = pytest.importorskip("pty")
 
 

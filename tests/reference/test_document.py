@@ -34,6 +34,16 @@ def check(document, schema, value):
     Draft202012Validator(whole, format_checker=Draft202012Validator.FORMAT_CHECKER).validate(value)
 
 
+def check_body(document, media_type, schema, body):
+    """The schema of an event stream is that of each event."""
+    values = [body]
+    if media_type == "text/event-stream":
+        events = (block.split("\n") for block in body.strip().split("\n\n"))
+        values = [dict(line.split(": ", 1) for line in lines) for lines in events]
+    for value in values:
+        check(document, schema, value)
+
+
 def check_reply(document, route, response):
     documented = operation(document, route)["responses"][str(response.status_code)]
     if "content" not in documented:
@@ -41,7 +51,7 @@ def check_reply(document, route, response):
         return
     media_type = response.headers["Content-Type"].partition(";")[0]
     value = response.json() if media_type == "application/json" else response.text
-    check(document, documented["content"][media_type]["schema"], value)
+    check_body(document, media_type, documented["content"][media_type]["schema"], value)
 
 
 def test_the_document_is_valid_openapi_and_is_made_without_a_warning(api):
@@ -75,9 +85,9 @@ def test_every_example_satisfies_its_schema(document):
         assert described["summary"]
         assert bool(route.examples) == ("requestBody" in described), route.line
         for part in (described.get("requestBody", {}), *described["responses"].values()):
-            for content in part.get("content", {}).values():
+            for media_type, content in part.get("content", {}).items():
                 for example in content.get("examples", {}).values():
-                    check(document, content["schema"], example["value"])
+                    check_body(document, media_type, content["schema"], example["value"])
     for component in document["components"]["schemas"].values():
         for field in component.get("properties", {}).values():
             for example in field.get("examples", []):

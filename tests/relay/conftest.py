@@ -6,6 +6,7 @@ import anthropic
 import httpx2
 import openai
 import pytest
+from openai.lib.streaming.chat import ChatCompletionStreamState
 
 from memory.models import Turn
 
@@ -63,7 +64,7 @@ class ChatApp(App):
     def create(self, messages, **options):
         if not self.stream:
             return self.client.chat.completions.create(messages=messages, **options)
-        state = openai.lib.streaming.chat.ChatCompletionStreamState()
+        state = ChatCompletionStreamState()
         for chunk in self.client.chat.completions.create(messages=messages, stream=True, **options):
             if not (chunk.choices and chunk.choices[0].finish_reason == "content_filter"):
                 state.handle_chunk(chunk)

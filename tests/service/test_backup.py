@@ -14,6 +14,8 @@ from tests.support.database import new_database
 from tests.support.installation import Installation
 from tests.support.server import manage, wait_for
 
+pytestmark = pytest.mark.slow
+
 on_sqlite = pytest.mark.skipif(sql.POSTGRESQL, reason="PostgreSQL has its own programs")
 
 

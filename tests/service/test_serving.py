@@ -16,6 +16,8 @@ from tests.support.database import new_database
 from tests.support.provider import Reply
 from tests.support.server import manage, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_new_installation_is_safe_with_no_configuration(start_server, tmp_path):
     data = tmp_path / "data"

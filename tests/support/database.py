@@ -10,7 +10,7 @@ from reliant.lib import sql
 
 @contextmanager
 def new_database(purpose, template=None):
-    """DATABASE_URL for an empty database, or a copy. On SQLite it is blank: use a new data folder."""
+    """DATABASE_URL for an empty database, or a copy. Blank on SQLite: use a new data folder."""
     if not sql.POSTGRESQL:
         yield ""
         return
