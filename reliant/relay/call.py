@@ -34,6 +34,7 @@ class Call:
         self._dialect, self._body, self._held = dialect, body, held
         self._project_id, self._arrived_at = caller.project_id, timezone.now()
         self._model = upstream.choose_model(dialect, body.get("model"), caller.allowed_models)
+        body["model"] = self._model.name
         for tool in [*objects(body.get("tools")), *objects(body.get("fallbacks"))]:
             # These call a further model of the same provider.
             if isinstance(name := tool.get("model"), str):
