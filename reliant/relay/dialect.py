@@ -67,12 +67,13 @@ class Dialect(ABC):
         content = item.get("content")
         if item.get("role") != "user" or not content or not isinstance(content, str | list):
             return False
+        text = self.text_of(item)
         if isinstance(content, list) and (
             len(objects(content)) < len(content)
-            or all(part.get("type") == "tool_result" for part in content)
+            or (not text.strip() and any(part.get("type") == "tool_result" for part in content))
         ):
             return False
-        return not _LIBRARYS_WORDS.match(self.text_of(item))
+        return not _LIBRARYS_WORDS.match(text)
 
     def answering_call(self, body: Json, calls: list[ToolCall]) -> ToolCall | None:
         """A call that the model was forced to make is how some libraries get their answer."""

@@ -3,6 +3,7 @@
 from django.utils.crypto import salted_hmac
 
 from memory import chats, prompt, recent_turns, recorder
+from memory.context import without_blocks
 from memory.recent_turns import Block
 from reliant import llm
 from reliant.lib import jsontext
@@ -30,7 +31,7 @@ class Remembering:
         self.shown: log.MemoryShown | None = None
 
     def _words(self, item: Json) -> str:
-        text = self._dialect.text_of(item)
+        text = without_blocks(self._dialect.text_of(item))
         return text if text.strip() else NO_TEXT
 
     def _turn_key(self) -> str:
@@ -70,7 +71,7 @@ class Remembering:
 
     def record(self, call: log.Entry, answer: Answer) -> None:
         """Log the call, and store the turn if this is its final reply."""
-        text, calls = answer.completion.text, answer.calls
+        text, calls = without_blocks(answer.completion.text), answer.calls
         if calls:
             forced = self._dialect.answering_call(self._body, calls)
             text = forced.arguments if forced else ""

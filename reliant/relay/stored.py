@@ -21,6 +21,7 @@ _ITEM = (
 _AT_THE_TOP = {
     "previous_response_id": _HISTORY,
     "conversation": _HISTORY,
+    "thread": f"{_LEAVE_OUT} {_HISTORY}",
     "prompt": "Send the prompt's text as instructions.",
     "background": "Leave it out, and stream the reply if it takes long.",
 }
@@ -60,6 +61,8 @@ def refuse_stored_ids(body: Json) -> None:
             kind = item.get("type") or item.get("role") or "item_reference"
             if kind == "item_reference" and "id" in item:
                 raise _refusal(f"input[{at}] (item_reference)", _ITEM)
+            if kind == "image_generation_call" and not item.get("result"):
+                raise _refusal(f"input[{at}] ({kind})", _INLINE)
         _look_through(items, "input")
 
 
@@ -85,6 +88,8 @@ def _advice(name: str, value: Any, parent: Json) -> str | None:
             return "Send the transcript of that reply as its content."
         case "voice" if has_id:
             return "Name one of the provider's own voices."
+        case "resumption" if isinstance(value, dict) and value.get("token"):
+            return f"Leave its token out. {_HISTORY}"
         case "skill_id" if parent.get("type") != "anthropic":
             return "Put the skill's instructions in the prompt."
         case "url" | "image_url" | "file_url" if str(value).startswith(_GEMINI_FILES):

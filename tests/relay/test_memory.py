@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 from django.db.models import F
 
-from memory import facts, stores, threads
+from memory import context, facts, stores, threads
 from memory.models import (
     ConversationThread,
     Learning,
@@ -147,6 +147,26 @@ def test_what_a_library_says_as_the_user_is_not_the_persons(chat, provider, word
     chat.ask("Where?", assistant("Hm"), words)
 
     assert turns() == [("Where?", "Ghent")]
+
+
+def test_a_block_that_is_sent_back_or_copied_is_not_stored(app, provider):
+    block = context.with_block(["<pinned>Is vegan</pinned>\n"], "")
+    provider.reply(f"{block}Lentils")
+
+    app.ask(f"{block}What shall I cook?")
+
+    assert turns() == [("What shall I cook?", "Lentils")]
+
+
+def test_an_image_beside_a_tools_result_is_not_the_persons_message(claude, provider):
+    provider.reply(LOOKS_UP, "Sunny")
+    call, result = claude.after_tools(claude.ask("The weather?"), "See the map")
+    result["content"].append({"type": "image", "source": {"type": "base64", "data": "QQ=="}})
+
+    claude.ask("The weather?", call, result)
+
+    assert turns() == [("The weather?", "Sunny")]
+    assert "signed" in sent(provider.requests[1])
 
 
 def test_a_relayed_call_is_in_the_executions_the_metrics_and_the_dashboard(api, chat, provider):

@@ -144,6 +144,24 @@ def test_a_dialect_that_the_provider_lacks_names_the_route_to_use(api, route, mo
     assert f"Use POST {use}" in response.json()["error"]["message"]
 
 
+@pytest.mark.parametrize(
+    ("route", "model", "sent"),
+    [
+        (0, "groq:openai/gpt-oss-120b", "openai/gpt-oss-120b"),
+        (0, "local:llama3:8b", "llama3:8b"),
+        (0, "groq", "test-model"),
+        (1, "openai:gpt-6-luna", "gpt-6-luna"),
+        (2, "anthropic:claude-haiku-5-5", "claude-haiku-5-5"),
+    ],
+)
+def test_the_provider_is_sent_its_own_name_for_the_model(api, provider, route, model, sent):
+    provider.reply("Hello")
+
+    post(api, ROUTES[route], model=model)
+
+    assert provider.requests[0].model == sent
+
+
 def test_an_unknown_model_is_not_taken_for_a_missing_route(api, provider):
     provider.reply(Reply(status=404, error={"message": "No such one", "code": "model_not_found"}))
 
@@ -186,6 +204,7 @@ def part(value):
         (1, {"background": True}, "stream"),
         (1, {"input": [{"type": "item_reference", "id": "msg_1"}]}, "store: false"),
         (1, {"input": [{"id": "msg_1"}]}, "store: false"),
+        (1, {"input": [{"type": "image_generation_call", "id": "ig_1"}]}, "base64"),
         (1, {"input": part({"type": "input_image", "file_id": "f"})}, "base64"),
         (1, {"tools": [{"type": "file_search", "vector_store_ids": ["v"]}]}, "as text"),
         (1, {"tools": [{"type": "code_interpreter", "container": "cntr_1"}]}, "new container"),
@@ -193,6 +212,8 @@ def part(value):
         (0, {"messages": part({"type": "file", "file": {"file_id": "f"}})}, "base64"),
         (0, {"messages": [{"role": "assistant", "audio": {"id": "a"}}]}, "transcript"),
         (0, {"extra_body": {"google": {"cached_content": "c"}}}, "content itself"),
+        (2, {"thread": {"type": "create"}}, "whole conversation"),
+        (2, {"resumption": {"type": "enabled", "token": "t"}}, "whole conversation"),
         (2, {"container": "container_1"}, "new container"),
         (2, {"container": {"skills": [{"type": "custom", "skill_id": "s"}]}}, "instructions"),
         (2, {"messages": part({"source": {"type": "file", "file_id": "f"}})}, "base64"),
