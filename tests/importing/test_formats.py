@@ -182,6 +182,35 @@ def test_each_shape_of_openai_messages(run, file):
     assert turns() == [("Hi", "Hello")]
 
 
+@pytest.mark.parametrize("wrap", [list, lambda log: lines(*log), lambda log: {"messages": log}])
+@pytest.mark.parametrize("options", ["--from openai", OPENAI])
+def test_a_reply_that_names_nobody_goes_to_whom_it_answers(run, wrap, options):
+    hers = [said("system", "Be kind"), said("user", "Hi", user_id="ana"), HI[1]]
+    his = [said("user", "My locker?", user_id="bo"), said("assistant", "5521")]
+    run(options, wrap([*hers, *his]))
+    assert (turns(), turns("bo")) == ([("Hi", "Hello")], [("My locker?", "5521")])
+
+
+def test_a_file_of_messages_is_known_again_whichever_files_come_before_it(run):
+    tea = lines(said("user", "Tea?"), said("assistant", "Yes"))
+    run(OPENAI, lines(*HI))
+    run(OPENAI, tea, lines(*HI))
+    assert turns() == [("Hi", "Hello"), ("Tea?", "Yes")]
+
+
+@pytest.mark.parametrize("unnamed", [edge("Is a nurse"), zep("user", "Yo", 5, thread_uuid="t9")])
+def test_zep_records_that_may_be_someone_elses_are_refused(run, unnamed):
+    hers, his = (
+        {"messages": [zep("user", "Hi", minute)], "user_id": name}
+        for minute, name in enumerate(["ana", "bo"])
+    )
+    with pytest.raises(CommandError, match="may be someone else's"):
+        run(ZEP, [unnamed], hers, his)
+    assert not EndUser.objects.exists()
+    run(ZEP, [unnamed], hers)
+    assert len(turns() + facts()) == 2
+
+
 def test_a_log_that_resends_its_history_holds_each_turn_once(run):
     longer, other = [*HI, *HI], [said("user", "Tea?"), said("assistant", "Yes")]
     run(OPENAI, lines({"messages": HI}, {"messages": longer}, {"messages": HI, "user": "bo"}))

@@ -120,15 +120,12 @@ def _conversations(
 ) -> Iterator[tuple[str, str, Iterable[Record]]]:
     """The person, place and messages of each list of messages, bare or as `messages`."""
 
-    def kind(entry: tuple[Any, str]) -> str | None:
-        if is_array(entry[0]):
-            return None
-        record = Record(*entry)
-        return None if record.has("messages") else _whose(record)
+    def is_message(entry: tuple[Any, str]) -> bool:
+        return not (is_array(entry[0]) or Record(*entry).has("messages"))
 
-    for named, entries in groupby(values, kind):
-        if named is not None:
-            yield named, "A list of messages", (Record(*entry) for entry in entries)
+    for are_messages, entries in groupby(values, is_message):
+        if are_messages:
+            yield "", "A list of messages", (Record(*entry) for entry in entries)
             continue
         for value, place in entries:
             if is_array(value):
@@ -140,9 +137,20 @@ def _conversations(
 
 
 def _read(reading: Reading, message: Callable[[Record, Reading], Message]) -> Iterator[Exchange]:
-    for named, place, records in _conversations(reading.documents):
-        messages = (message(record, reading) for record in records)
-        yield from exchanges(reading.person(named, place), messages, reading)
+    def with_people(named: str, records: Iterable[Record]) -> Iterator[tuple[str, Message]]:
+        """A reply that names nobody is for the person whom it answers."""
+        whose = named
+        for record in records:
+            found = message(record, reading)
+            begins_turn = _SPEAKERS.get(plain(found.role)) == "user"
+            whose = _whose(record) or (named if begins_turn else whose)
+            yield from ((whose, spoken) for spoken in _spoken([found], reading))
+
+    for file in reading.files():
+        for named, place, records in _conversations(file):
+            for whose, theirs in groupby(with_people(named, records), lambda pair: pair[0]):
+                messages = (each for _, each in theirs)
+                yield from exchanges(reading.person(whose, place), messages, reading)
 
 
 def read_openai(reading: Reading) -> Iterator[Exchange]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
+from itertools import groupby
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -132,6 +133,13 @@ class Reading:
     # Turns that are left out because the project has them.
     present: int = 0
     notes: set[str] = field(default_factory=set)
+    # Some record was given to `end_user_id` because it names nobody.
+    has_unnamed: bool = False
+
+    def files(self) -> Iterator[Iterator[tuple[Any, str]]]:
+        """The documents of each file in turn."""
+        for _, its in groupby(self.documents, lambda each: each[1].partition(", record ")[0]):
+            yield its
 
     def records(self) -> Iterator[Record]:
         for value, place in self.documents:
@@ -142,6 +150,7 @@ class Reading:
             raise Refusal(f"{place} names no person. Say whose it is with --end-user-id ID.")
         if named and self.end_user_id not in ("", named):
             self.notes.add("Records that name a person stay that person's, despite --end-user-id.")
+        self.has_unnamed |= not named
         return named or self.end_user_id
 
     def ended(self, record: Record, name: str) -> datetime | None:

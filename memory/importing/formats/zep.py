@@ -30,10 +30,13 @@ def read(reading: Reading) -> Iterator[Exchange | Statement]:
     with closing(sqlite3.connect("")) as waiting:
         waiting.executescript(_TABLES)
         seen = stated = 0
+        names_others = False
         for page in reading.records():
             listed = next(filter(page.has, _LISTS), None)
             for record in page.each(listed) if listed else [page]:
                 seen += 1
+                named = record.id("user_id") or page.id("user_id")
+                names_others |= named not in ("", reading.end_user_id)
                 if record.has("fact"):
                     yield from _edge(record, page, reading)
                 else:
@@ -43,6 +46,12 @@ def read(reading: Reading) -> Iterator[Exchange | Statement]:
         if seen < stated:
             reading.notes.add(f"Zep counted {stated:,} records, and these pages hold {seen:,}.")
         yield from _exchanges(waiting, reading)
+    if names_others and reading.has_unnamed:
+        raise Refusal(
+            "Some edges or messages name no person, and may be someone else's: the files name "
+            "other people too. Import each person's edges by themselves with --end-user-id, and "
+            "messages with all of Zep's threads and users."
+        )
 
 
 def _edge(record: Record, page: Record, reading: Reading) -> Iterator[Statement]:
