@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from django.db import connections
+
 from tests.support import meanings
 
 HTTP_PROVIDERS = ("anthropic", "openai", "gemini", "groq", "mistral", "local")
@@ -425,7 +427,11 @@ class ScriptedProvider:
         if queued:
             [reply] = queued
         elif responder:
-            reply = responder(request)
+            try:
+                reply = responder(request)
+            finally:
+                # It may use the database, and this thread would end with one of the pool's few.
+                connections.close_all()
         else:
             reply = Reply(status=500, error="The test scripted no reply")
         if not isinstance(reply, Reply):
