@@ -13,6 +13,7 @@ from tests.faults.audit import logged_errors
 from tests.faults.load import post
 from tests.faults.model import create_pal, echo, is_learning
 from tests.support.api import JOAO
+from tests.support.learning import is_check
 from tests.support.provider import Reply
 from tests.support.server import wait_for
 
@@ -33,7 +34,7 @@ def test_hung_learnings_delay_no_other_project_and_all_finish_later(
     release, hung = threading.Event(), []
 
     def answer(request):
-        if is_learning(request) and "I hang" in request.prompt:
+        if is_learning(request) and not is_check(request) and "I hang" in request.prompt:
             hung.append(request)
             release.wait(60)
         return echo(request) if is_learning(request) else Reply("I see.")
