@@ -60,8 +60,10 @@ def _load_application() -> Any:
 def check_port_is_free(host: str, port: int) -> None:
     # Granian shares its port, so a second server would silently take half the requests.
     try:
-        family = socket.getaddrinfo(host, port)[0][0]
-        socket.create_server((host, port), family=family).close()
+        # It does not listen, or whoever waits for the server could take that for its start.
+        with socket.socket(socket.getaddrinfo(host, port)[0][0]) as trial:
+            trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            trial.bind((host, port))
     except (OSError, OverflowError) as error:
         raise CommandError(f"Cannot listen on {host}:{port}: {error}") from error
 
