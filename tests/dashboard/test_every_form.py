@@ -291,6 +291,7 @@ def test_every_form_acts_once_on_a_double_click_without_javascript(
 
 # For the fields in which not just any text will do.
 OTHER_VALUES = {
+    "allowed_models": ("openai:test-model", "anthropic:test-model"),
     "definition": [json.dumps({"type": "object", "maxProperties": n}, indent=2) for n in (1, 2)],
     "examples": ['[\n  {\n    "input": "Hi",\n    "output": {}\n  }\n]', ""],
     "safe_fallback": ["{}", ""],
