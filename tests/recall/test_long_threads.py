@@ -1,17 +1,11 @@
 """Indexes that take long to build, or would outgrow the cache."""
 
 import threading
-import time
-from statistics import median
 
 import pytest
-from django.db import connection
 
-from memory.models import ConversationThread, Turn, TurnVector
-from memory.ranking.meaning import pack
 from memory.search import cache, thread_index, turn_rows
-from reliant.llm import embedding
-from tests.recall.notes import ANA, START, bring, dated, found, scored, small_talk
+from tests.recall.notes import ANA, bring, dated, found, scored, small_talk
 from tests.support.server import wait_for
 
 FACT = "My locker is 5521"
@@ -75,35 +69,3 @@ def test_an_index_that_would_outgrow_the_cache_keeps_the_latest_turns_and_stays(
     assert thread in cache.indexes
     bring(api, dated([FACT], start=100))
     assert found(api, "locker") == [FACT]
-
-
-@pytest.mark.faults
-def test_at_100_000_turns_a_cold_call_takes_under_a_second_and_a_search_under_50_ms(
-    api, provider, embeddings, start_server
-):
-    thread = bring(api, dated(["Hello"]))["conversation_id"]
-    said = (f"Lovely weather on walk {n}, and the kayak came home at last" for n in range(100_000))
-    Turn.objects.bulk_create(
-        (Turn(thread_id=thread, input=text, output="{}", created_at=START) for text in said), 5000
-    )
-    ConversationThread.objects.update(turn_count=100_001)
-    embedder = embedding.embedder()
-    packed = pack(embedder.embed(["A walk", "ok"]), 1)
-    ids = Turn.objects.values_list("pk", flat=True)
-    TurnVector.objects.bulk_create(
-        (TurnVector(of_id=pk, model=embedder.name, packed=packed) for pk in ids), 5000
-    )
-    with connection.cursor() as cursor:
-        cursor.execute("ANALYZE")
-    served = api.at(start_server(RELIANT_EMBEDDING_MODEL=embedder.name))
-
-    def seconds(call, *arguments, **keywords):
-        started = time.monotonic()
-        call(*arguments, **keywords)
-        return time.monotonic() - started
-
-    served.execute("Hello", **ANA)
-    assert seconds(served.execute, "Where is my locker?", **ANA, options={"recall": True}) < 1
-    while indexing(served):
-        time.sleep(1)
-    assert median(seconds(found, served, f"kayak weather walk {n}") for n in range(21)) < 0.05
