@@ -136,6 +136,8 @@ def _other_pages(rows: dict[str, Any]) -> Iterator[Visit]:
         Visit("A long conversation, last page", f"{url_of(rows['long conversation'])}?page=-1"),
         Visit("An execution, deleting its content", url_of(rows["execution"], "delete_content")),
         Visit("New pin", url_of(store, "add_pin")),
+        Visit("New pin in a profile", url_of(store.end_user, "pin")),
+        Visit("Show why", url_of(store.end_user, "why"), {"door": "profile", "message": "refund"}),
         Visit("A pin", url_of(store, "edit_pin", pin)),
         Visit("A pin, deleting", url_of(store, "remove_pin", pin)),
         Visit("A schema, versions", url_of(schema, "version_list")),
