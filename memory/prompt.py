@@ -159,22 +159,21 @@ class Prompt:
         return [*self._pins, *self._parts(0)[1]]
 
     def shown(self, level: int) -> MemoryShown:
-        window = self._memory.window
-        first = len(window) - (len(self._window) >> level)
+        window, injected = self._memory.window, self._window_at(level)
+        left_out = window[: len(window) - len(injected)]
         recalled = [each.turn.pk for each in self._recalled_at(level)]
         return {
-            "injected": [turn.id for turn in window[first:]],
+            "injected": [turn.id for turn in injected],
             "recalled": recalled,
-            "omitted": sum(turn.id not in recalled for turn in window[:first]),
+            "omitted": sum(turn.id not in recalled for turn in left_out),
         }
 
     def chosen(self, level: int) -> Chosen:
-        window = self._memory.window
         return Chosen(
             self._transcript_at(level),
             self._notes_at(level),
             [each.turn for each in self._recalled_at(level)],
-            window[len(window) - (len(self._window) >> level) :],
+            self._window_at(level),
         )
 
     def _parts(self, level: int) -> tuple[list[llm.Message], list[str]]:
@@ -186,14 +185,17 @@ class Prompt:
         ]
         return self._transcript_at(level), entries
 
+    def _window_at(self, level: int) -> Sequence[PastTurn]:
+        window = self._memory.window
+        return window[len(window) - (len(self._window) >> level) :]
+
     def _transcript_at(self, level: int) -> list[llm.Message]:
         return [line.message for line in self._transcript[: len(self._transcript) >> level][::-1]]
 
     def _recalled_at(self, level: int) -> list[_Recalled]:
         if not (best := self._recalled[: len(self._recalled) >> level]):
             return []
-        window = self._memory.window
-        shown = {turn.id for turn in window[len(window) - (len(self._window) >> level) :]}
+        shown = {turn.id for turn in self._window_at(level)}
         shown.update(line.turn.id for line in self._transcript[: len(self._transcript) >> level])
         kept = []
         # Latest first, since a turn's corrections come after it. It never goes without them.
