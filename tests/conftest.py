@@ -28,7 +28,10 @@ def pytest_collection_modifyitems(config, items):
     """A test that starts a server is `slow`, unless another of our markers already selects it."""
     ours = re.findall(r"not (\w+)", " ".join(config.getini("addopts")))
     for item in items:
-        if "start_server" in item.fixturenames and not any(map(item.get_closest_marker, ours)):
+        marked = [name for name in ours if item.get_closest_marker(name)]
+        if len(marked) > 1:  # It would also run in a step that has not installed what it needs.
+            raise pytest.UsageError(f"{item.nodeid} has more than one marker: {marked}")
+        if not marked and {"start_server", "run_demo"} & set(item.fixturenames):
             item.add_marker("slow")
 
 

@@ -15,8 +15,6 @@ from tests.docs.pages import examples
 from tests.support.api import JOAO
 from tests.support.server import ROOT, Server, free_port, wait_for
 
-pytestmark = pytest.mark.slow
-
 WITH_PHONE = {**JOAO, "phone": "(11) 99999-8888"}
 
 
