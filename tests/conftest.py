@@ -6,14 +6,13 @@ from ipaddress import ip_network
 
 import pytest
 from django.apps import apps
-from django.core.management import call_command
 from django.db import connection, transaction
 
 from reliant.lib import jobs, sql
 from reliant.llm.request import lowered_limits
 from schemas import outages
 from tests.support.api import Api
-from tests.support.database import new_database
+from tests.support.database import migrate, new_database
 from tests.support.provider import ScriptedProvider
 from tests.support.receiver import receiving
 from tests.support.server import Server
@@ -36,10 +35,10 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _database(django_db_blocker):
+def _database(django_db_blocker, pytestconfig):
     django_db_blocker.unblock()
     with new_database("test"):
-        call_command("migrate", verbosity=0)
+        migrate(pytestconfig.cache.mkdir("databases"))
         yield
         if sql.POSTGRESQL:
             connection.close()
