@@ -22,6 +22,7 @@ BENCHMARKS: dict[str, tuple[str, Callable[[], None]]] = {
     "relay": ("Streams through the relay, beside the LiteLLM proxy", _main_of("relay.speed")),
     "cost": ("What a provider would bill for a conversation's input", _main_of("relay.cost")),
     "recall": ("What search finds and how fast, beside mem0", _main_of("recall")),
+    "masking": ("What masking mistakes for a secret, and its time", _main_of("masking")),
     "lists": (
         "The list and metrics routes, with up to a million calls",
         partial(compare_sizes, "benchmarks.routes.lists", usual=10_000),

@@ -143,6 +143,7 @@ SMALLEST = {
         "Reliant, 100 turns",
     ),
     "cost": ("--turns 21 --past 5", "PAL on Anthropic"),
+    "masking": ("--codes 100 --chars 1000", "Tracking codes"),
     "lists": ("--size 10", "`/memory/threads`, last page"),
     "v2": ("--size 400 --only sqlite", "Learn: large store"),
     "dashboard": ("--size 100 --only sqlite", "Finding an unknown id"),
