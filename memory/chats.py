@@ -94,7 +94,7 @@ def open_thread(
 
 
 def load_chat(chat: Chat, said: str, held: Iterable[str] = (), *, recall: bool = True) -> Memory:
-    """For `prompt.in_parts`. `held` are the person's messages that the caller already has."""
+    """For `caching.in_parts`. `held` are the person's messages that the caller already has."""
     thread = chat.thread or ThreadState("", 0, 0)
     return loading.load_beside(said, thread, chat.buckets, held, recall=recall)
 

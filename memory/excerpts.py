@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from memory import context, loading
 from memory.chats import Chat, load_chat
 from memory.models import StoreFact
-from memory.prompt import PINS_WIN, PastTurn, Prompt, with_short_turns
+from memory.prompt import PINS_WIN, PastTurn, Prompt
 from memory.search.buckets import IndexedFact
 from memory.search.query import Query
+from memory.shortening import with_short_turns
 
 DEFAULT_CHARS = 8000
 

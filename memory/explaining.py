@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from memory.prompt import Memory, Note, PastTurn, Prompt, summaries
+from memory.caching import Layout
+from memory.prompt import Memory, Note, PastTurn
 from memory.ranking import Hit
 from memory.search.buckets import BucketIndex, BucketState, IndexedFact
 
@@ -19,29 +20,21 @@ class Item(NamedTuple):
     hit: Hit | None = None
 
 
-def items(memory: Memory, prompt: Prompt) -> Iterator[Item]:
+def items(memory: Memory, layout: Layout) -> Iterator[Item]:
     """In the order of the prompt's block, after its transcript."""
-    chosen = prompt.chosen(0)
+    chosen = layout.prompt.chosen(0)
     if chosen.transcript:
         latest = f"This conversation's latest messages ({len(chosen.transcript)})"
         yield Item("transcript", latest, "Always shown", memory.transcript[-1].id)
     for state, index in zip(memory.states, memory.buckets, strict=True):
         yield from (Item("pinned", pin, "Always shown", bucket=state) for pin in index.pins)
-    yield from filter(None, (_of_note(memory, note) for note in (*_stable(memory), *chosen.notes)))
+    yield from filter(None, (_of_note(memory, note) for note in (*layout.stable, *chosen.notes)))
     hits = {each.turn.pk: each.hit for each in memory.recalled}
     for turn in chosen.recalled:
         text = _exchange(turn.input, turn.output)
         yield Item("recalled", text, "May correct a recalled turn", turn.pk, hit=hits[turn.pk])
     for past in chosen.window:
         yield Item("window", _exchange(past.input, past.output), "Among the latest turns", past.id)
-
-
-def _stable(memory: Memory) -> Iterator[Note]:
-    """Those that are shown apart, for the provider's cache."""
-    if memory.stable is not None:
-        facts = {fact.entry: fact for index in memory.buckets for fact in index.facts}
-        yield from (Note(entry, fact) for entry, fact in facts.items() if entry in memory.stable)
-        yield from summaries(memory)
 
 
 def _exchange(said: str, answered: str) -> str:

@@ -1,6 +1,7 @@
 """Reads the memory that a door names, for the prompt builder."""
 
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 
 from memory import caching, prompt
 from memory.models import MemoryStore
@@ -8,6 +9,7 @@ from memory.prompt import Memory, PastTurn
 from memory.search.buckets import MAX_RELEVANT, SMALL_BUDGET, BucketState, FactMatch, index_of
 from memory.search.query import Query
 from memory.search.turns import ThreadState, conversations_of, recall_turns
+from reliant import llm
 from reliant.lib import sql
 
 MAX_UNLEARNED_TURNS = 100
@@ -16,7 +18,7 @@ MAX_RECALLED = 20
 # One character more than is shown, so that the prompt can tell that a message was cut.
 _TRANSCRIPT = f"""
 SELECT id, substr(input, 1, {prompt.MAX_REPLAYED_CHARS + 1}),
-    substr(output, 1, {prompt.MAX_REPLAYED_CHARS + 1}), substr(CAST(created_at AS text), 1, 10)
+    substr(output, 1, {prompt.MAX_REPLAYED_CHARS + 1}), CAST(created_at AS text)
 FROM memory_turn WHERE thread_id = %(thread)s
 ORDER BY created_at DESC, id DESC LIMIT {caching.MAX_REPLAYED_TURNS}
 """
@@ -79,18 +81,18 @@ def load(
     buckets: Sequence[BucketState] = (),
     speaker: int | None = None,
     greeting: str = "",
+    model: llm.ModelRef | None = None,
 ) -> Memory:
     """The door has read the states, and any `window`, in the statement that found its scope.
 
     A thread that is replayed recalls from all the conversations of its PAL's store. `greeting` is
-    for one that has not been stored.
+    for one that has not been stored, and `model` decides how a transcript drops.
     """
     memory = Memory(window, states=buckets, speaker=speaker)
     if greeting:
         memory.transcript = [PastTurn(0, "", greeting)]
     if replay and thread.turn_count:
-        latest = _oldest_first(_TRANSCRIPT, thread=thread.id)
-        memory.transcript = caching.in_steps(latest, thread.turn_count)
+        _with_transcript(memory, thread, model)
     query = Query(said, for_prompt=True)
     _with_buckets(memory, query, thread.id)
     if recall and (window or replay):
@@ -131,6 +133,14 @@ def load_beside(
 
 def _opening(message: str) -> str:
     return message[:_COMPARED_CHARS].strip()
+
+
+def _with_transcript(memory: Memory, thread: ThreadState, model: llm.ModelRef | None) -> None:
+    if rows := sql.fetch(_TRANSCRIPT, {"thread": thread.id}):
+        latest = [PastTurn(pk, said, answered, at[:10]) for pk, said, answered, at in rows[::-1]]
+        memory.transcript = caching.in_steps(latest, thread.turn_count, model)
+        began = rows[len(memory.transcript) - 1][-1]
+        memory.transcript_began = datetime.fromisoformat(began).replace(tzinfo=UTC)
 
 
 def _with_buckets(memory: Memory, query: Query, thread_id: str) -> Memory:

@@ -4,12 +4,11 @@ Level 0 holds all the memory that fits, and each further level half of the one b
 new message are never left out.
 """
 
-from collections.abc import Container, Sequence
-from copy import copy
-from dataclasses import dataclass, field, replace
-from datetime import date
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from django.utils import timezone
 
@@ -29,12 +28,12 @@ from memory.search.turns import Recalled
 from reliant import llm
 from schemas.log import MemoryShown
 
+T = TypeVar("T")
+
 # What a full window gives up for recalled turns, if there are any.
 RECALL_ROOM = 8000
 # What turns give up for facts and for what is not learned yet, if there is that much.
 NOTES_ROOM = 6000
-# For the part of a chat's memory that differs from call to call, and so is never cached.
-CHANGING_ROOM = 6000
 PIN_ROOM = MAX_PINS * (MAX_PIN_CHARS + len(context.entry("pinned", "")))
 MAX_TRANSCRIPT_CHARS = 24_000
 # Where one message is cut, in the transcript and among those that are not learned yet.
@@ -72,8 +71,8 @@ class Memory:
     unlearned: Sequence[PastTurn] = ()
     # The row id of the person who is speaking.
     speaker: int | None = None
-    # If a stable part is shown apart, the entries of its facts. It has the pins too.
-    stable: frozenset[str] | None = None
+    # When the transcript's first turn was said.
+    transcript_began: datetime | None = None
     today: date = field(default_factory=lambda: timezone.now().date())
 
 
@@ -89,9 +88,17 @@ class Note(NamedTuple):
     source: IndexedFact | PastTurn | BucketIndex | None = None
 
 
-class _Line(NamedTuple):
-    message: llm.Message
-    turn: PastTurn
+class Wanted(NamedTuple):
+    """What a block is to show of the stores and tags. All but the pins may be left out."""
+
+    pins: list[str]
+    # Best first.
+    facts: list[IndexedFact]
+    summaries: list[Note]
+
+
+# A message, and the turn that it is a side of.
+_Line = tuple[llm.Message, PastTurn]
 
 
 class Chosen(NamedTuple):
@@ -101,6 +108,8 @@ class Chosen(NamedTuple):
     notes: list[Note]
     recalled: list[Turn]
     window: Sequence[PastTurn]
+    # Of the last three, as the block has them.
+    entries: list[str]
 
 
 def _window_entries(window: Sequence[PastTurn]) -> list[str]:
@@ -110,37 +119,38 @@ def _window_entries(window: Sequence[PastTurn]) -> list[str]:
 def always_shown(memory: Memory) -> list[int]:
     """The ids of the turns that recalled ones never displace, oldest first. It has the latest."""
     if not (window := memory.window):
-        return list({line.turn.id: 0 for line in reversed(_choose_transcript(memory.transcript))})
+        return list({turn.id: 0 for _, turn in reversed(_choose_transcript(memory.transcript))})
     room = context.ROOM - RECALL_ROOM
     if memory.buckets:
-        room -= NOTES_ROOM + sum(map(len, _pins_of(memory)))
+        room -= NOTES_ROOM + sum(map(len, pins_of(memory)))
     count = context.count_that_fit(_window_entries(window), room)
     return [turn.id for turn in window[-max(1, count) :]]
 
 
 class Prompt:
-    def __init__(self, memory: Memory, said: str, room: int = context.ROOM) -> None:
+    def __init__(
+        self, memory: Memory, said: str, room: int = context.ROOM, wanted: Wanted | None = None
+    ) -> None:
         recall_room = RECALL_ROOM * room // context.ROOM
         self._memory, self._said = memory, said
-        self._pins = _pins_of(memory)
+        self._wanted = wanted or _all_wanted(memory)
         self._transcript = _choose_transcript(memory.transcript)
-        self._days = [line.turn.day for line in self._transcript]
+        self._days = [turn.day for _, turn in self._transcript]
         # With a lead-in, whose numbers are the longest.
         dating = _date_messages(["", *reversed(self._days)], memory.today) if self._days else []
-        room -= sum(map(len, [*self._pins, *dating]))
+        room -= sum(map(len, [*self._wanted.pins, *dating]))
         kept = 0
-        if memory.buckets and (memory.window or memory.recalled):
-            kept = _chars(_choose_notes(memory, min(NOTES_ROOM, room // 3), ()))
+        if memory.window or memory.recalled:
+            kept = _chars(self._choose_notes(min(NOTES_ROOM, room // 3), ()))
         self._window, self._recalled = _choose_turns(memory, room - kept, recall_room)
         turns = [*self._window, *(each.entry for each in self._recalled)]
-        self._room_for_notes = room - sum(map(len, turns))
+        self._levels = [self._choose(0, room - sum(map(len, turns)))]
 
     def render(self, level: int) -> list[llm.Message] | None:
         """None if the level before had nothing left to drop."""
-        if level and self._parts(level - 1) == ([], []):
+        if level and not any(self.chosen(level - 1)):
             return None
-        transcript, entries = self._parts(level)
-        entries = [*self._pins, *entries]
+        transcript, entries = self.chosen(level).transcript.copy(), self.entries(level)
         if transcript:
             days = self._days[: len(transcript)][::-1]
             # What follows differs from call to call.
@@ -154,113 +164,77 @@ class Prompt:
         last = context.with_block(entries, self._said)
         return [*transcript, {"role": "user", "content": last}]
 
-    def entries(self) -> list[str]:
-        """All that its block holds at level 0, but for dates."""
-        return [*self._pins, *self._parts(0)[1]]
+    def entries(self, level: int = 0) -> list[str]:
+        """All that its block holds, but for dates."""
+        return [*self._wanted.pins, *self.chosen(level).entries]
 
     def shown(self, level: int) -> MemoryShown:
-        window, injected = self._memory.window, self._window_at(level)
-        left_out = window[: len(window) - len(injected)]
-        recalled = [each.turn.pk for each in self._recalled_at(level)]
+        window, chosen = self._memory.window, self.chosen(level)
+        left_out = window[: len(window) - len(chosen.window)]
+        recalled = [turn.pk for turn in chosen.recalled]
         return {
-            "injected": [turn.id for turn in injected],
+            "injected": [turn.id for turn in chosen.window],
             "recalled": recalled,
             "omitted": sum(turn.id not in recalled for turn in left_out),
         }
 
     def chosen(self, level: int) -> Chosen:
+        levels = self._levels
+        while len(levels) <= level:
+            levels.append(self._choose(len(levels), _chars(levels[-1].notes) // 2))
+        return levels[level]
+
+    def _choose(self, level: int, room_for_notes: int) -> Chosen:
+        lines, in_window = _halved(self._transcript, level), _halved(self._window, level)
+        window = self._memory.window[len(self._memory.window) - len(in_window) :]
+        recalled = []
+        if best := _halved(self._recalled, level):
+            recalled = _with_their_corrections(best, [*window, *(turn for _, turn in lines)])
+        notes = self._choose_notes(room_for_notes, {each.turn.pk for each in recalled})
         return Chosen(
-            self._transcript_at(level),
-            self._notes_at(level),
-            [each.turn for each in self._recalled_at(level)],
-            self._window_at(level),
+            [message for message, _ in reversed(lines)],
+            notes,
+            [each.turn for each in recalled],
+            window,
+            [*(note.entry for note in notes), *(each.entry for each in recalled), *in_window[::-1]],
         )
 
-    def _parts(self, level: int) -> tuple[list[llm.Message], list[str]]:
-        """The transcript, and the block's entries after the pins. Each is oldest first."""
-        entries = [
-            *(note.entry for note in self._notes_at(level)),
-            *(each.entry for each in self._recalled_at(level)),
-            *reversed(self._window[: len(self._window) >> level]),
+    def _choose_notes(self, room: int, recalled: Container[int]) -> list[Note]:
+        """Facts, then recent talk. Each may use what the other leaves, and keeps at least half."""
+        memory, (_, facts, summaries) = self._memory, self._wanted
+        if not (facts or summaries or memory.unlearned):
+            return []
+        recent = [
+            Note(context.entry(message["role"], message["content"], date=turn.day), turn)
+            for message, turn in _newest_messages(memory.unlearned, MAX_UNLEARNED_CHARS)
+            if turn.id not in recalled
         ]
-        return self._transcript_at(level), entries
-
-    def _window_at(self, level: int) -> Sequence[PastTurn]:
-        window = self._memory.window
-        return window[len(window) - (len(self._window) >> level) :]
-
-    def _transcript_at(self, level: int) -> list[llm.Message]:
-        return [line.message for line in self._transcript[: len(self._transcript) >> level][::-1]]
-
-    def _recalled_at(self, level: int) -> list[_Recalled]:
-        if not (best := self._recalled[: len(self._recalled) >> level]):
-            return []
-        shown = {turn.id for turn in self._window_at(level)}
-        shown.update(line.turn.id for line in self._transcript[: len(self._transcript) >> level])
-        kept = []
-        # Latest first, since a turn's corrections come after it. It never goes without them.
-        for each in sorted(best, key=lambda each: each.turn.place, reverse=True):
-            if each.corrections <= shown:
-                shown.add(each.turn.pk)
-                kept.append(each)
-        return kept[::-1]
-
-    def _notes_at(self, level: int) -> list[Note]:
-        if not self._memory.buckets:
-            return []
-        room = _chars(self._notes_at(level - 1)) // 2 if level else self._room_for_notes
-        recalled = {each.turn.pk for each in self._recalled_at(level)}
-        return _choose_notes(self._memory, room, recalled)
+        if recent := recent + summaries:
+            for_recent = max(room // 2, room - sum(len(fact.entry) for fact in facts))
+            del recent[context.count_that_fit((note.entry for note in recent), for_recent) :]
+        return [*fact_notes(memory, facts, room - _chars(recent)), *reversed(recent)]
 
 
-class Parts(NamedTuple):
-    """Two whole blocks. Either is empty if it would hold nothing."""
-
-    # Pins and the latest facts. It changes only with the store or the day, so it can be cached.
-    stable: str
-    # What else bears on this message.
-    changing: str
-    shown: MemoryShown
+def _halved(items: list[T], times: int) -> list[T]:
+    return items[: len(items) >> times]
 
 
-def in_parts(memory: Memory, room: int = CHANGING_ROOM) -> Parts:
-    """For a caller with its own transcript, which goes between the two."""
-    stable, others = split(memory)
-    rest = Prompt(with_short_turns(others, room), "", room)
-    changing = rest.entries()
-    if first := stable or changing:
-        first.append(context.TODAY.format(memory.today))
-    return Parts(context.with_block(stable, ""), context.with_block(changing, ""), rest.shown(0))
-
-
-def split(memory: Memory) -> tuple[list[str], Memory]:
-    """The entries of the pins and the latest facts, and a memory that leaves them out."""
-    latest = alternating([bucket.latest(memory.speaker) for bucket in memory.buckets])
-    facts = [fact.entry for fact in that_fit(latest, SMALL_BUDGET)]
-    return [*_pins_of(memory), *_heading(memory), *facts], replace(memory, stable=frozenset(facts))
-
-
-def with_short_turns(memory: Memory, room: int) -> Memory:
-    """So that in a small block, one long turn does not keep out all the others."""
-    chars = max(room // 6, 100)
-
-    def short(turn: PastTurn) -> PastTurn:
-        return turn._replace(input=cut(turn.input, chars), output=cut(turn.output, chars))
-
-    recalled = [each._replace(turn=copy(each.turn)) for each in memory.recalled]
-    for turn, _, _ in recalled:
-        turn.input, turn.output = cut(turn.input, chars), cut(turn.output, chars)
-    window, unlearned = list(map(short, memory.window)), list(map(short, memory.unlearned))
-    return replace(memory, window=window, unlearned=unlearned, recalled=recalled)
+def _with_their_corrections(best: list[_Recalled], others: Iterable[PastTurn]) -> list[_Recalled]:
+    """Oldest first, and only those whose corrections are shown too."""
+    shown, kept = {turn.id for turn in others}, []
+    # Latest first, since a turn's corrections come after it.
+    for each in sorted(best, key=lambda each: each.turn.place, reverse=True):
+        if each.corrections <= shown:
+            shown.add(each.turn.pk)
+            kept.append(each)
+    return kept[::-1]
 
 
 def _chars(notes: Sequence[Note]) -> int:
     return sum(len(note.entry) for note in notes)
 
 
-def _pins_of(memory: Memory) -> list[str]:
-    if memory.stable is not None:
-        return []
+def pins_of(memory: Memory) -> list[str]:
     return pin_entries([pin for bucket in memory.buckets for pin in bucket.pins])
 
 
@@ -302,15 +276,17 @@ def _newest_messages(turns: Sequence[PastTurn], chars: int) -> list[_Line]:
     """Each cut to that many characters."""
     sides: list[_Line] = []
     for turn in reversed(turns):
-        sides.append(_Line({"role": "assistant", "content": cut(turn.output, chars)}, turn))
-        sides.append(_Line({"role": "user", "content": cut(turn.input, chars)}, turn))
-    return [side for side in sides if side.message["content"]]
+        if turn.output:
+            sides.append(({"role": "assistant", "content": cut(turn.output, chars)}, turn))
+        if turn.input:
+            sides.append(({"role": "user", "content": cut(turn.input, chars)}, turn))
+    return sides
 
 
 def _choose_transcript(turns: Sequence[PastTurn]) -> list[_Line]:
     """Newest first."""
     sides = _newest_messages(turns, MAX_REPLAYED_CHARS)
-    texts = (message["content"] for message, _ in sides)
+    texts = [message["content"] for message, _ in sides]
     return sides[: context.count_that_fit(texts, MAX_TRANSCRIPT_CHARS)]
 
 
@@ -324,47 +300,38 @@ def _date_messages(days: Sequence[str], today: date) -> list[str]:
     return lines
 
 
-def _choose_notes(memory: Memory, room: int, recalled: Container[int]) -> list[Note]:
-    """Facts, then recent talk. Each may use what the other leaves, and keeps at least half."""
-    recent = [
-        Note(context.entry(message["role"], message["content"], date=turn.day), turn)
-        for message, turn in _newest_messages(memory.unlearned, MAX_UNLEARNED_CHARS)
-        if turn.id not in recalled
-    ]
-    if memory.stable is None:
-        recent += summaries(memory)
-    wanted = _wanted_facts(memory)
-    fact_chars = sum(len(fact.entry) for fact in wanted)
-    entries = (note.entry for note in recent)
-    del recent[context.count_that_fit(entries, max(room // 2, room - fact_chars)) :]
-    return [*_choose_facts(memory, wanted, room - _chars(recent)), *reversed(recent)]
-
-
-def summaries(memory: Memory) -> list[Note]:
-    """One for each thread, though a PAL's store and the profile may both have summarised it."""
-    notes: dict[str, Note] = {}
-    for bucket in memory.buckets:
-        for thread_id, entry in bucket.summaries.items():
-            notes.setdefault(thread_id, Note(entry, bucket))
-    return list(notes.values())
-
-
-def _wanted_facts(memory: Memory) -> list[IndexedFact]:
-    """Best first: those that bear on the message, then the latest, to fill the budget."""
-    relevant = list(alternating([[each.fact for each in its] for its in memory.relevant]))
-    if memory.stable is not None:
-        return [fact for fact in relevant if fact.entry not in memory.stable]
+def _all_wanted(memory: Memory) -> Wanted:
+    """The facts are those that bear on the message, then the latest, to fill the budget."""
+    if not memory.buckets:
+        return Wanted([], [], [])
+    relevant = relevant_facts(memory)
     taken = set(map(id, relevant))
     latest = alternating([bucket.latest(memory.speaker) for bucket in memory.buckets])
     left = max(SMALL_BUDGET - sum(len(fact.entry) for fact in relevant), SMALL_BUDGET // 4)
-    return [*relevant, *that_fit((fact for fact in latest if id(fact) not in taken), left)[::-1]]
+    facts = [*relevant, *that_fit((fact for fact in latest if id(fact) not in taken), left)[::-1]]
+    return Wanted(pins_of(memory), facts, summaries_of(memory))
 
 
-def _choose_facts(memory: Memory, wanted: list[IndexedFact], room: int) -> list[Note]:
+def relevant_facts(memory: Memory) -> list[IndexedFact]:
+    """Best first."""
+    return list(alternating([[each.fact for each in its] for its in memory.relevant]))
+
+
+def summaries_of(memory: Memory, before: datetime | None = None) -> list[Note]:
+    """One for each thread, though a PAL's store and the profile may both have summarised it."""
+    notes: dict[str, Note] = {}
+    for bucket in memory.buckets:
+        for thread_id, (entry, dated) in bucket.summaries.items():
+            if before is None or dated < before:
+                notes.setdefault(thread_id, Note(entry, bucket))
+    return list(notes.values())
+
+
+def fact_notes(memory: Memory, wanted: Iterable[IndexedFact], room: int) -> list[Note]:
+    """Those that fit, oldest first, under any heading that they need."""
     heading = list(map(Note, _heading(memory)))
-    room -= _chars(heading)
-    facts = that_fit(wanted, room)
-    return [*heading, *(Note(fact.entry, fact) for fact in facts)] if facts else []
+    facts = that_fit(wanted, room - _chars(heading))
+    return [*heading, *[Note(fact.entry, fact) for fact in facts]] if facts else []
 
 
 def _heading(memory: Memory) -> list[str]:

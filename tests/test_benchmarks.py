@@ -119,6 +119,14 @@ def test_only_openai_marks_the_newest_message_unasked():
     assert parts_of(explicit, OPENAI) == parts_of(body, ANTHROPIC) == [Part("user", "Hi")]
 
 
+def test_openai_takes_no_mark_on_a_reply():
+    content = [{"text": "Hi", "prompt_cache_breakpoint": {"mode": "explicit"}}]
+    body = {"messages": [{"role": "assistant", "content": content}]}
+    body["prompt_cache_options"] = {"mode": "explicit"}
+
+    assert parts_of(body, OPENAI) == [Part("assistant", "Hi")]
+
+
 def benchmarks(*arguments):
     return run([sys.executable, "-m", "benchmarks", *arguments], cwd=CHECKOUT)
 

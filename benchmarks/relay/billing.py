@@ -40,7 +40,8 @@ def parts_of(body: dict[str, Any], rules: Rules) -> list[Part]:
         content = message["content"]
         for part in [{"text": content}] if isinstance(content, str) else content:
             marked = "cache_control" in part or "prompt_cache_breakpoint" in part
-            parts.append(Part(message["role"], part["text"], marked))
+            counts = rules is ANTHROPIC or message["role"] != "assistant"
+            parts.append(Part(message["role"], part["text"], marked and counts))
     explicit = body.get("prompt_cache_options", {}).get("mode") == "explicit"
     automatic = "cache_control" in body if rules is ANTHROPIC else not explicit
     return marked_automatically(parts) if automatic else parts

@@ -27,6 +27,7 @@ from benchmarks.relay.billing import (
     marked_automatically,
     parts_of,
 )
+from memory.context import CLOSING, OPENING
 
 # A profile learns from a thread that has grown by this many turns.
 LEARNS_EVERY = 20
@@ -106,15 +107,18 @@ def memory_of(parts: list[Part]) -> str:
 
 def in_system_prompt(parts: list[Part]) -> list[Part]:
     """The same request as a memory wrapper would send it, with no marks."""
-    system, *rest = (Part(part.role, _BLOCK.sub("", part.text)) for part in parts)
-    return [Part("system", system.text + memory_of(parts)), *(part for part in rest if part.text)]
+    system, *rest = (Part(part.role, _BLOCK.sub("", part.text).strip()) for part in parts)
+    one_block = memory_of(parts).replace(CLOSING + OPENING, "")
+    return [Part("system", system.text + one_block), *(part for part in rest if part.text)]
 
 
 def row(conversation: Conversation, minutes_apart: float) -> list[str]:
     sent, rules = conversation.sent, conversation.rules
     wrapped = list(map(in_system_prompt, sent))
     ours = bill(sent, rules, minutes_apart)
-    automatic = bill(map(marked_automatically, wrapped), rules, minutes_apart)
+    # OpenAI may count its own earlier marks, so the comparison finds whatever it has cached.
+    lenient = rules._replace(looks_back=len(sent[-1])) if rules is OPENAI else rules
+    automatic = bill(map(marked_automatically, wrapped), lenient, minutes_apart)
     uncached = bill(wrapped, rules, minutes_apart)
     blocks = list(map(memory_of, sent))
     memory = sum(map(len, blocks)) // len(sent) // CHARS_PER_TOKEN

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from copy import copy
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple, Self
 
@@ -58,6 +58,7 @@ class IndexedFact(NamedTuple):
     entry: str
     # Its dates as the database spells them, which is several times quicker to read.
     stamp: str = ""
+    stored_at: datetime = datetime.min.replace(tzinfo=UTC)
 
 
 class FactMatch(NamedTuple):
@@ -78,8 +79,8 @@ class BucketIndex:
         self.shared, self._stored = shared, stored
         self.revision: int | None = None
         self.pins: list[str] = []
-        # Entries by their thread's id, newest first.
-        self.summaries: dict[str, str] = {}
+        # Each one's entry and date, by its thread's id, newest first.
+        self.summaries: dict[str, tuple[str, datetime]] = {}
         # Updated copies share these two and add to them. A document's id is its place in the list.
         self._index = Index(conversational=False, max_bytes=cache.max_index_bytes())
         self._indexed: list[IndexedFact] = []
@@ -121,13 +122,13 @@ class BucketIndex:
         speaker = "speaker" if stored.model is TagMemory else Value(None, IntegerField())
         current = stored.filter(retired_at=None)
         rows = current.values_list(
-            "said_at", "earliest_said_at", "pk", "text", speaker, "origin", _STAMP
+            "said_at", "earliest_said_at", "pk", "text", speaker, "origin", _STAMP, "created_at"
         )
         return sorted(
             IndexedFact(
-                at, pk, text, who, fact_entry(text, first or at, self._label(who, origin)), stamp
+                at, pk, text, who, fact_entry(text, first or at, self._label(who, origin)), *dates
             )
-            for at, first, pk, text, who, origin, stamp in rows
+            for at, first, pk, text, who, origin, *dates in rows
         )
 
     def _add(self, kept: list[IndexedFact], new: list[IndexedFact]) -> None:
@@ -213,8 +214,11 @@ def index_of(state: BucketState, *, to_search: bool = False) -> BucketIndex:
         if isinstance(bucket, MemoryStore):
             index.pins = list(bucket.pins.values_list("text", flat=True))
             index.summaries = {
-                each.thread_id: context.entry(
-                    "summary", each.summary, date=each.summary_date.date().isoformat()
+                each.thread_id: (
+                    context.entry(
+                        "summary", each.summary, date=each.summary_date.date().isoformat()
+                    ),
+                    each.summary_date,
                 )
                 for each in bucket.timeline.select_related("thread")[:RECENT_SUMMARIES]
             }

@@ -151,11 +151,11 @@ def context_for(request: HttpRequest, person: EndUser) -> dict[str, Any]:
         door = next(door for its in doors.values() for door in its if door.key == chosen)
         with refusals_shown(form):
             loaded = door.load(request, said)
-            render, memory, prompt = lay_out(loaded.memory, said, loaded.model)
+            layout = lay_out(loaded.memory, said, loaded.model)
             context |= {
                 "system": loaded.system,
-                "sent": [*loaded.examples, *(render(0) or [])],
-                "items": _with_sources(list(explaining.items(memory, prompt))),
+                "sent": [*loaded.examples, *(layout.render(0) or [])],
+                "items": _with_sources(list(explaining.items(loaded.memory, layout))),
             }
     return context
 

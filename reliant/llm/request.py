@@ -131,6 +131,10 @@ def _alternating(messages: Sequence[Message]) -> tuple[list[Message], dict[int, 
             turns.append({"role": role, "content": content})
         if message.get("cache"):
             marks[len(turns) - 1] = len(turns[-1]["content"])
+        elif "cache_chars" in message:
+            marks[len(turns) - 1] = (
+                len(turns[-1]["content"]) - len(content) + message["cache_chars"]
+            )
     if turns[-1]["role"] != "user":
         turns.append({"role": "user", "content": EMPTY})
     return turns, marks

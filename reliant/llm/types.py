@@ -35,6 +35,8 @@ class Message(TypedDict):
     content: str
     # True on the last message that later calls will repeat, so that the provider may cache to it.
     cache: NotRequired[bool]
+    # The same for a message's first characters.
+    cache_chars: NotRequired[int]
 
 
 class Head(NamedTuple):

@@ -105,6 +105,10 @@ def anthropic_completion(reply: Any) -> Completion | None:
 
 def _openai_request(prompt: Prompt) -> dict[str, Any]:
     provider, system, marks = prompt.model.provider, prompt.system, prompt.cache_marks
+    if marks:
+        # It takes no mark on an assistant's message. Those have the odd indexes.
+        on_users = {i - 1: len(prompt.messages[i - 1]["content"]) for i in marks if i % 2}
+        marks = {i: length for i, length in marks.items() if not i % 2} | on_users
     # OpenAI looks in its cache only at marks, so a mark that has moved on by one exchange since
     # the last call is repeated where it was.
     earlier = {i - 2: len(prompt.messages[i - 2]["content"]) for i in marks or () if i >= 2}

@@ -2,7 +2,7 @@
 
 from django.utils.crypto import salted_hmac
 
-from memory import chats, prompt, recent_turns, recorder
+from memory import caching, chats, recent_turns, recorder
 from memory.context import without_blocks
 from memory.recent_turns import Block
 from reliant import llm
@@ -11,8 +11,6 @@ from reliant.relay import layout
 from reliant.relay.dialect import Answer, Dialect, Json, objects
 from schemas import log
 
-# Of the memory that differs from call to call, which is paid for in full each time.
-CHANGING_CHARS = 3500
 # A turn with no input would read as a greeting.
 NO_TEXT = "(a message with no text)"
 
@@ -57,7 +55,7 @@ class Remembering:
         if block is None:
             held = (self._words(items[at]) for at in self._theirs)
             memory = chats.load_chat(self.chat, self._said, held)
-            stable, changing, self.shown = prompt.in_parts(memory, CHANGING_CHARS)
+            stable, changing, self.shown = caching.in_parts(memory)
             block = self._new_block = Block(stable, changing, len(items))
         # Earlier thinking came of a prompt with other memory, which makes it invalid now.
         earlier = dialect.without_thinking(items[: block.first_item])

@@ -7,8 +7,8 @@ from django.db import IntegrityError
 from django.utils import timezone
 
 from memory import chats
+from memory.caching import CHANGING_ROOM, in_parts
 from memory.models import ConversationThread, Turn
-from memory.prompt import CHANGING_ROOM, in_parts
 from memory.recorder import MAX_CHAT_CHARS, PastExchange, StatedFact
 from reliant.dashboard.base import list_url, url_of
 from reliant.privacy.retention import count_older_memory

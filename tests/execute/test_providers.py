@@ -196,7 +196,12 @@ def test_only_the_system_prompt_and_the_examples_are_marked_for_the_cache(
     api.execute("Changing", provider=name, model=model)
     for request in provider.requests:
         system, *_, last = request.cache_marks
-        assert (system, json.loads(last)) == ("Extract.", EXAMPLES[-1]["output"])
+        assert system == "Extract."
+        if name == "openai":
+            # It takes no mark on an assistant's message.
+            assert last == EXAMPLES[-1]["input"]
+        else:
+            assert json.loads(last) == EXAMPLES[-1]["output"]
         mode = request.body.get("prompt_cache_options")
         assert mode == ({"mode": "explicit"} if name == "openai" else None)
     assert len(provider.requests) == 2
