@@ -55,10 +55,10 @@ def with_block(entries: Iterable[str], message: str) -> str:
     return f"{OPENING}{body}{CLOSING}{message}" if body else message
 
 
-def without_blocks(message: str) -> str:
+def without_blocks(message: str, opening: str = OPENING, closing: str = CLOSING) -> str:
     """A caller may send back a message that it put a block in. Memory is not stored again."""
-    kept, *rest = message.split(OPENING)
+    kept, *rest = message.split(opening)
     for piece in rest:
-        _, closed, after = piece.partition(CLOSING.strip())
-        kept += after.lstrip() if closed else OPENING + piece
+        _, closed, after = piece.partition(closing.strip())
+        kept += after.lstrip() if closed else opening + piece
     return kept

@@ -9,7 +9,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from memory import chats
-from memory.context import without_blocks
+from memory.message_text import SYSTEM_ROLES, TEXT_PARTS, TOOL_ROLES, by_person, objects, words_of
 from memory.models import ConversationThread, ThreadKind, Turn, Withheld
 from memory.recorder import PastExchange, StatedFact
 from reliant.lib import sql
@@ -19,44 +19,41 @@ from reliant.projects.errors import Invalid
 from reliant.projects.people import lock_people
 
 _RETRY_WINDOW = timedelta(days=1)
-_NOT_SAID = ("system", "developer", "tool", "function")
-_TEXT_PARTS = ("text", "input_text", "output_text")
+_SPEAKERS = ("user", "assistant")
+_ROLES = (*_SPEAKERS, *SYSTEM_ROLES, *TOOL_ROLES)
 
 
-def _parts(content: Any, field: str) -> list[dict[str, Any]]:
-    if content is None or isinstance(content, str):
-        return [{"type": "text", "text": content or ""}]
-    if isinstance(content, list) and all(
-        isinstance(part, dict)
-        and isinstance(part.get("type"), str)
-        and (part["type"] not in _TEXT_PARTS or isinstance(part.get("text"), str))
-        for part in content
-    ):
-        return content
-    raise Invalid(
-        field, 'Give a string, or a list of parts such as {"type": "text", "text": "Hi"}.'
-    )
+def _is_part(part: Any) -> bool:
+    kind = part.get("type") if isinstance(part, dict) else None
+    return isinstance(kind, str) and (kind not in TEXT_PARTS or isinstance(part.get("text"), str))
+
+
+def _calls_tools(message: dict[str, Any]) -> bool:
+    kinds = (part.get("type") for part in objects(message.get("content")))
+    return bool(message.get("tool_calls") or message.get("function_call")) or "tool_use" in kinds
+
+
+def _check(message: Any, field: str) -> None:
+    if not isinstance(message, dict) or message.get("role") not in _ROLES:
+        raise Invalid(field, f"Give an object whose role is one of: {', '.join(_ROLES)}.")
+    if message["role"] not in _SPEAKERS or _calls_tools(message):
+        return
+    if "content" not in message:
+        raise Invalid(f"{field}.content", "This field is required.")
+    content = message["content"]
+    is_parts = isinstance(content, list) and all(map(_is_part, content))
+    if not (is_parts or isinstance(content, str | None)):
+        advice = 'Give a string, or a list of parts such as {"type": "text", "text": "Hi"}.'
+        raise Invalid(f"{field}.content", advice)
 
 
 def _spoken(messages: Sequence[Any]) -> Iterator[tuple[str, str]]:
-    for index, message in enumerate(messages):
-        role = message.get("role") if isinstance(message, dict) else None
-        if role in _NOT_SAID:
-            continue
-        if role not in ("user", "assistant"):
-            roles = ", ".join(("user", "assistant", *_NOT_SAID))
-            raise Invalid(f"messages[{index}]", f"Give an object whose role is one of: {roles}.")
-        if message.get("tool_calls") or message.get("function_call"):
-            continue
-        if "content" not in message:
-            raise Invalid(f"messages[{index}].content", "This field is required.")
-        parts = _parts(message["content"], f"messages[{index}].content")
-        text = "\n".join(part["text"] for part in parts if part["type"] in _TEXT_PARTS)
-        text = without_blocks(storable(text)).strip()
-        # Anthropic's clients put tool traffic in the messages of these two roles.
-        kinds = {part["type"] for part in parts}
-        if "tool_use" not in kinds and (text or "tool_result" not in kinds):
-            yield role, text
+    for at, message in enumerate(messages):
+        _check(message, f"messages[{at}]")
+    theirs = set(by_person(messages))
+    for at, message in enumerate(messages):
+        if at in theirs or (message["role"] == "assistant" and not _calls_tools(message)):
+            yield message["role"], storable(words_of(message)).strip()
 
 
 def exchanges_in(messages: Sequence[Any]) -> list[PastExchange]:

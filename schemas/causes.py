@@ -49,6 +49,8 @@ def _of_rejection(provider: str, error: llm.ProviderError) -> str:
 def cause_of(attempt: Attempt) -> str:
     if attempt.outcome == "cancelled":
         return "The client left while the model was answering."
+    if attempt.outcome == "server_error":
+        return "This server failed while the model was answering. Its log has the error."
     sentences = [f"{attempt.provider}:{attempt.model} gave no valid answer ({attempt.outcome})."]
     error = attempt.provider_error
     if attempt.outcome == "unconfigured":

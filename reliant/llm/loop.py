@@ -1,6 +1,7 @@
 """The process's one event loop, on which every provider call waits."""
 
 import asyncio
+import math
 import os
 import threading
 import time
@@ -57,13 +58,21 @@ class Stream(Iterator[T | None]):
     """An async generator that runs on the loop, read from another thread.
 
     It gives None after each quarter second of silence, so that a view can notice that its client
-    has gone. At the deadline it raises `timeout`. Closing it cancels the generator.
+    has gone. At the deadline, or after `max_silence` seconds with no item, it raises `timeout`.
+    Closing it cancels the generator.
     """
 
-    def __init__(self, source: AsyncGenerator[T], deadline: float, timeout: Exception) -> None:
+    def __init__(
+        self,
+        source: AsyncGenerator[T],
+        deadline: float,
+        timeout: Exception,
+        max_silence: float = math.inf,
+    ) -> None:
         # The items, and last of all the task that made them.
         self._queue: SimpleQueue[T | asyncio.Task[None]] = SimpleQueue()
         self._ended = False
+        self._timeout, self._max_silence, self._silence = timeout, max_silence, 0.0
 
         def start() -> None:
             self._task = _start(self._fill(source, deadline, timeout), self._queue.put)
@@ -87,7 +96,12 @@ class Stream(Iterator[T | None]):
         try:
             item = self._queue.get(timeout=QUIET_SECONDS)
         except Empty:
-            return None
+            self._silence += QUIET_SECONDS
+            if self._silence < self._max_silence:
+                return None
+            self.close()
+            raise self._timeout from None
+        self._silence = 0.0
         if isinstance(item, asyncio.Task):
             self._ended = True
             item.result()

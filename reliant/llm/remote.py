@@ -1,6 +1,7 @@
 """Bytes to a provider and bytes back, whole or as they arrive. Nothing here reads them."""
 
 import asyncio
+import math
 import threading
 import time
 from collections.abc import AsyncGenerator, Mapping
@@ -50,11 +51,23 @@ async def _collect(parts: AsyncGenerator[Head | bytes], deadline: float) -> list
         return [part async for part in parts]
 
 
+def start_stream(
+    provider: str,
+    path: str,
+    body: bytes,
+    deadline: float,
+    headers: Mapping[str, str] | None = None,
+    max_silence: float = math.inf,
+) -> loop.Stream[Head | bytes]:
+    """The reply's head, whatever its status, and then its body. The caller must close it."""
+    parts = connect(provider).post(path, body, headers, MAX_STREAM_BYTES)
+    return loop.Stream(parts, deadline, timed_out(provider), max_silence)
+
+
 def open_stream(
     provider: str, path: str, body: bytes, deadline: float, headers: Mapping[str, str] | None = None
 ) -> tuple[Head, loop.Stream[bytes]]:
-    """Wait for the reply's head, whatever its status. The caller must close the body's stream."""
-    parts = connect(provider).post(path, body, headers, MAX_STREAM_BYTES)
-    stream = loop.Stream(parts, deadline, timed_out(provider))
+    """The same, but it waits for the head."""
+    stream = start_stream(provider, path, body, deadline, headers)
     head = next(part for part in stream if isinstance(part, Head))
     return head, cast("loop.Stream[bytes]", stream)

@@ -71,11 +71,13 @@ class _OpenAiReader(_Reader):
         return wire.openai_completion({"choices": [choice], "usage": self.usage})
 
 
-def completion_of(provider: str, events: Iterable[dict[str, Any]]) -> Completion | None:
-    """Of a whole stream's events. None if they stop before the end of the answer."""
+def completion_of(
+    provider: str, events: Iterable[dict[str, Any]], *, so_far: bool = False
+) -> Completion | None:
+    """Of a stream's events. Unless `so_far`, None if they stop before the end of the answer."""
     reader = _reader_for(provider)
     reader.texts += map(reader.read, events)
-    return reader.completion() if reader.reason else None
+    return reader.completion() if reader.reason or so_far else None
 
 
 def _reader_for(provider: str) -> _Reader:

@@ -1,13 +1,15 @@
 """One relayed call: check it, add the memory, pass it on, and record it."""
 
-from collections.abc import Generator, Iterable, Mapping
+import logging
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, closing
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.utils import timezone
 
 from memory import chats
+from memory.message_text import objects
 from memory.recorder import record
 from reliant import llm
 from reliant.lib import sql
@@ -19,13 +21,26 @@ from reliant.projects.api import as_refusal
 from reliant.projects.errors import Invalid, Refusal
 from reliant.projects.keys import Caller
 from reliant.relay import embedded, layout, passing, stored, upstream
-from reliant.relay.dialect import Answer, Dialect, Json, objects
+from reliant.relay.dialect import Answer, Dialect, Json
 from reliant.relay.remembering import Remembering
 from reliant.relay.speakers import Speaker
-from reliant.relay.upstream import Failure
+from reliant.relay.upstream import Failure, Reply
 from schemas import log
 from schemas.attempts import VALID, Attempt
 from schemas.models import CallKind, Status
+
+# How long a stream's status waits for the provider's. The server shows that a client has left only
+# once the status is sent, and after that an error can only be an event.
+STATUS_SECONDS = 5
+
+logger = logging.getLogger(__name__)
+
+
+class Whole(NamedTuple):
+    """A reply that is not a stream, and whose turn is stored as it is taken."""
+
+    parts: Iterator[bytes]
+    size: int
 
 
 class Call:
@@ -47,41 +62,45 @@ class Call:
             embedded.check(body)
         self._hide_usage = dialect.prepare(body, self._model.provider)
         self._memory: Remembering | None = None
+        self._received = bytearray()
+        self._answer: Answer | None = None
         self._logged = False
 
     def send(
         self, speaker: Speaker | None, headers: Mapping[str, str], size: int
-    ) -> bytes | Iterable[bytes]:
+    ) -> bytes | Whole | Iterator[bytes]:
         """The whole reply, or its events. Either way the turn is committed before the end."""
         dialect, body, model, held = self._dialect, self._body, self._model, self._held
         places = held.enter_context(limits.model_calls(self._project_id, model, size))
+        self._on_size = lambda received: places.grow(size + received)
         items, marks = dialect.items(body), layout.Marks()
-        if speaker and any(map(dialect.is_persons, items)):
+        if speaker and dialect.by_person(body):
             chat = chats.open_chat(self._project_id, *speaker)
             if chat.thread:
                 self._memory = Remembering(dialect, body, items, chat)
                 marks = self._memory.show_memory(model)
         sql.release_connection()
         self._sent_at = monotonic()
+        held.callback(self._close)
+        asking = self._ask(headers, marks)
         try:
-            reply = self._ask(headers, marks)
+            reply = _reply_by(self._sent_at + STATUS_SECONDS, asking)
             if isinstance(reply, bytes):
-                if (answer := dialect.read(parsed := wire.decode(reply))) is None:
-                    raise failures.from_bad_reply(model.provider, 200, parsed)
+                answer = self._read(reply)
+                if self._memory:
+                    return Whole(self._unless_client_left(reply, answer), len(reply))
                 self._record(answer)
                 return reply
-        except (Failure, llm.ProviderError) as error:
+        except Exception as error:
             raise self._failed(error) from None
-        held.callback(self._close)
-        passed = passing.pass_on(dialect, model.provider, reply, lambda n: places.grow(size + n))
-        return held.enter_context(closing(self._events(passed)))
+        return held.enter_context(closing(self._events(asking, reply)))
 
     def _ask(
         self, headers: Mapping[str, str], marks: layout.Marks
-    ) -> bytes | Iterable[bytes | None]:
+    ) -> Generator[bytes, None, Reply]:
         request = self._dialect, self._model, self._body, headers, self._held
         try:
-            return upstream.send(*request)
+            return (yield from upstream.send(*request))
         except Failure as failure:
             # A gateway may refuse the marks, which the client never asked for.
             if failure.status not in (400, 422) or not marks:
@@ -90,23 +109,44 @@ class Call:
                 raise
         for marked, name in marks:
             del marked[name]
-        return upstream.send(*request)
+        return (yield from upstream.send(*request))
+
+    def _read(self, reply: bytes) -> Answer:
+        self._answer = self._dialect.read(parsed := wire.decode(reply))
+        if self._answer is None:
+            raise failures.from_bad_reply(self._model.provider, 200, parsed)
+        return self._answer
+
+    def _unless_client_left(self, reply: bytes, answer: Answer) -> Iterator[bytes]:
+        # The server asks for no more if the client has gone.
+        yield b""
+        try:
+            self._record(answer)
+        except Exception as error:
+            # The reply ends short of its length, which every client takes for a failure.
+            self._failed(error)
+            return
+        sql.release_connection()
+        yield reply
 
     def _events(
-        self, passed: Generator[bytes, None, tuple[Answer, list[bytes]]]
+        self, asking: Generator[bytes, None, Reply], reply: Reply | None
     ) -> Generator[bytes]:
+        dialect, provider = self._dialect, self._model.provider
         try:
-            try:
+            if reply is None:
+                reply = yield from asking
+            if isinstance(reply, bytes):
+                answer, last = self._read(reply), reply
+            else:
+                passed = passing.pass_on(dialect, provider, reply, self._received, self._on_size)
                 answer, ending = yield from passed
-            except (Failure, llm.ProviderError) as error:
-                raise self._failed(error) from None
+                last = dialect.ending(ending, hide_usage=self._hide_usage)
             self._record(answer)
-            last = self._dialect.ending(ending, hide_usage=self._hide_usage)
         except Exception as error:
-            self._logged = True
             # Most clients would take a dropped connection for the end of the reply.
-            refusal = as_refusal(error)
-            last = self._dialect.error_event(refusal.status, error_fields(refusal))
+            refusal = self._failed(error)
+            last = dialect.error_event(refusal.status, error_fields(refusal))
         # The client may be slow to take it.
         sql.release_connection()
         yield last
@@ -114,8 +154,7 @@ class Call:
     def _close(self) -> None:
         if not self._logged:
             # The model was answering, so a client that leaves is no failure of the service.
-            record(self._entry(Status.SUCCESS, self._attempt("cancelled")))
-            sql.release_connection()
+            self._log_unfinished(Status.SUCCESS, self._attempt("cancelled"))
 
     def _record(self, answer: Answer) -> None:
         attempt = self._attempt()
@@ -128,12 +167,28 @@ class Call:
         else:
             record(self._entry(Status.SUCCESS, attempt))
 
-    def _failed(self, error: Failure | llm.ProviderError) -> Failure:
-        failure = error if isinstance(error, Failure) else Failure(error)
-        attempt = self._attempt(failure.cause.kind)
-        attempt.provider_error = failure.cause
-        record(self._entry(Status.FAILED, attempt))
-        return failure
+    def _failed(self, error: Exception) -> Refusal:
+        refusal = as_refusal(Failure(error) if isinstance(error, llm.ProviderError) else error)
+        attempt = self._attempt("server_error")
+        if isinstance(refusal, Failure):
+            attempt.outcome, attempt.provider_error = refusal.cause.kind, refusal.cause
+        self._log_unfinished(Status.FAILED, attempt)
+        return refusal
+
+    def _log_unfinished(self, status: Status, attempt: Attempt) -> None:
+        """With the tokens that the provider had reported, since it bills them."""
+        try:
+            spent = self._answer.completion if self._answer else None
+            if spent := spent or passing.so_far(
+                self._dialect, self._model.provider, self._received
+            ):
+                attempt.spend(spent)
+            record(self._entry(status, attempt))
+        except Exception:
+            # The database may be what failed, and the client is still to be told.
+            self._logged = True
+            logger.exception("logging a relayed call failed")
+        sql.release_connection()
 
     def _attempt(self, outcome: str = VALID) -> Attempt:
         waited = round((monotonic() - self._sent_at) * 1000)
@@ -153,6 +208,17 @@ class Call:
             attempts=[attempt],
             memory=memory.shown if memory else None,
         )
+
+
+def _reply_by(deadline: float, asking: Generator[bytes, None, Reply]) -> Reply | None:
+    try:
+        next(asking)
+        while monotonic() < deadline:
+            next(asking)
+    except StopIteration as done:
+        reply: Reply = done.value
+        return reply
+    return None
 
 
 def error_fields(refusal: Refusal) -> Mapping[str, Any]:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from memory.message_text import objects
 from reliant.llm import streams, wire
 from reliant.llm.profiles import PROFILES
-from reliant.relay.dialect import Answer, Dialect, Json, ToolCall, event, objects
+from reliant.relay.dialect import Answer, Dialect, Json, ToolCall, event
 
 _NO_CHOICES = re.compile(rb'"choices":\s*\[\s*\]')
 

@@ -5,20 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from memory.message_text import by_person, objects
 from reliant.lib import jsontext
 from reliant.llm import Completion
 from reliant.projects.errors import Invalid
 
 Json = dict[str, Any]
 
-# What Instructor and Pydantic AI send as the user's: a complaint about an answer that failed
-# validation, or a file that a tool returned.
-_LIBRARYS_WORDS = re.compile(
-    r"Validation Error(s|\(s\))? (found|due to no tool invocation):\n"
-    r"|Correct (your JSON ONLY RESPONSE|the following JSON response), based on"
-    r"|(Validation feedback:|\d+ validation errors?:)\n(?s:.*)\nFix the errors and try again\.\Z"
-    r"|<pyai:tool_result tool_name="
-)
 # Pydantic AI's tool for a structured answer, which it offers beside the real ones.
 _ANSWERING_TOOL = "final_result"
 
@@ -55,36 +48,15 @@ class Dialect(ABC):
             raise Invalid(self.list_name, "Must be a list of objects.")
         return items
 
-    def text_of(self, item: Json) -> str:
-        if isinstance(content := item.get("content"), str):
-            return content
-        kinds = ("text", "input_text", "output_text")
-        texts = (part.get("text") for part in objects(content) if part.get("type") in kinds)
-        return "\n".join(text for text in texts if isinstance(text, str))
-
-    def is_persons(self, item: Json) -> bool:
-        """Whether someone wrote it, where tools and libraries also speak as the user."""
-        content = item.get("content")
-        if item.get("role") != "user" or not content or not isinstance(content, str | list):
-            return False
-        text = self.text_of(item)
-        if isinstance(content, list) and (
-            len(objects(content)) < len(content)
-            or (not text.strip() and any(part.get("type") == "tool_result" for part in content))
-        ):
-            return False
-        return not _LIBRARYS_WORDS.match(text)
+    def by_person(self, body: Json) -> list[int]:
+        """The positions of the items that the person wrote."""
+        return by_person(self.items(body), tools_run=not _must_answer_by_tool(body))
 
     def answering_call(self, body: Json, calls: list[ToolCall]) -> ToolCall | None:
-        """A call that the model was forced to make is how some libraries get their answer."""
-        choice = body.get("tool_choice")
-        kind = choice.get("type") if isinstance(choice, dict) else choice
-        if kind in ("function", "tool"):
+        """Some libraries get their answer as the arguments of a call that nobody runs."""
+        if _must_answer_by_tool(body):
             return calls[0]
-        if kind not in ("required", "any"):
-            return None
-        only = len(objects(body.get("tools"))) == 1
-        return next((each for each in calls if only or each.name.startswith(_ANSWERING_TOOL)), None)
+        return next((each for each in calls if each.name.startswith(_ANSWERING_TOOL)), None)
 
     def without_thinking(self, items: list[Json]) -> list[Json]:
         """Less any thinking that is valid only after the very prompt that it came of."""
@@ -120,8 +92,11 @@ class Dialect(ABC):
         """The same for a stream."""
 
 
-def objects(value: Any) -> list[Json]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+def _must_answer_by_tool(body: Json) -> bool:
+    """A tool that is forced among others is the first step of a loop."""
+    choice = body.get("tool_choice")
+    kind = choice.get("type") if isinstance(choice, dict) else choice
+    return kind in ("function", "tool", "required", "any") and len(objects(body.get("tools"))) == 1
 
 
 def event(data: Json, name: str = "") -> bytes:

@@ -5,12 +5,12 @@ from collections.abc import Generator
 from contextlib import closing
 from typing import Any
 
+from memory.message_text import objects, text_of
 from reliant import llm
 from reliant.lib import jsontext
 from reliant.lib.ids import new_id
 from reliant.projects.errors import Invalid
-from reliant.relay.chat import CHAT
-from reliant.relay.dialect import Json, event, objects
+from reliant.relay.dialect import Json, event
 
 _TEXT_ONLY = "The embedded model only chats in text. Leave this out, or name another model."
 _FINISH = {"stop": "stop", "truncated": "length", "refused": "content_filter"}
@@ -36,7 +36,9 @@ def check(body: Json) -> None:
 
 def answer(body: Json, model: llm.ModelRef, deadline: float) -> Generator[bytes]:
     """The reply's body: events if the request asks for a stream."""
-    said = [{"role": each["role"], "content": CHAT.text_of(each)} for each in body["messages"]]
+    said = [
+        {"role": each["role"], "content": text_of(each.get("content"))} for each in body["messages"]
+    ]
     turns = [each for each in said if each["role"] in ("user", "assistant")]
     options: dict[str, Any] = {
         "model": model,

@@ -6,8 +6,9 @@ and the changing part closes the person's last one, after a cache mark.
 
 from typing import Any
 
+from memory.message_text import objects
 from reliant.llm import ModelRef, wire
-from reliant.relay.dialect import Dialect, Json, objects
+from reliant.relay.dialect import Dialect, Json
 
 # For one request, at Anthropic and at OpenAI.
 MAX_MARKS = 4
@@ -21,7 +22,7 @@ Marks = list[tuple[Json, str]]
 def insert(dialect: Dialect, body: Json, model: ModelRef, profile: str, changing: str) -> Marks:
     """At least one of the body's messages is the person's."""
     items = dialect.items(body)
-    theirs = [item for item in items if dialect.is_persons(item)]
+    theirs = [items[at] for at in dialect.by_person(body)]
     first, new = theirs[0], theirs[-1]
     if changing and model.provider in ("embedded", "local"):
         # A small model goes on with whatever it read last, so that has to be the person's message.

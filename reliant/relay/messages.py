@@ -4,9 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from memory.message_text import objects
 from reliant.lib import jsontext
 from reliant.llm import streams, wire
-from reliant.relay.dialect import Answer, Dialect, Json, ToolCall, objects
+from reliant.relay.dialect import Answer, Dialect, Json, ToolCall
 
 _THINKING = ("thinking", "redacted_thinking")
 _ERROR_TYPES = {

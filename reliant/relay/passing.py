@@ -7,11 +7,12 @@ so that an error event can follow at any point.
 import re
 from collections.abc import Callable, Generator, Iterable
 
+from memory.message_text import objects
 from reliant import llm
-from reliant.llm import failures, wire
+from reliant.llm import failures, streams, wire
 from reliant.llm.sse import EventReader
 from reliant.projects.limits import BYTES_PER_PLACE
-from reliant.relay.dialect import Answer, Dialect, Json, objects
+from reliant.relay.dialect import Answer, Dialect, Json
 from reliant.relay.upstream import Failure
 
 _EVENT_ENDS = (b"\n\n", b"\n\r\n")
@@ -22,10 +23,14 @@ def pass_on(
     dialect: Dialect,
     provider: str,
     chunks: Iterable[bytes | None],
+    received: bytearray,
     on_size: Callable[[int], object],
 ) -> Generator[bytes, None, tuple[Answer, list[bytes]]]:
-    """Returns the answer, and the events that were held back. It yields b"" during a silence."""
-    passed, unfinished, held = bytearray(), bytearray(), list[bytes]()
+    """Returns the answer, and the events that were held back. It yields b"" during a silence.
+
+    Each whole event is added to `received`.
+    """
+    unfinished, held = bytearray(), list[bytes]()
     complete, counted = False, 0
     try:
         for chunk in chunks:
@@ -36,33 +41,41 @@ def pass_on(
                 continue
             if unfinished or not chunk.endswith(_EVENT_ENDS):
                 chunk = _whole_events(unfinished, chunk)
+            received += chunk
             if held or dialect.maybe_ending.search(chunk):
-                before = len(passed)
+                passed = bytearray()
                 for event in filter(None, _AFTER_AN_EVENT.split(chunk)):
                     if (failure := _failure_in(dialect, provider, event)) is not None:
-                        yield bytes(passed[before:])
+                        yield bytes(passed)
                         raise failure
                     if held or _is_ending(dialect, event):
                         held.append(event)
                         complete = complete or bool(dialect.last_event.search(event))
                     else:
                         passed += event
-                yield bytes(passed[before:])
+                yield bytes(passed)
             else:
-                passed += chunk
                 yield chunk
-            if len(passed) > counted + BYTES_PER_PLACE:
-                on_size(counted := len(passed))
+            if len(received) > counted + BYTES_PER_PLACE:
+                on_size(counted := len(received))
     except llm.ProviderError:
         if not complete:
             raise
     # Some servers leave out the blank line after their last event.
     if unfinished and dialect.last_event.search(unfinished):
         held.append(bytes(unfinished) + b"\n\n")
-    answer = dialect.read_stream(_parsed(b"".join([passed, *held]))) if held else None
+        received += held[-1]
+    answer = dialect.read_stream(_parsed(bytes(received))) if held else None
     if answer is None:
         raise llm.ProviderError("bad_reply", f"{provider} stopped before the end of its answer.")
     return answer, held
+
+
+def so_far(dialect: Dialect, provider: str, received: bytearray) -> llm.Completion | None:
+    """For the tokens that a stream had reported when it was cut short."""
+    events = _parsed(bytes(received))
+    answer = dialect.read_stream(events)
+    return answer.completion if answer else streams.completion_of(provider, events, so_far=True)
 
 
 def _whole_events(unfinished: bytearray, chunk: bytes) -> bytes:

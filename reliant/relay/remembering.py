@@ -4,11 +4,12 @@ from django.utils.crypto import salted_hmac
 
 from memory import caching, chats, recent_turns, recorder
 from memory.context import without_blocks
+from memory.message_text import objects, words_of
 from memory.recent_turns import Block
 from reliant import llm
 from reliant.lib import jsontext
 from reliant.relay import layout
-from reliant.relay.dialect import Answer, Dialect, Json, objects
+from reliant.relay.dialect import Answer, Dialect, Json
 from schemas import log
 
 # A turn with no input would read as a greeting.
@@ -19,7 +20,7 @@ class Remembering:
     def __init__(self, dialect: Dialect, body: Json, items: list[Json], chat: chats.Chat) -> None:
         """At least one of the items is the person's."""
         self._dialect, self._body, self._items, self.chat = dialect, body, items, chat
-        self._theirs = [at for at, item in enumerate(items) if dialect.is_persons(item)]
+        self._theirs = dialect.by_person(body)
         self._at = self._theirs[-1]
         self._said = self._words(items[self._at])
         # Tool results, or a complaint about the answer, follow the person's message.
@@ -29,7 +30,7 @@ class Remembering:
         self.shown: log.MemoryShown | None = None
 
     def _words(self, item: Json) -> str:
-        text = without_blocks(self._dialect.text_of(item))
+        text = words_of(item)
         return text if text.strip() else NO_TEXT
 
     def _turn_key(self) -> str:
@@ -37,7 +38,7 @@ class Remembering:
         talk = [
             (item["role"], text)
             for item in self._items[: self._at + 1]
-            if item.get("role") in ("user", "assistant") and (text := self._dialect.text_of(item))
+            if item.get("role") in ("user", "assistant") and (text := words_of(item))
         ]
         # "What is this?" is another question with another photo.
         attached = [

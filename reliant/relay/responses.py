@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from memory.message_text import objects, text_of
 from reliant.llm import wire
-from reliant.relay.dialect import Answer, Dialect, Json, ToolCall, event, objects
+from reliant.relay.dialect import Answer, Dialect, Json, ToolCall, event
 
 _ENDINGS = ("response.completed", "response.incomplete")
 # The provider runs its own tools within one reply. These wait for the client.
@@ -58,7 +59,7 @@ class Responses(Dialect):
             case _ if any(part.get("type") == "refusal" for part in parts):
                 reason = "content_filter"
         usage = reply["usage"] if isinstance(reply.get("usage"), dict) else {}
-        choice = {"message": {"content": "\n".join(map(self.text_of, final))}}
+        choice = {"message": {"content": "\n".join(text_of(item.get("content")) for item in final)}}
         completion = wire.openai_completion(
             {
                 "choices": [choice | {"finish_reason": reason}],

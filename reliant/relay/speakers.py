@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from django.utils.crypto import salted_hmac
 from rest_framework import serializers
 
+from memory.message_text import text_of
 from reliant.lib.text import encodable
 from reliant.projects import names
 from reliant.projects.errors import Invalid
@@ -14,6 +15,7 @@ from reliant.relay.dialect import Dialect, Json
 
 _IDENTIFIER = Identifier()
 _OPEN_WEBUI_USER = "X-OpenWebUI-User-Id"
+_ID_NAMES = ("end_user_id", "user_id")
 
 
 class Speaker(NamedTuple):
@@ -23,7 +25,7 @@ class Speaker(NamedTuple):
 
 def refuse_misplaced_ids(sent: Iterable[str], also: Iterable[str] = ()) -> None:
     """Such a call would go on without memory, and take the id to the provider."""
-    known = ["end_user_id", "user_id", "external_id", *also]
+    known = [*_ID_NAMES, "external_id", *also]
     for name in sent:
         if names.respelled(name, known):
             advice = "Name the person in X-End-User-Id or the body's user, and a thread in"
@@ -42,6 +44,8 @@ def take_speaker(
         "metadata.user_id": metadata.pop("user_id", None),
         _OPEN_WEBUI_USER: _header(environ, _OPEN_WEBUI_USER),
     }
+    for name in [name for name in metadata if names.respelled(name, _ID_NAMES)]:
+        sent[f"metadata.{name[: names.MAX_NAME_CHARS]}"] = metadata.pop(name)
     given = {name: value for name, value in sent.items() if value not in (None, "")}
     _hide(dialect, body, [str(each) for each in given.values()], project_id)
     if not _wants_memory(dialect, body, environ) or not given:
@@ -76,7 +80,7 @@ def _hide(dialect: Dialect, body: Json, ids: list[str], project_id: int) -> None
         body["metadata"] = {
             name: value
             for name, value in metadata.items()
-            if not any(each in str(value) for each in ids)
+            if not any(each in name or each in str(value) for each in ids)
         }
         if not body["metadata"]:
             del body["metadata"]
@@ -96,6 +100,6 @@ def _wants_memory(dialect: Dialect, body: Json, environ: Mapping[str, Any]) -> b
         return False
     if _header(environ, _OPEN_WEBUI_USER) and (items := dialect.items(body)):
         # For a setup without that header. A question about a document has only the same opening.
-        text = dialect.text_of(items[-1])
+        text = text_of(items[-1].get("content"))
         return not (text.startswith("### Task:") and "<chat_history>" in text)
     return True

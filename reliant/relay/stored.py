@@ -5,8 +5,9 @@ All projects share the operator's account there, so one project's id would open 
 
 from typing import Any
 
+from memory.message_text import objects
 from reliant.projects.errors import Invalid
-from reliant.relay.dialect import Json, objects
+from reliant.relay.dialect import Json
 
 _HISTORY = "Send the whole conversation in each call."
 _INLINE = "Send the file's content in the request, as base64 or by a public URL."

@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import ExitStack, closing
-from typing import Any
+from typing import Any, cast
 
 from django.conf import settings
 
@@ -22,6 +22,11 @@ from reliant.relay.messages import MESSAGES
 from reliant.relay.responses import RESPONSES
 
 MAX_MODEL_CHARS = 200
+# For a stream that is never silent for as long as a call may take.
+MAX_STREAM_SECONDS = 3600
+
+# Whole, or as a stream's chunks.
+Reply = bytes | Iterable[bytes | None]
 
 _ACCOUNT_FAULT = (
     "{} answered {} to this server's own account with it. Your key is fine: ask the operator to "
@@ -70,22 +75,25 @@ def _use_another_route(dialect: Dialect, provider: str) -> str:
 
 def send(
     dialect: Dialect, model: llm.ModelRef, body: Json, headers: Mapping[str, str], held: ExitStack
-) -> bytes | Iterable[bytes | None]:
-    """A whole reply, or a stream that `held` will close. Raises Failure or ProviderError."""
-    provider, deadline = model.provider, time.monotonic() + settings.CALL_TIMEOUT_SECONDS
+) -> Generator[bytes, None, Reply]:
+    """Yields b"" until a stream has begun, which `held` closes. Raises Failure or ProviderError."""
+    provider, now, limit = model.provider, time.monotonic(), settings.CALL_TIMEOUT_SECONDS
     if provider == "embedded":
-        parts = held.enter_context(closing(embedded.answer(body, model, deadline)))
+        parts = held.enter_context(closing(embedded.answer(body, model, now + limit)))
         return parts if body.get("stream") else b"".join(parts)
-    request = provider, dialect.path, jsontext.dumps(body).encode(), deadline, headers
+    request = provider, dialect.path, jsontext.dumps(body).encode()
     if body.get("stream"):
-        head, chunks = remote.open_stream(*request)
-        held.callback(chunks.close)
+        stream = remote.start_stream(*request, now + max(limit, MAX_STREAM_SECONDS), headers, limit)
+        held.callback(stream.close)
+        while not isinstance(head := next(stream), Head):
+            yield b""
+        chunks = cast("Iterable[bytes | None]", stream)
         # An error comes whole, and so does the answer of a server that cannot stream.
         if head.status < 300 and "json" not in head.headers.get("content-type", ""):
             return chunks
         content = b"".join(filter(None, chunks))
     else:
-        head, content = remote.post(*request)
+        head, content = remote.post(*request, now + limit, headers)
     if head.status >= 300:
         raise _failure(dialect, provider, head, wire.decode(content))
     return content

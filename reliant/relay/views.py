@@ -13,7 +13,7 @@ from reliant.projects.api import BearerKey, ProjectView, Takes
 from reliant.projects.errors import Invalid, Refusal
 from reliant.projects.permissions import Permission, needs
 from reliant.projects.uploads import until_closed
-from reliant.relay.call import Call, error_fields
+from reliant.relay.call import Call, Whole, error_fields
 from reliant.relay.chat import CHAT
 from reliant.relay.dialect import Dialect
 from reliant.relay.messages import MESSAGES
@@ -89,6 +89,9 @@ class CallView(RelayView):
         reply = call.send(speaker, headers, int(environ["CONTENT_LENGTH"]))
         if isinstance(reply, bytes):
             return HttpResponse(reply, content_type="application/json")
+        if isinstance(reply, Whole):
+            length = {"Content-Length": str(reply.size)}
+            return StreamingHttpResponse(reply.parts, "application/json", headers=length)
         return StreamingHttpResponse(
             reply, content_type="text/event-stream; charset=utf-8", headers=_STREAM_HEADERS
         )

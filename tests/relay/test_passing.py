@@ -71,7 +71,7 @@ def test_a_stream_may_be_cut_at_any_byte(api, provider, newline, size):
     chunks = [whole[at : at + size] for at in range(0, len(whole), size)]
 
     def read():
-        answer, held = yield from pass_on(CHAT, "openai", chunks, print)
+        answer, held = yield from pass_on(CHAT, "openai", chunks, bytearray(), print)
         assert answer.completion.text == "Olá, João"
         assert b'"stop"' in held[0]
         yield from held

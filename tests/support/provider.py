@@ -283,7 +283,7 @@ class Request:
     # Names are in lower case.
     headers: dict[str, str]
     body: dict
-    # Set when the caller hangs up in the middle of a stream.
+    # Set when the caller hangs up in the middle of a stream, or while its reply is held.
     hung_up: threading.Event = field(default_factory=threading.Event)
 
     @property
@@ -470,7 +470,8 @@ class _Handler(BaseHTTPRequestHandler):
             reply, abandoned = self.server.script.answer(request)
 
         while reply.hold and not reply.hold.wait(0.5) and not abandoned.is_set():
-            pass
+            if select.select([self.connection], [], [], 0)[0]:
+                request.hung_up.set()
         abandoned.wait(reply.delay)
         if reply.streams_for(request):
             try:

@@ -5,6 +5,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from memory import message_text
 from memory.importing.formats.records import Exchange, Reading, Record, plain
 from reliant.lib.ids import digest
 from reliant.lib.json_documents import is_array
@@ -13,12 +14,9 @@ from reliant.lib.text import storable
 TOOL_TRAFFIC = "tool calls and results"
 _SPEAKERS = {"user": "user", "human": "user", "assistant": "assistant", "ai": "assistant"}
 _NOT_SAID = {
-    "system": "system messages",
-    "developer": "system messages",
-    "tool": TOOL_TRAFFIC,
-    "function": TOOL_TRAFFIC,
+    **dict.fromkeys(message_text.SYSTEM_ROLES, "system messages"),
+    **dict.fromkeys(message_text.TOOL_ROLES, TOOL_TRAFFIC),
 }
-_TEXT_PARTS = ("text", "input_text", "output_text", "audio_transcription")
 
 
 class Message(NamedTuple):
@@ -38,7 +36,7 @@ def text_of(record: Record, name: str, reading: Reading) -> str:
             texts.append(storable(part))
         elif part is not None:
             typed = Record(part, f"{record.place}, {name}")
-            if (typed.word("type") or typed.word("content_type")) in _TEXT_PARTS:
+            if (typed.word("type") or typed.word("content_type")) in message_text.TEXT_PARTS:
                 texts.append(typed.text("text"))
             else:
                 reading.skipped["parts of messages that are not text, such as images"] += 1
