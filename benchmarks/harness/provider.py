@@ -19,6 +19,7 @@ from benchmarks.harness.client import request
 from benchmarks.harness.processes import HOST, answers, clean_environment, free_port, serving
 
 MODEL = "gpt-6-luna"
+NOW = "<now>"
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,9 @@ class Provider:
         script = {"reply": reply, "delay": delay, "instead": instead or {}}
         request(self.port, "PUT", "/script", script)
 
-    def pace(self, chunks: int, interval: float) -> None:
-        """Of streams. Each chunk's text is the `time.monotonic()` at which it was sent."""
-        request(self.port, "PUT", "/pace", {"chunks": chunks, "interval": interval})
+    def pace(self, words: list[str], interval: float) -> None:
+        """A stream has a chunk for each word, with its `time.monotonic()` in place of `NOW`."""
+        request(self.port, "PUT", "/pace", {"words": words, "interval": interval})
 
     def take_received(self) -> Received:
         """What has arrived since this was last asked."""
@@ -74,7 +75,7 @@ class _Server:
         self.reply = ""
         self.instead: dict[str, str] = {}
         self.delay = self.interval = 0.0
-        self.chunks = 1
+        self.words = [NOW]
         self.bodies: list[str] = []
         self.in_flight = self.most_in_flight = 0
 
@@ -96,17 +97,18 @@ class _Server:
     async def stream(self, request: web.Request, asked: replies.Json) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
-        piece = replies.chunk(asked, {"content": "%.6f "})
+        piece = replies.chunk(asked, {"content": "%b "})
         await response.write(replies.chunk(asked, {"role": "assistant", "content": ""}))
-        for _ in range(self.chunks):
-            await response.write(piece % time.monotonic())
+        for word in self.words:
+            text = f"{time.monotonic():.6f}" if word == NOW else word
+            await response.write(piece % text.encode())
             await asyncio.sleep(self.interval)
         await response.write_eof(replies.last_chunks(asked))
         return response
 
     async def pace(self, request: web.Request) -> web.Response:
         pace = await request.json()
-        self.chunks, self.interval = pace["chunks"], pace["interval"]
+        self.words, self.interval = pace["words"], pace["interval"]
         return web.Response()
 
     async def script(self, request: web.Request) -> web.Response:

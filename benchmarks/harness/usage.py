@@ -13,6 +13,12 @@ def cpu_seconds(pid: int) -> float:
     return sum(_of_tree(pid, _cpu_with_exited_children))
 
 
+def own_cpu_seconds(pid: int) -> float:
+    """Without its descendants."""
+    times = psutil.Process(pid).cpu_times()
+    return times.user + times.system
+
+
 def resident_bytes(pid: int) -> float:
     """Pages that two processes share count twice, so this never understates."""
     return sum(_of_tree(pid, lambda process: process.memory_info().rss))

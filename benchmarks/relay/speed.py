@@ -18,9 +18,15 @@ from benchmarks.harness.options import parser_with_rounds, positive
 from benchmarks.harness.postgres import start_postgres
 from benchmarks.harness.processes import HOST, BenchmarkError
 from benchmarks.harness.product import Reliant, start_reliant
-from benchmarks.harness.provider import MODEL, Provider, start_provider
+from benchmarks.harness.provider import MODEL, NOW, Provider, start_provider
 from benchmarks.harness.report import machine, median_and_range, print_table, progress
-from benchmarks.harness.usage import cpu_seconds, largest_resident_bytes, resident_bytes, sampling
+from benchmarks.harness.usage import (
+    cpu_seconds,
+    largest_resident_bytes,
+    own_cpu_seconds,
+    resident_bytes,
+    sampling,
+)
 from benchmarks.recall_searchers import fetch_model
 from benchmarks.relay import people, talk
 
@@ -28,7 +34,7 @@ REGULAR = "regular"
 NOBODY, LITELLM = "Reliant, no person", "LiteLLM proxy"
 # Seconds between chunks. Without a pause they would arrive, and be passed on, in a few large reads.
 QUICK, USUAL = 0.01, 0.05
-_SENT_AT = re.compile(rb'"content": ?"(\d+\.\d+) "')
+_WORD = re.compile(rb'"content": ?"([^"]+) "')
 _QUESTIONS = [asked for asked, _ in talk.exchanges(60, seed=3, asked=60, answered=1)]
 _numbers = itertools.count()
 
@@ -56,7 +62,7 @@ class Streams:
 
 
 def stream(
-    target: Target, provider: Provider, chunks: int, interval: float, **load: float
+    target: Target, provider: Provider, words: list[str], interval: float, **load: float
 ) -> Streams:
     found = Streams()
 
@@ -70,16 +76,17 @@ def stream(
         started, count, ended = time.monotonic(), 0, False
         async with session.post(target.url, json=body, headers=target.headers) as response:
             async for line in response.content:
-                if sent := _SENT_AT.search(line):
+                if word := _WORD.search(line):
                     now, count = time.monotonic(), count + 1
-                    found.late.append(now - float(sent[1]))
+                    if words[0] == NOW:
+                        found.late.append(now - float(word[1]))
                     if count == 1:
                         found.first_token.append(now - started)
                 ended = ended or line.startswith(b"data: [DONE]")
-        if count != chunks or not ended:
-            raise BenchmarkError(f"status {response.status} and {count} of {chunks} chunks")
+        if count != len(words) or not ended:
+            raise BenchmarkError(f"status {response.status} and {count} of {len(words)} chunks")
 
-    provider.pace(chunks, interval)
+    provider.pace(words, interval)
     provider.take_received()
     found.load = run_load(call, **load)
     received = provider.take_received()
@@ -95,15 +102,27 @@ def is_indexing(server: Reliant) -> bool:
     return bool(server.request("POST", "/memory/search", question).get("indexing"))
 
 
+def _cpu_ms(target: Target) -> tuple[float, float]:
+    """Without background work, which Reliant does in its first process, and with it."""
+    assert target.pid
+    whole = cpu_seconds(target.pid)
+    background = 0 if target.name == LITELLM else own_cpu_seconds(target.pid)
+    return 1000 * (whole - background), 1000 * whole
+
+
 def per_call(
     targets: list[Target], provider: Provider, options: argparse.Namespace
 ) -> list[list[str]]:
     direct, *servers = targets
     cpu: dict[str, list[float]] = defaultdict(list)
+    serving: dict[str, list[float]] = defaultdict(list)
+    # Prose, because a reply that is only numbers would not be embedded.
+    [(_, prose)] = talk.exchanges(1, seed=4, asked=1, answered=10 * options.chunks)
+    words = prose.split()[: options.chunks]
     added: dict[str, list[float]] = defaultdict(list)
 
     def first_token(target: Target) -> float:
-        found = stream(target, provider, 1, 0.02, calls=options.calls, callers=1)
+        found = stream(target, provider, words[:1], 0.02, calls=options.calls, callers=1)
         found.load.require_success()
         return statistics.median(found.first_token)
 
@@ -115,21 +134,24 @@ def per_call(
         base = first_token(direct)
         for target in order:
             added[target.name].append(1000 * (first_token(target) - base))
-            before = cpu_seconds(target.pid)
+            before = _cpu_ms(target)
             load = {"calls": options.calls, "callers": options.callers}
-            stream(target, provider, options.chunks, QUICK, **load).load.require_success()
-            cpu[target.name].append(1000 * (cpu_seconds(target.pid) - before) / options.calls)
+            stream(target, provider, words, QUICK, **load).load.require_success()
+            for figures, start, end in zip((serving, cpu), before, _cpu_ms(target), strict=True):
+                figures[target.name].append((end - start) / options.calls)
         order.reverse()
 
-    def against_litellm(name: str) -> str:
-        ratios = [ours / its for ours, its in zip(cpu[name], cpu.get(LITELLM, ()), strict=False)]
+    def against_litellm(figures: list[float]) -> str:
+        ratios = [ours / its for ours, its in zip(figures, cpu.get(LITELLM, ()), strict=False)]
         return median_and_range(ratios) if ratios else ""
 
     return [
         [
             name,
             median_and_range(cpu[name], 1),
-            against_litellm(name),
+            against_litellm(cpu[name]),
+            median_and_range(serving[name], 1),
+            against_litellm(serving[name]),
             median_and_range(added[name], 1),
         ]
         for name in cpu
@@ -145,7 +167,7 @@ def all_at_once(target: Target, provider: Provider, options: argparse.Namespace)
         sampling(lambda: largest_resident_bytes(target.pid) if target.pid else 0) as largest,
         sampling(lambda: resident_bytes(target.pid) if target.pid else 0) as together,
     ):
-        found = stream(target, provider, options.chunks, USUAL, **load)
+        found = stream(target, provider, [NOW] * options.chunks, USUAL, **load)
     late, first = Load(found.late), Load(found.first_token)
     return [
         target.name,
@@ -195,9 +217,17 @@ def main() -> None:
         while is_indexing(server):
             time.sleep(1)
         print(f"{machine()}. {options.rounds} rounds of {options.calls} calls.")
+        ratio = "Divided by LiteLLM"
         print_table(
             f"A call of {options.chunks} chunks: median (range) of the rounds",
-            ["", "Server CPU, ms", "Divided by LiteLLM", "Added to the first token, ms"],
+            [
+                "",
+                "Server CPU, ms",
+                ratio,
+                "Without background work",
+                ratio,
+                "Added to the first token, ms",
+            ],
             per_call(targets, provider, options),
         )
         late = ["Chunk late p50, ms", "p99, ms", "First token p99, ms"]
