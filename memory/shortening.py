@@ -42,6 +42,8 @@ def _short(recalled: Recalled, chars: int) -> Recalled:
 
 
 def _reworded(recalled: Recalled, said: str, answered: str) -> Recalled:
+    if (said, answered) == (recalled.turn.input, recalled.turn.output):
+        return recalled
     turn = copy(recalled.turn)
     turn.input, turn.output = said, answered
     return recalled._replace(turn=turn)

@@ -167,7 +167,7 @@ class Vectors:
         start, end = self._rows, self._rows + len(values)
         max_rows = self._max_bytes // (values.shape[1] + _ABOUT.itemsize)
         if end > len(self._values):
-            self._move(slice(start), room=max(end, min(end + end // 4, max_rows)))
+            self._move(np.arange(start), room=max(end, min(end + end // 4, max_rows)))
         # Past the end of every snapshot.
         self._values[start:end], self._about[start:end], self._rows = values, about, end
         self._count(values, about, 1)
@@ -182,12 +182,14 @@ class Vectors:
         if len(dropped := np.flatnonzero(~kept)):
             self._count(self._values[dropped], self._about[dropped], -1)
             self._rows -= len(dropped)
-            self._move(np.flatnonzero(kept), room=self._rows)
+            self._move(np.flatnonzero(kept), room=len(kept))
 
-    def _move(self, rows: slice | NDArray[np.intp], room: int) -> None:
+    def _move(self, rows: NDArray[np.intp], room: int) -> None:
         """To new arrays, since a search may be reading the old ones."""
         values, about = np.empty((room, self._values.shape[1]), np.int8), np.empty(room, _ABOUT)
-        values[: self._rows], about[: self._rows] = self._values[rows], self._about[rows]
+        # In its default mode, `take` copies everything twice.
+        self._values.take(rows, axis=0, out=values[: self._rows], mode="clip")
+        about[: self._rows] = self._about[rows]
         self._values, self._about = values, about
 
     def _count(self, values: NDArray[np.int8], about: NDArray[np.void], sign: int) -> None:

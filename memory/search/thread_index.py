@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Self
 
 from django.db import connections
@@ -117,10 +118,14 @@ class ThreadIndex:
         elif not rows:
             # A turn went in before the end. One from a slow call is not far back.
             self._has_rewound = True
-            while len(self._latest) > 1:
+            before, *known = self._latest
+            rows = turn_rows.after(self._thread_id, before, PAGE_TURNS)
+            # Only those from the first that has moved are indexed again.
+            pairs = zip(rows, known, strict=False)
+            same = len(list(takewhile(lambda pair: pair[0].place == pair[1], pairs)))
+            rows, replacing = rows[same:], len(known) - same
+            for _ in range(replacing):
                 self._latest.pop()
-                replacing += 1
-            rows = turn_rows.after(self._thread_id, self._latest[-1], PAGE_TURNS)
         # What is replaced goes in one step, so that no search finds it missing.
         for some in [rows] if replacing else _slices(rows):
             self._indexed.add(some, replacing)
