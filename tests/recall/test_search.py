@@ -101,7 +101,7 @@ def test_a_turn_that_went_behind_the_index_is_not_shown(api):
     assert found(api, "locker") == []
 
 
-@pytest.mark.parametrize(("hour", "rows"), [(60, 1), (48, 6), (3, 5 + 51)])
+@pytest.mark.parametrize(("hour", "rows"), [(60, 1), (48, 2), (3, 51)])
 def test_a_new_turn_is_found_by_reading_no_more_than_its_place_needs(api, monkeypatch, hour, rows):
     monkeypatch.setattr(thread_index, "REWIND_TURNS", 5)
     bring(api, dated(small_talk(50)))
