@@ -100,6 +100,27 @@ def test_a_repeat_or_a_resent_history_adds_only_what_is_new(app):
     assert [ok(app.add(*first))["turns_added"] for _ in range(2)] == [1, 0]
 
 
+def test_a_message_that_was_sent_ahead_of_its_reply_is_stored_once(app):
+    history = []
+    for message in (user("Yes"), assistant("Good"), user("Yes"), assistant("Good")):
+        history.append(message)
+        assert [ok(app.add(*history))["turns_added"] for _ in range(2)] == [1, 0]
+
+    assert stored() == [("Yes", ""), ("", "Good")] * 2
+
+
+def test_a_history_that_the_relay_stored_is_not_stored_again(app, provider):
+    provider.reply("Good\n")
+    call = {"model": "m", "user": "ana", "messages": [user("Yes")]}
+    ok(app.post("/v1/chat/completions", json=call, headers={"x-api-key": app.key}))
+    turn = user("Yes"), assistant("Good\n")
+
+    replies = [ok(app.add(*turn * times)) for times in (1, 2, 2)]
+
+    assert [each["turns_added"] for each in replies] == [0, 1, 0]
+    assert {each["conversation_id"] for each in replies} == {Turn.objects.first().thread_id}
+
+
 def test_an_idempotency_key_replays_and_does_not_bring_an_erased_person_back(app, api):
     once = {"headers": {"Idempotency-Key": "k"}, "who": "zorblat"}
     first = app.add(user("I am zorblat"), facts=["Is zorblat"], **once)
