@@ -19,6 +19,12 @@ def _environ(monkeypatch):
 
 
 @pytest.fixture
+def servers_embed(embeddings, settings, monkeypatch):
+    """Processes that start after this have the scripted embedding model."""
+    monkeypatch.setenv("RELIANT_EMBEDDING_MODEL", settings.EMBEDDING_MODEL)
+
+
+@pytest.fixture
 def installation():
     return Installation.of_this_test()
 

@@ -8,16 +8,21 @@ from contextlib import contextmanager
 
 import httpx2
 
+from reliant.projects.keys import create_key
+from tests.faults import doors
+from tests.faults.doors import DOORS, NotDone, Visit
 from tests.faults.model import ECHO, create_pal
 from tests.integrations.helpers import add_webhook
 from tests.support.server import wait_for
 
 MAX_CALLS = 50_000
 MAX_SECONDS = 300
-PEOPLE = 5
-# An execute with a webhook is written in another way than one without. A chat never ends; a visit
-# is a conversation of one message, which is then learned.
-KINDS = ("plain", "hooked", "chat") * 2 + ("visit",)
+# No factor of the number of kinds, so that each person comes to each door.
+PEOPLE = 11
+# Beside the doors: an execute with a webhook is written in another way than one without, and
+# "ongoing" speaks in a conversation that never ends.
+ASKING = ("hooked", "ongoing", *doors.ASKING)
+KINDS = ("hooked", "ongoing", *doors.WRITING)
 
 
 def post(client, path, **body):
@@ -27,55 +32,61 @@ def post(client, path, **body):
 class Load:
     def __init__(self, plain, hooked, webhook_url):
         self.clients = [plain, hooked]
-        for client in self.clients:
-            client.create_schema("echo", ECHO, memory_enabled=True)
+        plain.create_schema("echo", ECHO, memory_enabled=True)
+        hooked.create_schema("echo", ECHO, memory_enabled=True, memory_profile=True)
         add_webhook(hooked, webhook_url, events=["execution.success"])
-        self._pal = create_pal(plain)
-        self._chats = [self._open_conversation(person) for person in range(PEOPLE)]
-        self._numbers = itertools.count()
+        self._pals = create_pal(plain), create_pal(plain, memory_profile=True, memory_recall=True)
+        self._ongoing = [doors.open_conversation(self._visit("ongoing", n)) for n in range(PEOPLE)]
+        # No route makes a key, so a project in another database goes without MCP.
+        self._key = plain.project and create_key(plain.project, end_user_id="0")[1]
+        self._kinds = [kind for kind in KINDS if self._key or kind != "mcp remember"]
+        self.numbers = itertools.count()
         # The texts of calls that were answered, by kind, and of those whose connection failed.
-        self.acknowledged = {kind: [] for kind in KINDS}
+        self.acknowledged = {kind: [] for kind in self._kinds}
         self.cut_off = []
-        self.refusals = []
+        # Responses with an error status, and those that said in a 200 that they had failed.
+        self.refusals, self.failures = [], []
         self.announced = set()
+
+    @property
+    def said_in_ended_conversations(self):
+        return [text for kind in doors.RESPOND for text in self.acknowledged[kind]]
 
     def move_to(self, server):
         self.clients = [client.at(server) for client in self.clients]
 
-    def call(self, kind=None):
-        """The response, or None if the connection failed."""
-        number = next(self._numbers)
-        kind = kind or KINDS[number % len(KINDS)]
-        text = f"My locker is {number} {'and so on ' * 30}and on"
+    def call(self, kind=None, manner=doors.ONCE, number=None, ending="and on"):
+        """The last response, or None if the connection failed. With no kind, each in its turn."""
+        number = next(self.numbers) if number is None else number
+        if kind is None:
+            cycle, place = divmod(number, len(self._kinds))
+            kind, manner = self._kinds[place], doors.MANNERS[cycle % len(doors.MANNERS)]
+        text = f"My dog sleeps at {number} {'and so on ' * 30}{ending}"
+        visit = self._visit(kind, number, manner)
         try:
-            response = self._send(kind, number, text)
+            if kind == "ongoing":
+                stored = doors.respond(visit, text, self._ongoing[number % PEOPLE])
+            else:
+                stored = DOORS["execute" if kind == "hooked" else kind](visit, text)
         except (httpx2.NetworkError, httpx2.RemoteProtocolError):
             self.cut_off.append(text)
             return None
-        except httpx2.HTTPStatusError as error:
-            self.refusals.append(error.response)
+        except NotDone as error:
+            (self.refusals if error.response.is_error else self.failures).append(error.response)
             return error.response
-        self.acknowledged[kind].append(text)
-        return response
+        assert stored
+        if kind == "hooked":
+            self.announced.add(visit.response.json()["metadata"]["execution_id"])
+        self.acknowledged[kind] += stored
+        return visit.response
 
-    def _open_conversation(self, person):
-        fields = {"pal_id": self._pal, "participant_tags": [str(person)]}
-        opened = post(self.clients[0], "/v2/conversations", **fields).json()
-        return f"/v2/conversations/{opened['conversation_id']}"
+    def _visit(self, kind, number, manner=doors.ONCE):
+        def send(path, body, headers):
+            return self.clients[kind == "hooked"].post(path, json=body, headers=headers)
 
-    def _send(self, kind, number, text):
-        client, person = self.clients[kind == "hooked"], number % PEOPLE
-        if kind in ("plain", "hooked"):
-            response = client.execute(text, "echo", end_user_id=person).raise_for_status()
-            metadata = response.json()["metadata"]
-            assert metadata["memory"]["stored"]
-            if kind == "hooked":
-                self.announced.add(metadata["execution_id"])
-            return response
-        path = self._chats[person] if kind == "chat" else self._open_conversation(f"v{number}")
-        response = post(client, f"{path}/respond", text=text)
-        assert response.json()["stored"]
-        return response if kind == "chat" else post(client, f"{path}/end")
+        person = f"v{number}" if kind in doors.RESPOND else str(number % PEOPLE)
+        pal = self._pals[kind == "respond streamed"]
+        return Visit(send, person, manner, pal=pal, key=lambda: self._key)
 
     @contextmanager
     def running(self, callers=8):
@@ -100,5 +111,5 @@ class Load:
 
     def wait_for_more(self):
         """Until a few more calls of every kind have been acknowledged."""
-        targets = {kind: len(texts) + 5 for kind, texts in self.acknowledged.items()}
+        targets = {kind: len(texts) + 3 for kind, texts in self.acknowledged.items()}
         wait_for(lambda: all(len(self.acknowledged[k]) >= n for k, n in targets.items()), 120)

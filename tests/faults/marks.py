@@ -1,19 +1,23 @@
 """Every text that a caller sends carries a mark that says whose it is, and when it was sent.
 
-So any prompt, result or row can be judged alone, and nothing is kept for each call.
+So any prompt, result or row can be judged alone.
 """
 
 import re
 import threading
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 _MARK = re.compile(r"zq(\d+)x(\d+)x(\d+)x(\d+)q")
 
+# The scope of a call that is to read and store nothing.
+NOWHERE = 0
+
 
 class Mark(NamedTuple):
     person: int
-    # Which of the person's memories it was sent to.
+    # Which of the person's memories it was sent to. All that share the profile are one.
     scope: int
     serial: int
     # The person's texts with a lower serial had been erased by the time this one was sent.
@@ -22,46 +26,64 @@ class Mark(NamedTuple):
     def __str__(self):
         return "zq{}x{}x{}x{}q".format(*self)
 
-    def forbids(self, other):
-        return other[:2] != self[:2] or other.serial < self.floor
+    def objection_to(self, other):
+        """Why this call may not be shown that text, if it may not."""
+        if other[:2] != self[:2] or (self.scope == NOWHERE and other.serial != self.serial):
+            return "leaked"
+        return "served after erasure" if other.serial < self.floor else None
 
 
 def marks_in(text):
     return [Mark(*map(int, found)) for found in _MARK.findall(text)]
 
 
+@dataclass
+class Period:
+    """From the end of one erasure of a person to the end of the next."""
+
+    # False once that erasure has begun, after which any call may rightly be cut short.
+    quiet: bool = True
+    # The door of each text that was acknowledged as stored.
+    acknowledged: dict = field(default_factory=dict)
+    # A key that is bound to the person.
+    key: str = ""
+
+
 class Person:
-    def __init__(self, number):
-        self.number = number
+    def __init__(self, number, project, name):
+        self.number, self.project, self.name = number, project, name
         self.floor = 0
-        self._next_serial = 0
-        # Sent, but perhaps still on the way: an erasure may come first, and then rightly miss them.
-        self._on_the_way = set()
-        self._erasures_begun = self._erasures_ended = 0
+        self.period = Period()
+        self._next_serial = self._erasing = 0
+        # How often each text is still to arrive: an erasure may come first, and rightly miss it.
+        self._on_the_way = {}
         self._lock = threading.Lock()
 
     @contextmanager
-    def speaking(self, scope):
-        """Gives a new mark, and a function that says whether an erasure has overlapped the call."""
+    def speaking(self, scope, sends=1):
+        """Gives a new mark, for a text that the model will get `sends` times, and the period."""
         with self._lock:
-            mark = Mark(self.number, scope, self._next_serial, self.floor)
+            mark, period = Mark(self.number, scope, self._next_serial, self.floor), self.period
             self._next_serial += 1
-            self._on_the_way.add(mark.serial)
-            ended = self._erasures_ended
-        yield mark, lambda: self._erasures_begun > ended
-        self.arrived(mark)
+            self._on_the_way[mark.serial] = sends
+        yield mark, period
+        self.arrived(mark, sends)
 
-    def arrived(self, mark):
-        """From the moment the model has seen a text, any erasure has to cover it."""
+    def arrived(self, mark, times=1):
+        """From the moment the model has last seen a text, any erasure has to cover it."""
         with self._lock:
-            self._on_the_way.discard(mark.serial)
+            if (left := self._on_the_way.pop(mark.serial, 0) - times) > 0:
+                self._on_the_way[mark.serial] = left
 
     @contextmanager
     def being_erased(self):
         with self._lock:
             covered = min(self._on_the_way, default=self._next_serial)
-            self._erasures_begun += 1
+            self._erasing += 1
+            self.period.quiet = False
         yield
         with self._lock:
             self.floor = max(self.floor, covered)
-            self._erasures_ended += 1
+            self._erasing -= 1
+            if not self._erasing:
+                self.period = Period()

@@ -82,7 +82,7 @@ def test_postgresql_crashes_under_load_and_again_during_model_calls(
 
         provider.respond_with(think)
         with ThreadPoolExecutor() as pool:
-            calls = [pool.submit(load.call, kind) for kind in ("plain", "hooked", "chat")]
+            calls = [pool.submit(load.call, kind) for kind in ("execute", "hooked", "ongoing")]
             try:
                 wait_for(lambda: len(thinking) == len(calls))
                 yield responses

@@ -1,38 +1,74 @@
-"""kill -9 under load, while learning waits for its model and deliveries for their endpoint."""
+"""kill -9 under load on every door, while replies, learning, vectors and deliveries are owed."""
 
+import json
 import os
 import signal
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from memory.models import Turn
+from tests.faults import doors
 from tests.faults.audit import audit
-from tests.faults.load import Load
+from tests.faults.load import ASKING, PEOPLE, Load, post
 from tests.faults.model import echo, is_learning
+from tests.support.provider import Reply
 from tests.support.server import MANAGE, environment, wait_for
 
-pytestmark = pytest.mark.faults
+pytestmark = [pytest.mark.faults, pytest.mark.usefixtures("servers_embed")]
+
+HALTS = "and then it halts"
 
 
 class StuckWork:
-    """Keeps background work in progress, so that a kill is sure to interrupt some."""
+    """Keeps work in progress, so that a kill is sure to interrupt some."""
 
     def __init__(self, provider, receiver):
-        self._receiver, self._learning = receiver, threading.Event()
+        self._receiver = receiver
+        self._learning, self._embedding = threading.Event(), threading.Event()
+        self.halted = []
         provider.respond_with(self._answer)
+        provider.embed_with(self._embed)
 
     def _answer(self, request):
+        let_go = self._receiver.let_go
         if is_learning(request):
             self._learning.set()
+            let_go.wait(300)
+        answer = echo(request)
+        if isinstance(answer, Reply) or HALTS not in answer.get("said", ""):
+            return answer
+        self.halted.append(request)
+        text = json.dumps(answer)
+        if request.body.get("stream"):
+            return Reply(text, pieces=[text[:100], let_go, text[100:]])
+        return Reply(text, hold=let_go)
+
+    def _embed(self, texts):
+        # A query is one text, and its caller is waiting.
+        if len(texts) > 1 and "dog sleeps" in texts[0]:
+            self._embedding.set()
             self._receiver.let_go.wait(300)
-        return echo(request)
 
     def wait_until_begun(self):
-        wait_for(lambda: self._learning.is_set() and self._receiver.received)
+        begun = self._learning, self._embedding
+        wait_for(lambda: all(each.is_set() for each in begun) and self._receiver.received)
 
     def let_go(self):
         self._receiver.let_go.set()
+
+
+def assert_chats_get_their_vectors(load):
+    """No sweep makes the vectors that a killed worker owed. A search has to ask for them."""
+
+    def is_indexing(person):
+        body = {"end_user_id": str(person), "query": doors.QUERY}
+        return post(load.clients[0], "/memory/search", **body).json()["indexing"]
+
+    wait_for(lambda: not sum(map(is_indexing, range(PEOPLE))))
+    assert not Turn.objects.filter(thread__kind="chat", vector=None).exists()
 
 
 @pytest.fixture
@@ -64,7 +100,10 @@ def test_the_child_is_killed_and_then_the_server(start_server, installation, loa
     server = start_server()
     load.move_to(server)
 
-    with load.running():
+    # Each is cut off in the middle of its answer. In the relay, that is a tool loop's last step.
+    halting = [(kind, doors.WITH_TOOLS, next(load.numbers), HALTS) for kind in ASKING]
+
+    with load.running(), ThreadPoolExecutor(len(halting)) as pool:
         load.wait_for_more()
         [child] = server.children()
         os.kill(child, signal.SIGKILL)
@@ -72,15 +111,21 @@ def test_the_child_is_killed_and_then_the_server(start_server, installation, loa
         load.wait_for_more()
 
         work.wait_until_begun()
+        doomed = [pool.submit(load.call, *each) for each in halting]
+        wait_for(lambda: len(work.halted) == len(halting))
         os.kill(server.process.pid, signal.SIGKILL)
         wait_for(lambda: not server.is_listening())
+        assert [each.result() for each in doomed] == [None] * len(halting)
+        assert not Turn.objects.filter(input__contains=HALTS).exists()
         assert installation.query("SELECT 1 FROM memory_learning WHERE state = 'running'")
         work.let_go()
         load.move_to(start_server())
+        assert all(pool.map(lambda each: load.call(*each), halting))
         load.wait_for_more()
 
-    assert load.refusals == []
+    assert load.refusals == load.failures == []
     audit(installation, load, receiver)
+    assert_chats_get_their_vectors(load)
 
 
 def test_a_worker_is_killed_and_another_finishes_its_work(
@@ -99,7 +144,8 @@ def test_a_worker_is_killed_and_another_finishes_its_work(
 
     successor = start_worker()
 
-    assert load.refusals == load.cut_off == []
+    assert load.refusals == load.failures == load.cut_off == []
     audit(installation, load, receiver)
+    assert_chats_get_their_vectors(load)
     successor.terminate()
     assert successor.wait(60) == 0
