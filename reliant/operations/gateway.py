@@ -43,7 +43,7 @@ class Gateway:
         request_id = random_hex()
         logs.request_id.set(request_id)
         sql.project.set(None)
-        environ["reliant.upload"] = Upload(environ)
+        upload = environ["reliant.upload"] = Upload(environ)
         held = environ["reliant.until_closed"] = ExitStack()
         # The two refer to each other, which would keep the body in memory until a collection.
         held.callback(environ.pop, "reliant.upload")
@@ -60,10 +60,13 @@ class Gateway:
             logger.info("request", extra={"fields": fields})
             if self._meters:
                 self._meters.count_request(method, route, code, seconds)
+            if upload.unread:
+                # Granian drops the connection, and a client's next request on it would fail.
+                headers.append(("Connection", "close"))
             if cut_short := code == 408:
                 # Granian keeps a connection open while its body is being read, unless a streamed
                 # reply ends short of its length. So the reply promises more than it has.
-                headers += [("Connection", "close"), ("Content-Length", "1024")]
+                headers.append(("Content-Length", "1024"))
             return start_response(status, headers, *exc_info)
 
         try:

@@ -56,6 +56,8 @@ class Upload:
             self.expected = True
         else:
             self.expected = bool(self._announced)
+        # Whether any of the body may still be on the connection.
+        self.unread = self.expected
         environ["wsgi.input"] = self._body
 
     def receive(self, on_size: Callable[[int], object] = lambda size: None) -> None:
@@ -70,6 +72,7 @@ class Upload:
             error = _too_slow()
         if error:
             raise error
+        self.unread = self._body.tell() == self._most
         self._environ["CONTENT_LENGTH"] = str(self._body.tell())
         self._body.seek(0)
 

@@ -2,10 +2,13 @@
 
 import json
 import re
+import select
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from functools import cache
+from http.client import HTTPConnection
 
 import httpx2
 import pytest
@@ -20,7 +23,7 @@ from tests.faults.load import post
 from tests.faults.model import create_pal
 from tests.support.api import JOAO
 from tests.support.provider import Reply
-from tests.support.server import wait_for
+from tests.support.server import Server, wait_for
 
 pytestmark = pytest.mark.faults
 
@@ -40,14 +43,30 @@ def cleanup():
         yield stack
 
 
+@pytest.fixture(scope="module")
+def start_limited(_scripted_provider, tmp_path_factory):
+    with ExitStack() as stack:
+
+        def start(**environ):
+            environ |= _scripted_provider.environ | {"RELIANT_DEFAULT_MODEL": "openai:test-model"}
+            environ |= {"RELIANT_MAX_CALLS_IN_FLIGHT": str(LIMIT), "RELIANT_LOG_LEVEL": "INFO"}
+            server = Server(tmp_path_factory.mktemp("server") / "log", (), environ)
+            stack.callback(server.kill)
+            return server.wait_until_up()
+
+        # Starting one takes longer than most of these tests. Each has projects of its own.
+        yield cache(start)
+
+
 @pytest.fixture
-def serve(api, other_api, provider, start_server):
+def serve(api, other_api, provider, start_limited):
     def start(**environ):
         for client in (api, other_api):
             client.create_schema(memory_enabled=True)
         provider.respond_with(lambda request: JOAO)
-        server = start_server(RELIANT_MAX_CALLS_IN_FLIGHT=str(LIMIT), **environ)
-        api.at(server).get("/health")
+        server = start_limited(**environ)
+        server.answered()
+        server.forget_log()
         return server
 
     return start
@@ -99,9 +118,25 @@ def test_an_upload_without_a_valid_key_is_refused_unread(serve, stall, start):
     assert status_when_closed(*stall(server, 1, "/execute", start, "rel_wrong")) == 401
 
 
+@pytest.mark.parametrize(("path", "status"), [("/execute", 401), ("/mcp", 401), ("/none", 404)])
+def test_a_refusal_before_the_body_does_not_fail_the_clients_next_request(serve, api, path, status):
+    with closing(HTTPConnection("127.0.0.1", serve().port, timeout=30)) as client:
+        client.request("POST", path, headers={"Content-Length": "2"})
+        assert select.select([client.sock], [], [], 30)[0]
+        client.send(b"{}")
+        with client.getresponse() as refusal:
+            assert (refusal.status, bool(refusal.read())) == (status, True)
+
+        client.request("POST", "/execute", b"{}", {"X-Reliant-Key": api.key})
+
+        # Its body was read, so this connection can be used again.
+        answer = client.getresponse()
+        assert (answer.status, answer.will_close) == (400, False)
+
+
 @each_framing
 def test_stalled_uploads_with_a_key_stop_nobody_else(serve, stall, api, other_api, start):
-    server = serve(RELIANT_LOG_LEVEL="INFO")
+    server = serve()
     stall(server, 700, "/execute", start, api.key)
     wait_for(lambda: count_answered(server, 429) == 700 - ON_ONE_ROUTE)
 
@@ -110,7 +145,7 @@ def test_stalled_uploads_with_a_key_stop_nobody_else(serve, stall, api, other_ap
 
 @each_framing
 def test_stalled_uploads_to_the_login_keep_nobody_from_it(serve, stall, api, other_api, start):
-    server = serve(RELIANT_LOG_LEVEL="INFO")
+    server = serve()
     stall(server, 700, "/admin/login/", start)
     wait_for(lambda: count_answered(server, 408) >= 700 - uploads.MAX_WITHOUT_KEY)
 
@@ -131,7 +166,7 @@ def test_a_stalled_upload_is_cut_off_and_leaves_nothing_held(serve, stall, api, 
 
 
 def test_a_body_that_is_cut_short_is_not_acted_on(serve, stall, api):
-    server = serve(RELIANT_LOG_LEVEL="INFO")
+    server = serve()
     ensure_person(api.project.pk, "anna")
     start = 'Content-Length: 500\r\n\r\n{"end_user_id": "anna"}'
     [connection] = stall(server, 1, "/privacy/erase", start, api.key)
@@ -139,7 +174,8 @@ def test_a_body_that_is_cut_short_is_not_acted_on(serve, stall, api):
 
     connection.close()
 
-    wait_for(lambda: count_answered(server, 400))
+    wait_for(lambda: any(each.route == "privacy/erase" for each in server.answered()))
+    assert [each.status for each in server.answered() if each.route == "privacy/erase"] == [400]
     assert find_person(api.project.pk, "anna")
 
 
@@ -172,7 +208,7 @@ def batch(client, prompts, **fields):
     return client.post("/execute-batch", json={**body, "prompts": prompts})
 
 
-@pytest.mark.parametrize("door", ["execute", "batch", "respond"])
+@pytest.mark.parametrize("door", ["execute", "batch", "respond", "relay"])
 def test_a_hung_model_takes_one_projects_share_through_any_door(serve, hang, api, other_api, door):
     server = serve()
     client = api.at(server)
@@ -182,6 +218,9 @@ def test_a_hung_model_takes_one_projects_share_through_any_door(serve, hang, api
         "execute": lambda: client.execute("Hang"),
         "batch": lambda: batch(client, ["Hang"] * 5, options={"concurrency": 5}),
         "respond": lambda: client.post(path, json={"text": "Hang"}),
+        "relay": lambda: client.post(
+            "/v1/responses", json={"model": "test-model", "input": "Hang"}
+        ),
     }
 
     calls = hang(LIMIT // 5 if door == "batch" else LIMIT, doors[door], LIMIT)
@@ -222,7 +261,7 @@ def test_large_calls_take_more_places(serve, hang, api, other_api):
 
 
 def test_large_uploads_take_more_places(serve, stall, api):
-    server = serve(RELIANT_LOG_LEVEL="INFO")
+    server = serve()
 
     stall(server, 5, "/execute", "Content-Length: 2000000\r\n\r\n{", api.key)
 

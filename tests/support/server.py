@@ -50,7 +50,7 @@ class Server:
     def __init__(self, log_path, arguments, environ, command="serve", program=MANAGE):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.log_path = log_path
+        self.log_path, self._log_start = log_path, 0
         with log_path.open("w") as log:
             self.process = subprocess.Popen(
                 [*program, command, "--port", str(self.port), *arguments],
@@ -62,7 +62,10 @@ class Server:
 
     @property
     def log(self):
-        return self.log_path.read_text()
+        return self.log_path.read_text()[self._log_start :]
+
+    def forget_log(self):
+        self._log_start += self.log.rfind("\n") + 1
 
     def answered(self):
         """The `method`, `route` and `status` of each request so far."""
