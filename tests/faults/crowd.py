@@ -38,7 +38,7 @@ WEIGHTS = {
     "search": 10,
     "add": 4,
     "context": 8,
-    **dict.fromkeys(doors.RESPOND, 3),
+    **dict.fromkeys(doors.RESPOND, 4),
     **dict.fromkeys(doors.RELAY, 4),
     "mcp remember": 2,
     "mcp recall": 3,
@@ -152,7 +152,7 @@ class Crowd:
 
     def _judge_background(self, where, shown):
         # It may have been put together before an erasure, so only its scope is judged.
-        if shown:
+        if any(mark.person in self.people for mark in shown):
             self._judge(where, shown[-1]._replace(floor=0), shown)
 
     def _answer(self, request):
@@ -161,7 +161,7 @@ class Crowd:
         if is_learning(request):
             self._judge_background("learning", shown)
             self._count("learning", "for a profile" if shown[-1].scope == PROFILE else "for others")
-            self._check_kept("learning", shown[-1:], whole)
+            self._check_kept("learning", [m for m in shown if m.person in self.people], whole)
         else:
             mark = marks_in(outside_memory(whole))[-1]
             self.people[mark.person].arrived(mark)
@@ -201,7 +201,10 @@ class Crowd:
         visit.schema, visit.external_id = "shared", chance.choice(("", "other"))
         own_pal, visit.pal = self._pals[person.project]
         scope = PROFILE
-        if door in doors.RESPOND and (scope := chance.choice((PROFILE, STORE, TAG))) != PROFILE:
+        if (
+            door in doors.RESPOND
+            and (scope := chance.choice((PROFILE, STORE, TAG, TAG))) != PROFILE
+        ):
             visit.pal, visit.tag = own_pal, f"{person.name}-{own_pal}" if scope == TAG else ""
         elif door in ("execute", "batch", "import", "search") and chance.random() < 0.75:
             thread = chance.randrange(len(THREADS))
