@@ -41,7 +41,7 @@ class Load:
         self._key = plain.project and create_key(plain.project, end_user_id="0")[1]
         self._kinds = [kind for kind in KINDS if self._key or kind != "mcp remember"]
         self.numbers = itertools.count()
-        # The texts of calls that were answered, by kind, and of those whose connection failed.
+        # The texts of calls that were answered, by kind, and how connections failed.
         self.acknowledged = {kind: [] for kind in self._kinds}
         self.cut_off = []
         # Responses with an error status, and those that said in a 200 that they had failed.
@@ -68,8 +68,9 @@ class Load:
                 stored = doors.respond(visit, text, self._ongoing[number % PEOPLE])
             else:
                 stored = DOORS["execute" if kind == "hooked" else kind](visit, text)
-        except (httpx2.NetworkError, httpx2.RemoteProtocolError):
-            self.cut_off.append(text)
+        except (httpx2.NetworkError, httpx2.RemoteProtocolError) as error:
+            import traceback; traceback.print_exc()
+            self.cut_off.append((kind, error))
             return None
         except NotDone as error:
             (self.refusals if error.response.is_error else self.failures).append(error.response)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import select
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -122,10 +121,8 @@ def test_an_upload_without_a_valid_key_is_refused_unread(serve, stall, start):
 def test_a_refusal_before_the_body_does_not_fail_the_clients_next_request(serve, api, path, status):
     with closing(HTTPConnection("127.0.0.1", serve().port, timeout=30)) as client:
         client.request("POST", path, headers={"Content-Length": "2"})
-        assert select.select([client.sock], [], [], 30)[0]
-        client.send(b"{}")
         with client.getresponse() as refusal:
-            assert (refusal.status, bool(refusal.read())) == (status, True)
+            assert (refusal.status, refusal.will_close) == (status, True)
 
         client.request("POST", "/execute", b"{}", {"X-Reliant-Key": api.key})
 
