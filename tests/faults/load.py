@@ -69,7 +69,6 @@ class Load:
             else:
                 stored = DOORS["execute" if kind == "hooked" else kind](visit, text)
         except (httpx2.NetworkError, httpx2.RemoteProtocolError) as error:
-            import traceback; traceback.print_exc()
             self.cut_off.append((kind, error))
             return None
         except NotDone as error:

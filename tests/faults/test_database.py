@@ -10,6 +10,7 @@ from benchmarks.harness.postgres import Cluster
 from benchmarks.harness.processes import scratch_folder
 from reliant.lib import sql
 from tests.faults.audit import audit
+from tests.faults.doors import RELAY
 from tests.faults.load import Load
 from tests.faults.model import echo, is_learning
 from tests.support.installation import Installation
@@ -24,6 +25,15 @@ def assert_clear_503s(responses):
     for response in responses:
         assert (response.status_code, response.headers.get("Retry-After")) == (503, "1")
         assert "The database is unreachable or cannot be written to" in response.text
+
+
+def dropped(load):
+    """Less the relay's unstreamed replies that end short: their status precedes the storing."""
+    return [
+        (kind, error)
+        for kind, error in load.cut_off
+        if kind not in RELAY or "streamed" in kind or "received 0 bytes" not in str(error)
+    ]
 
 
 @pytest.fixture
@@ -103,7 +113,7 @@ def test_postgresql_crashes_under_load_and_again_during_model_calls(
     assert [response.status_code for response in responses] == [200] * 3
 
     assert [load.call().status_code for _ in range(20)] == [200] * 20
-    assert (load.cut_off, scrape(server)["reliant_database_up",]) == ([], 1)
+    assert (dropped(load), scrape(server)["reliant_database_up",]) == ([], 1)
     audit(installation, load, receiver)
 
 
@@ -129,5 +139,5 @@ def test_the_disk_fills_under_load_and_is_freed(small_disk, receiver, serve, cle
 
     assert_clear_503s(load.refusals)
     assert [load.call().status_code for _ in range(20)] == [200] * 20
-    assert load.cut_off == []
+    assert dropped(load) == []
     audit(installation, load, receiver)
