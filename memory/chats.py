@@ -17,17 +17,18 @@ from memory.search.buckets import BucketState
 from memory.search.turns import ThreadState, prepare_turns
 from reliant.lib import sql
 from reliant.lib.ids import digest, new_id
+from reliant.lib.masking import Masker
 from reliant.projects.errors import Conflict
-from reliant.projects.people import ensure_person, lock_people, locking_people
+from reliant.projects.people import ensure_person, lock_people, lock_to_store, locking_people
 
 _FIND = f"""
-SELECT person.id, project.execution_retention_days > 0,
+SELECT person.id, person.opted_out, project.masked_kinds,
        thread.id, thread.revision, thread.turn_count, {profiles.columns("thread.id")}
 FROM projects_project project
 LEFT JOIN projects_enduser person ON person.project_id = project.id AND person.digest = %(person)s
 LEFT JOIN memory_conversationthread thread ON thread.end_user_id = person.id
-    AND thread.kind = 'chat' AND thread.external_digest = %(external)s
-{profiles.join("person.id")}
+    AND thread.kind = 'chat' AND thread.external_digest = %(external)s AND NOT person.opted_out
+{profiles.join("CASE WHEN NOT person.opted_out THEN person.id END")}
 WHERE project.id = %(project)s
 """
 # The update changes nothing: it makes an existing row come back too.
@@ -36,7 +37,7 @@ WITH person AS ({locking_people("%(person)s")})
 INSERT INTO memory_conversationthread (id, project_id, kind, end_user_id, external_id,
     external_digest, turn_count, revision, created_at, last_active_at)
 SELECT %(id)s, %(project)s, 'chat', id, %(external_id)s, %(external)s, 0, 0, %(at)s, %(at)s
-FROM person WHERE erased_at IS NULL
+FROM person WHERE erased_at IS NULL AND NOT opted_out
 ON CONFLICT (end_user_id, external_digest, project_id) WHERE kind = 'chat'
 DO UPDATE SET external_id = excluded.external_id
 RETURNING id, revision, turn_count
@@ -52,8 +53,9 @@ class Chat:
     thread: ThreadState | None
     # The person's profile, if they have one.
     buckets: Sequence[BucketState]
-    # The project keeps the content of its executions.
-    logs_content: bool
+    # Then it has no thread and no profile.
+    opted_out: bool
+    masked_kinds: str
 
     @property
     def thread_id(self) -> str | None:
@@ -63,16 +65,16 @@ class Chat:
 def find_chat(project_id: int, end_user_id: str, external_id: str = "") -> Chat:
     """In one statement, which makes nothing."""
     names = {"project": project_id, "person": digest(end_user_id), "external": digest(external_id)}
-    [(person, logs_content, *row)] = sql.fetch(_FIND, names)
+    [(person, opted_out, masked_kinds, *row)] = sql.fetch(_FIND, names)
     thread = ThreadState(*row[:3]) if row[0] else None
     profile = profiles.states(*row[3:])
-    return Chat(project_id, external_id, person, thread, profile, bool(logs_content))
+    return Chat(project_id, external_id, person, thread, profile, bool(opted_out), masked_kinds)
 
 
 def open_chat(project_id: int, end_user_id: str, external_id: str = "") -> Chat:
     """With its person and thread made if need be. It has no thread if they were erased just now."""
     chat = find_chat(project_id, end_user_id, external_id)
-    if chat.thread:
+    if chat.thread or chat.opted_out:
         return chat
     person = chat.person or ensure_person(project_id, end_user_id)
     return replace(chat, person=person, thread=open_thread(project_id, person, external_id))
@@ -106,11 +108,14 @@ class Added:
     turns: int
     # One for each that was given, and whether it is new.
     facts: list[tuple[StoreFact, bool]]
+    # Then nothing was added.
+    opted_out: bool = False
 
 
 def add(
     project_id: int,
     person: int,
+    masker: Masker,
     external_id: str = "",
     turns: Sequence[PastExchange] = (),
     facts: Sequence[StatedFact] = (),
@@ -121,15 +126,17 @@ def add(
     """
     thread_id, count, stated = None, 0, []
     with sql.atomic():
-        if not lock_people([person]):
-            raise Conflict("This person was erased meanwhile, so nothing was stored.")
+        if not lock_to_store(person):
+            if not lock_people([person]):
+                raise Conflict("This person was erased meanwhile, so nothing was stored.")
+            return Added(None, 0, [], opted_out=True)
         if turns and (thread := open_thread(project_id, person, external_id, turns)):
-            thread_id, count = thread.id, recorder.add_turns(thread.id, turns)
+            thread_id, count = thread.id, recorder.add_turns(thread.id, turns, masker)
         if facts:
             profile, _ = MemoryStore.objects.get_or_create(
                 project_id=project_id, pal=None, end_user_id=person
             )
-            stated = recorder.add_facts(profile, facts)
+            stated = recorder.add_facts(profile, facts, masker)
     if thread_id and count:
         prepare_turns(thread_id)
     return Added(thread_id, count, stated)

@@ -17,6 +17,7 @@ from memory.search.turns import ThreadState, prepare_turns
 from reliant import llm
 from reliant.lib import sql
 from reliant.lib.ids import new_id
+from reliant.lib.masking import Masker
 from reliant.projects import limits
 from reliant.projects.allowed_models import allowed_among, check_allowed
 from reliant.projects.errors import Invalid, NotFound
@@ -58,6 +59,9 @@ class Executed:
     stored: bool = False
     truncated: bool = False
     recall_on: bool = False
+    opted_out: bool = False
+    # How many secrets of each kind were kept out of what was stored.
+    masked: dict[str, int] = field(default_factory=dict)
 
     @property
     def status(self) -> Status:
@@ -115,6 +119,7 @@ def execute_admitted(
         conversation_id=scope.thread,
         shown=prompt.shown(result.level) if remembers else None,
         recall_on=recall_on,
+        opted_out=bool(scope.opted_out),
     )
     announces = scope.webhook_events and executed.event in scope.webhook_events.split()
     if announces or on_record:
@@ -161,7 +166,7 @@ def _find_scope(call: Call) -> tuple[Scope, bool]:
         llm.check_configured(call.model)
     except llm.ProviderError as error:
         raise Invalid("provider", str(error), error="Provider not configured") from None
-    if call.end_user_id is None:
+    if call.end_user_id is None or scope.opted_out:
         return scope, False
     if call.person is not None and call.person != scope.person:
         # They were erased; whoever has the identifier now is someone else.
@@ -193,11 +198,15 @@ def _announce(executed: Executed) -> None:
 def _record(executed: Executed, scope: Scope) -> None:
     call, result, status = executed.call, executed.result, executed.status
     stores = executed.shown is not None and status == Status.SUCCESS
-    turn = validated_turn(call.prompt, executed.output) if stores else None
+    masker = Masker(scope.masked_kinds)
+    turn = validated_turn(call.prompt, executed.output, masker) if stores else None
     if turn and scope.memory_profile:
         turn = turn._replace(for_profile=True)
     reason = None if status == Status.SUCCESS else result.reason
-    content = log.content(call.prompt, executed.output, reason, result.attempts)
+    content = None
+    if scope.logs_content:
+        content = log.content(call.prompt, executed.output, reason, result.attempts, masker)
+    executed.masked = masker.counts
     entry = log.Entry(
         id=executed.id,
         kind=CallKind.EXECUTE,
@@ -211,7 +220,7 @@ def _record(executed: Executed, scope: Scope) -> None:
         model=executed.model,
         attempts=result.attempts,
         quality_score=executed.quality_score,
-        content=content if scope.logs_content else None,
+        content=content,
         memory=executed.shown,
     )
     executed.stored = record(entry, turn, executed.arrived_at)

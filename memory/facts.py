@@ -23,8 +23,10 @@ from memory.models import (
 from memory.models.buckets import new_memory_id
 from memory.models.vectors import VECTORS
 from memory.wording import fingerprint
+from reliant.lib.masking import Masker
 from reliant.lib.rows import batches
 from reliant.projects.errors import Conflict, Invalid, NotFound
+from reliant.projects.masking import masker_for
 from reliant.projects.people import being_erased
 
 MAX_FACT_CHARS = 4000
@@ -34,9 +36,13 @@ SOURCES: dict[type[Fact], Any] = {StoreFact: StoreSource, TagMemory: TagSource}
 AnyFact = TypeVar("AnyFact", bound=Fact)
 
 
-def check_text(text: str, limit: int = MAX_FACT_CHARS) -> None:
+def checked_text(text: str, masker: Masker, limit: int = MAX_FACT_CHARS) -> str:
+    """A fact or a pin as it is to be stored."""
     if not text.strip() or len(text) > limit:
         raise Invalid("memory", f"Give 1 to {limit:,} characters.")
+    if len(masked := masker.text(text)) > limit:
+        raise Invalid("memory", f"With its secrets masked, it has over {limit:,} characters.")
+    return masked
 
 
 def visible_facts(bucket: Bucket) -> QuerySet[Any]:
@@ -107,13 +113,14 @@ def _no_longer_true(fact: Fact, corrected: str | None) -> list[Fact]:
 
 def effects_of(fact: Fact, corrected: str | None = None) -> Effects:
     """Of deleting it or, given a text, of correcting it. It refuses what the correction would."""
+    if corrected is not None:
+        corrected = checked_text(corrected, masker_for(fact.bucket.project_id))
     its_twins, wordings, pins = twins.twins_of(fact), [], []
     for each in (fact, *its_twins):
         untrue = _no_longer_true(each, corrected)
         pins += pinned_facts.pins_of(each, untrue if corrected is None else [each, *untrue])
         wordings += untrue
     if corrected is not None:
-        check_text(corrected)
         if fact.retired_at:
             raise Conflict("This fact is history. Correct the one that replaced it.")
         pinned_facts.check_correction(pins, corrected)
@@ -133,6 +140,7 @@ def still_mentioning(fact: Fact, effects: Effects) -> list[str]:
 
 def correct_fact(fact: AnyFact, text: str) -> AnyFact:
     """Reword a current fact. It keeps its id and sources, and the old wording becomes history."""
+    text = checked_text(text, masker_for(fact.bucket.project_id))
     with twins.changing(fact.bucket, _speaker(fact)):
         fact = reread(fact)
         effects = effects_of(fact, text)

@@ -15,7 +15,7 @@ from memory.models import Bucket, ConversationThread, MemoryStore, MemoryTag, Pa
 from reliant.lib import sql
 from reliant.lib.rows import locked
 from reliant.projects.errors import NotFound
-from reliant.projects.people import being_erased, lock_people
+from reliant.projects.people import being_erased, lock_people, refuse_if_opted_out
 
 AnyBucket = TypeVar("AnyBucket", bound=Bucket)
 
@@ -60,6 +60,8 @@ def changing(bucket: Bucket, *also: int | None, only_adds: bool = False) -> Iter
     with sql.atomic():
         if not lock_people([bucket.person_id, *also]) or lock_bucket(bucket) is None:
             raise NotFound("Memory store" if isinstance(bucket, MemoryStore) else "Memory tag")
+        if only_adds:
+            refuse_if_opted_out(bucket.person_id)
         yield
         note_change(bucket)
         if not only_adds:

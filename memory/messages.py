@@ -15,10 +15,11 @@ from memory.models import ConversationThread, ThreadKind, Turn, Withheld
 from memory.recorder import PastExchange, StatedFact
 from reliant.lib import sql
 from reliant.lib.ids import digest
+from reliant.lib.masking import Masker
 from reliant.lib.rows import batches
 from reliant.lib.text import storable
 from reliant.projects.errors import Invalid
-from reliant.projects.people import lock_people
+from reliant.projects.people import lock_to_store
 
 _RETRY_WINDOW = timedelta(days=1)
 # How far back a turn that came by another door is recognised.
@@ -60,10 +61,12 @@ def _spoken(messages: Sequence[Any]) -> Iterator[tuple[str, str]]:
             yield message["role"], storable(words_of(message)).strip()
 
 
-def exchanges_in(messages: Sequence[Any]) -> list[PastExchange]:
+def exchanges_in(messages: Sequence[Any], masker: Masker) -> list[PastExchange]:
     """Each of the person's messages begins one. The same words always get the same keys."""
     turns: list[tuple[str, list[str]]] = []
-    for role, text in _spoken(messages):
+    for role, spoken in _spoken(messages):
+        # Here already, so that no key is a hash of a secret.
+        text = masker.text(spoken)
         if role == "user" or not turns:
             turns.append((text if role == "user" else "", []))
         if role == "assistant" and text:
@@ -84,6 +87,7 @@ def _key(occurrence: int, said: str, answered: str) -> int:
 def add_said(
     project_id: int,
     person: int,
+    masker: Masker,
     external_id: str,
     turns: Sequence[PastExchange],
     facts: Sequence[StatedFact],
@@ -96,9 +100,9 @@ def add_said(
         end_user=person, kind=ThreadKind.CHAT, external_digest=digest(external_id)
     )
     with sql.atomic():
-        thread = threads.first() if turns and lock_people([person]) else None
+        thread = threads.first() if turns and lock_to_store(person) else None
         if thread is None:
-            return chats.add(project_id, person, external_id, turns, facts)
+            return chats.add(project_id, person, masker, external_id, turns, facts)
         stored = thread.turns.order_by("-created_at", "-pk")
         twins = Turn.objects.filter(pk__in=stored.values("pk")[:_COMPARED_TURNS])
         if len(turns) == 1:
@@ -108,7 +112,8 @@ def add_said(
         new = _unknown(turns, stored, twins)
         if new and new[0].answered and (latest := stored.first()):
             new[0] = _after(latest, new[0])
-        return replace(chats.add(project_id, person, external_id, new, facts), thread_id=thread.pk)
+        added = chats.add(project_id, person, masker, external_id, new, facts)
+        return replace(added, thread_id=thread.pk)
 
 
 def _unknown(

@@ -30,7 +30,7 @@ def states(profile: str | None, revision: int, unlearned: bool) -> list[BucketSt
 
 _READ = f"""
 SELECT {columns("CAST(%(thread)s AS text)")} FROM projects_enduser person {join("person.id")}
-WHERE person.id = %(person)s AND person.erased_at IS NULL
+WHERE person.id = %(person)s AND person.erased_at IS NULL AND NOT person.opted_out
 """
 
 

@@ -18,7 +18,8 @@ _FOUND = """
 WITH found AS (
     SELECT version.id AS version_pk, s.id AS schema_pk, s.memory_enabled, s.memory_window,
            s.memory_recall, s.memory_profile, project.execution_retention_days,
-           project.webhook_events, project.allowed_models,
+           project.webhook_events, project.allowed_models, project.masked_kinds,
+           coalesce(person.opted_out, false) AS opted_out,
            person.id AS person, thread.id AS thread, thread.revision, thread.turn_count
     FROM schemas_schemaversion version
     JOIN schemas_schema s ON s.id = version.schema_id
@@ -28,6 +29,7 @@ WITH found AS (
     LEFT JOIN memory_conversationthread thread
         ON thread.end_user_id = person.id AND thread.schema_id = s.id
         AND thread.external_digest = %(external)s AND coalesce(%(memory)s, s.memory_enabled)
+        AND NOT person.opted_out
     WHERE version.id = coalesce(
         (SELECT v.id FROM schemas_schemaversion v JOIN schemas_schema s ON s.id = v.schema_id
          WHERE v.project_id = %(project)s AND v.public_id = %(schema)s AND s.is_active),
@@ -41,9 +43,10 @@ _READ = f"""{_FOUND}
 SELECT turn.id, turn.input, turn.output, substr(CAST(turn.created_at AS text), 1, 10),
        {profiles.columns("found.thread")},
        version_pk, schema_pk, memory_enabled, memory_recall, memory_profile,
-       execution_retention_days > 0, webhook_events, allowed_models, person, thread,
+       execution_retention_days > 0 AND NOT opted_out, webhook_events, allowed_models,
+       masked_kinds, opted_out, person, thread,
        coalesce(found.revision, 0), coalesce(turn_count, 0)
-FROM found {profiles.join("CASE WHEN memory_profile THEN person END")}
+FROM found {profiles.join("CASE WHEN memory_profile AND NOT opted_out THEN person END")}
 LEFT JOIN (
     SELECT id, input, output, created_at FROM memory_turn
     WHERE thread_id = (SELECT thread FROM found)
@@ -58,7 +61,7 @@ WITH person AS ({locking_people("%(person)s")})
 INSERT INTO memory_conversationthread (id, project_id, schema_id, end_user_id, external_id,
     external_digest, turn_count, revision, created_at, last_active_at)
 SELECT %(id)s, %(project)s, %(schema)s, id, %(external_id)s, %(external)s, 0, 0, %(now)s, %(now)s
-FROM person WHERE erased_at IS NULL
+FROM person WHERE erased_at IS NULL AND NOT opted_out
 ON CONFLICT (end_user_id, schema_id, external_digest, project_id)
 DO UPDATE SET external_id = excluded.external_id
 RETURNING id
@@ -81,6 +84,9 @@ class Scope:
     # Separated by spaces.
     webhook_events: str
     allowed_models: str
+    masked_kinds: str
+    # Then no thread or profile is found, and no content is logged.
+    opted_out: bool
     person: int | None
     thread: str | None
     revision: int
@@ -121,7 +127,7 @@ def _names(
 
 
 def open_thread(project_id: int, schema_pk: int, person: int, external_id: str) -> str | None:
-    """The thread's id, made if need be. None if the person has been erased."""
+    """The thread's id, made if need be. None if the person has been erased or has opted out."""
     params = {
         "id": new_id(),
         "project": project_id,

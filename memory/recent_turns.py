@@ -68,7 +68,7 @@ def record(
     params = {"person": chat.person, "thread": chat.thread_id, "key": key, "since": since}
     with sql.atomic():
         # The lock makes calls with one key take turns.
-        if sql.fetch(_LOCK, params) != [(chat.person, None)]:
+        if sql.fetch(_LOCK, params) != [(chat.person, None, False)]:
             recorder.record(call)
             return
         earlier = next((row[0] for row in sql.fetch(_TURN, params)), None)

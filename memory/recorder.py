@@ -1,4 +1,7 @@
-"""Stores turns and logs model calls. Nothing is kept of someone who has been erased."""
+"""Stores turns and logs model calls.
+
+Secrets are masked here, and nothing is kept of someone who has been erased or has opted out.
+"""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -10,7 +13,7 @@ from django.utils import timezone
 
 from memory import locks, withholding
 from memory.cutting import cut, cut_turn
-from memory.facts import check_text
+from memory.facts import checked_text
 from memory.learning import ongoing
 from memory.models import (
     ConversationThread,
@@ -23,8 +26,10 @@ from memory.models import (
 )
 from memory.wording import fingerprint
 from reliant.lib import jsontext, sql
+from reliant.lib.masking import Masker
 from reliant.lib.rows import batches
 from reliant.lib.text import storable
+from reliant.projects.masking import masker_for
 from reliant.projects.people import locking_people
 from schemas import log
 
@@ -42,16 +47,25 @@ class NewTurn(NamedTuple):
     for_profile: bool = False
 
 
-def validated_turn(prompt: str, output: object) -> NewTurn:
+def validated_turn(prompt: str, output: object, masker: Masker) -> NewTurn:
     """Of a JSON value, and cut to the size that such a turn may have."""
+    # Before cutting, which could leave half of a secret.
+    prompt, output = masker.value([prompt, output])
     said, answered = cut_turn(prompt, whole := jsontext.dumps(output))
     return NewTurn(said, answered, False, (said, answered) != (prompt, whole), answered != whole)
 
 
-def chat_turn(said: str, answered: str) -> NewTurn:
+def whole_turn(said: str, answered: str, masker: Masker) -> NewTurn:
+    """Of text, as a PAL's transcript keeps it."""
+    said, answered = masker.value([said, answered])
+    return NewTurn(storable(said), storable(answered))
+
+
+def chat_turn(said: str, answered: str, masker: Masker) -> NewTurn:
     """Of text, which teaches the person's profile."""
+    said, answered, *_ = whole_turn(said, answered, masker)
     lengths = len(said) > MAX_CHAT_CHARS, len(answered) > MAX_CHAT_CHARS
-    said, answered = (storable(cut(text, MAX_CHAT_CHARS)) for text in (said, answered))
+    said, answered = (cut(text, MAX_CHAT_CHARS) for text in (said, answered))
     return NewTurn(said, answered, True, any(lengths), lengths[1], for_profile=True)
 
 
@@ -78,12 +92,13 @@ _PEOPLE = locking_people(
 )
 _LOCK = f"""
 WITH people AS ({_PEOPLE}),
-person AS (SELECT id FROM people WHERE id = %(person)s AND erased_at IS NULL)
+person AS (SELECT id FROM people WHERE id = %(person)s AND erased_at IS NULL AND NOT opted_out)
 """
 _ITS_THREAD = "id = %(thread)s AND (SELECT count(erased_at) FROM people) = 0"
+_STORES = "%(store)s AND NOT closed AND NOT EXISTS (SELECT 1 FROM people WHERE opted_out)"
 _COUNT_TURN = f"""
 UPDATE memory_conversationthread
-SET turn_count = turn_count + CASE WHEN %(store)s AND NOT closed THEN 1 ELSE 0 END,
+SET turn_count = turn_count + CASE WHEN {_STORES} THEN 1 ELSE 0 END,
     last_active_at = CASE WHEN last_active_at < %(active_at)s THEN %(active_at)s
                           ELSE last_active_at END
 WHERE {_ITS_THREAD}
@@ -105,7 +120,7 @@ INSERT INTO memory_turn (thread_id, execution_id, created_at,
 SELECT id, %(id)s, %(created_at)s, {", ".join(f"%({name})s" for name in NewTurn._fields)},
     CASE WHEN withheld_clues <> '' OR withheld_until >= %(created_at)s
          THEN {Withheld.FOR_GOOD} ELSE {Withheld.NO} END
-FROM thread WHERE %(store)s AND NOT closed
+FROM thread WHERE {_STORES}
 RETURNING id, withheld
 """
 _THREAD = "id, closed, withheld_clues, withheld_until"
@@ -180,10 +195,11 @@ def start_thread(thread: ConversationThread, greeting: str) -> None:
     thread.turn_count = 1 if greeting else 0
     thread.save(force_insert=True)
     if greeting:
-        thread.turns.create(created_at=thread.created_at, **NewTurn("", greeting)._asdict())
+        turn = whole_turn("", greeting, masker_for(thread.project_id))
+        thread.turns.create(created_at=thread.created_at, **turn._asdict())
 
 
-def add_turns(thread_id: str, exchanges: Sequence[PastExchange]) -> int:
+def add_turns(thread_id: str, exchanges: Sequence[PastExchange], masker: Masker) -> int:
     """Call with the chat and its person locked. Returns how many were new."""
     thread = ConversationThread.objects.filter(pk=thread_id)
     new = {each.key: each for each in exchanges}
@@ -200,7 +216,7 @@ def add_turns(thread_id: str, exchanges: Sequence[PastExchange]) -> int:
             import_key=each.key,
             created_at=each.said_at,
             withheld=Withheld.FOR_GOOD if has_clues else Withheld.NO,
-            **chat_turn(each.said, each.answered)._asdict(),
+            **chat_turn(each.said, each.answered, masker)._asdict(),
         )
         for each in new.values()
     )
@@ -214,10 +230,11 @@ def add_turns(thread_id: str, exchanges: Sequence[PastExchange]) -> int:
     return len(stored)
 
 
-def add_facts(store: MemoryStore, stated: Sequence[StatedFact]) -> list[tuple[StoreFact, bool]]:
+def add_facts(
+    store: MemoryStore, stated: Sequence[StatedFact], masker: Masker
+) -> list[tuple[StoreFact, bool]]:
     """For each, the fact that says it and whether that is new. They outlive any thread."""
-    for each in stated:
-        check_text(each.text)
+    stated = [each._replace(text=checked_text(each.text, masker)) for each in stated]
     with locks.changing(store, only_adds=True):
         return [_add_fact(store, each) for each in stated]
 

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from memory import locks, search
-from memory.facts import check_text, delete_all, reread
+from memory.facts import checked_text, delete_all, reread
 from memory.models import (
     MAX_PIN_CHARS,
     MAX_PINS,
@@ -20,6 +20,7 @@ from memory.models import (
 )
 from reliant.lib import sql
 from reliant.projects.errors import Conflict, NotFound, Refusal
+from reliant.projects.masking import masker_for
 from reliant.projects.people import being_erased, ensure_person, lock_people
 
 
@@ -73,8 +74,8 @@ def delete_store(store: MemoryStore) -> None:
 
 def add_pins(store: MemoryStore, texts: Sequence[str]) -> list[PinnedMemory]:
     """All of them or, past a limit, none."""
-    for text in texts:
-        check_text(text, MAX_PIN_CHARS)
+    masker = masker_for(store.project_id)
+    texts = [checked_text(text, masker, MAX_PIN_CHARS) for text in texts]
     with locks.changing(store, only_adds=True):
         if store.pins.count() + len(texts) > MAX_PINS:
             raise Refusal(f"A store holds at most {MAX_PINS} pinned memories. Delete one first.")
@@ -93,7 +94,7 @@ def find_pin(store: MemoryStore, pin_id: str) -> PinnedMemory:
 
 
 def change_pin(pin: PinnedMemory, text: str) -> PinnedMemory:
-    check_text(text, MAX_PIN_CHARS)
+    text = checked_text(text, masker_for(pin.store.project_id), MAX_PIN_CHARS)
     with locks.changing(pin.store):
         pin.store.pins.filter(pk=pin.pk).update(text=text, updated_at=timezone.now())
         return find_pin(pin.store, pin.pk)

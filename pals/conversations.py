@@ -1,7 +1,7 @@
 """Starting, ending and hiding conversations."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from django.db.models import QuerySet
@@ -18,7 +18,7 @@ from reliant.lib import sql
 from reliant.lib.ids import digest
 from reliant.lib.rows import locked
 from reliant.projects.errors import Refusal
-from reliant.projects.people import being_erased, ensure_person
+from reliant.projects.people import being_erased, ensure_person, lock_people, opted_out
 from reliant.webhooks.targets import check_url
 
 ENDED_BY_REQUEST = "end_conversation_endpoint_hit"
@@ -64,12 +64,23 @@ def find_conversation(
     return conversation
 
 
+def _opted_out_of(opening: Opening) -> int | None:
+    """The row of whoever is speaking, if they have opted out."""
+    project_id = opening.pal.project_id
+    if opening.participant is None:
+        return min(ownership.opted_out_owners(project_id, opening.tag_names).values(), default=None)
+    theirs = opted_out().filter(project=project_id, digest=digest(opening.participant))
+    return theirs.values_list("pk", flat=True).first()
+
+
 def start_conversation(opening: Opening) -> Conversation:
     if opening.callback_url:
         check_url(opening.callback_url, "callback_url")
     pal, participant, now = opening.pal, opening.participant, timezone.now()
     # Providers refuse a message of spaces, which would fail every reply.
     greeting = "" if opening.test_mode else opening.greeting.strip() or pal.greeting.strip()
+    if refusing := _opted_out_of(opening):
+        opening, greeting = replace(opening, use_store=False, tag_names=(), name=""), ""
     thread = ConversationThread(
         project_id=pal.project_id,
         kind=ThreadKind.PAL,
@@ -98,6 +109,8 @@ def start_conversation(opening: Opening) -> Conversation:
             its_tags, thread.end_user_id = tags.lock_tags(pal.project_id, tag_names, use)
         elif participant is not None:
             thread.end_user_id = ensure_person(pal.project_id, participant)
+        elif refusing and lock_people([refusing]):
+            thread.end_user_id = refusing
         if participant is not None and opening.use_store and not opening.test_mode:
             conversation.store = stores.ensure_store(pal.project_id, pal.pk, participant)[0]
         recorder.start_thread(thread, greeting)
@@ -145,7 +158,13 @@ def end_conversation(conversation: Conversation, reason: str = ENDED_BY_REQUEST)
         if current is None or current.ended_at:
             return
         current.ended_at, current.shutdown_reason = timezone.now(), reason
-        current.save(update_fields=["ended_at", "shutdown_reason"])
+        if (
+            not current.thread.turn_count
+            and opted_out().filter(parties__thread=current.pk).exists()
+        ):
+            # It was kept only because each reply needed it.
+            current.context = ""
+        current.save(update_fields=["ended_at", "shutdown_reason", "context"])
         current.thread.closed = True
         current.thread.save(update_fields=["closed"])
         queue.start_learning(current.thread, current.ended_at)

@@ -28,8 +28,9 @@ SELECT tag.id, tag.revision, tag.owner_id IS NULL,
        thread.end_user_id, (SELECT min(id) {_ITS_PEOPLE}),
        pal.memory_profile AND thread.end_user_id IS NOT NULL,
        pal.memory_recall AND store.id IS NOT NULL,
-       (SELECT allowed_models FROM projects_project WHERE id = c.project_id)
+       project.allowed_models, project.masked_kinds, EXISTS (SELECT 1 {_ITS_PEOPLE} AND opted_out)
 FROM pals_conversation c
+JOIN projects_project project ON project.id = c.project_id
 JOIN memory_conversationthread thread ON thread.id = c.id
 JOIN pals_pal pal ON pal.id = c.pal_id
 LEFT JOIN memory_memorystore store ON store.id = c.store_id
@@ -62,6 +63,8 @@ class ConversationState:
     shares_profile: bool
     recalls: bool
     allowed_models: str = ""
+    masked_kinds: str = ""
+    opted_out: bool = False
     # Only for one that has not been started, whose greeting is not stored.
     greeting: str = ""
 
@@ -84,12 +87,16 @@ def read_conversation(
     buckets += profiles.states(*rows[0][6:9])
     thread = ThreadState(conversation_id, *rows[0][9:11])
     system_prompt = _system_prompt(*rows[0][11:14])
-    return ConversationState(project_id, arrived_at, thread, buckets, system_prompt, *rows[0][14:])
+    state = ConversationState(project_id, arrived_at, thread, buckets, system_prompt, *rows[0][14:])
+    if state.opted_out:
+        state.thread, state.buckets, state.recalls = ThreadState(conversation_id, 0, 0), [], False
+    return state
 
 
 _READ_STORE = f"""
 SELECT id, revision, {has_unlearned("store.id", "NULL")} FROM memory_memorystore store
 WHERE pal_id = %(pal)s AND end_user_id = %(person)s
+    AND NOT (SELECT opted_out FROM projects_enduser WHERE id = %(person)s)
 """
 
 

@@ -12,13 +12,14 @@ from django.utils import timezone
 from memory.caching import lay_out
 from memory.loading import load
 from memory.prompt import Memory
-from memory.recorder import NewTurn, record
+from memory.recorder import record, whole_turn
 from memory.search import prepare_turns
 from pals import idling
 from pals.conversations import already_ended, unknown_conversation
 from pals.queries import ConversationState, read_conversation
 from reliant import llm
 from reliant.lib import sql
+from reliant.lib.masking import Masker
 from reliant.lib.text import storable
 from reliant.projects import limits
 from reliant.projects.allowed_models import check_allowed
@@ -35,9 +36,11 @@ _STATUS = {"context_too_long": 400, "rate_limited": 429, "timeout": 504}
 
 class Reply(NamedTuple):
     text: str
-    # False if the conversation ended, or was deleted or erased, while the model was answering.
+    # False if the person has opted out, or the conversation ended or went during the answer.
     stored: bool
     truncated: bool
+    # How many secrets of each kind were kept out of the transcript.
+    masked: dict[str, int] | None = None
 
 
 def active_conversation(project_id: int, conversation_id: str) -> ConversationState:
@@ -101,12 +104,13 @@ def respond(
             # The model was answering, so a client that leaves is no failure of the service.
             record(_log_entry(conversation, retry, Status.SUCCESS))
             raise
-        turn = NewTurn(
-            said, storable(completion.text), for_profile=bool(conversation.shares_profile)
+        text, masker = storable(completion.text), Masker(conversation.masked_kinds)
+        turn = whole_turn(said, text, masker)._replace(
+            for_profile=bool(conversation.shares_profile)
         )
         with sql.atomic() if on_record else nullcontext():
             stored = record(_log_entry(conversation, retry, Status.SUCCESS), turn, timezone.now())
-            reply = Reply(turn.output, stored, completion.finish == "truncated")
+            reply = Reply(text, stored, completion.finish == "truncated", masker.counts)
             if on_record:
                 on_record(reply)
     if conversation.recalls and reply.stored:

@@ -11,6 +11,7 @@ from reliant import llm
 from reliant.idempotency import replies
 from reliant.lib import jsontext, sql
 from reliant.lib.ids import new_id
+from reliant.lib.masking import Masker
 from reliant.projects.people import lock_people
 from schemas.attempts import VALID, Attempt
 from schemas.causes import cause_of
@@ -70,14 +71,15 @@ def attempt_counts(attempt: Attempt, kind: CallKind) -> AttemptCounts:
     return counts
 
 
-def content(prompt: str, output: Any, reason: str | None, attempts: list[Attempt]) -> Content:
-    return {
-        "prompt": prompt,
-        "output": output,
-        "reason": reason,
-        "errors": [attempt.errors for attempt in attempts],
-        "replies": [None if each.outcome == VALID else each.reply or None for each in attempts],
-    }
+def content(
+    prompt: str, output: Any, reason: str | None, attempts: list[Attempt], masker: Masker
+) -> Content:
+    errors = [attempt.errors for attempt in attempts]
+    replies = [None if each.outcome == VALID else each.reply or None for each in attempts]
+    prompt, output, replies, errors, reason = masker.value(
+        [prompt, output, replies, errors, reason]
+    )
+    return Content(prompt=prompt, output=output, reason=reason, errors=errors, replies=replies)
 
 
 # The columns that say nothing of anyone.

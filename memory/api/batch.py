@@ -130,12 +130,15 @@ def _answer_once(call: Call, prompts: list[str], concurrency: int, claim: Claim)
     all_kept = None not in parts.finished.values()
     # A reply is tied to one thread, so one with the items of two could outlive a deletion.
     claim.keeps_reply &= all_kept and earlier_thread in (None, prepared.conversation_id)
-    results = execute_batch(
-        prepared,
-        {index: prompt for index, prompt in enumerate(prompts) if index not in parts.finished},
-        concurrency,
-        lambda index, executed: parts.finish(index, _item(call, executed), executed.arrived_at),
-    )
+    claim.seals_reply = all_kept and any("masked" in i["metadata"] for i in parts.finished.values())
+
+    def finish(index: int, executed: Executed) -> None:
+        if executed.masked:
+            claim.seals_reply = True
+        parts.finish(index, _item(call, executed), executed.arrived_at)
+
+    left = {index: prompt for index, prompt in enumerate(prompts) if index not in parts.finished}
+    results = execute_batch(prepared, left, concurrency, finish)
     if not all_kept:
         parts.answer(Response())
         raise gone()

@@ -22,12 +22,14 @@ from reliant.projects.fields import (
     Identifier,
     Integer,
     List,
+    Masked,
     Shape,
     Text,
     Timestamp,
     present,
 )
-from reliant.projects.people import ensure_person
+from reliant.projects.masking import masker_for
+from reliant.projects.people import ensure_person, is_opted_out
 from reliant.projects.permissions import Permission, needs
 
 MAX_MESSAGES = 2000
@@ -64,6 +66,10 @@ class AddResult(serializers.Serializer[Any]):
     memory_ids = serializers.ListField(
         child=serializers.CharField(), help_text="One for each fact sent, new or not."
     )
+    masked = Masked()
+    opted_out = serializers.BooleanField(
+        required=False, help_text="They have turned memory off, so nothing was added."
+    )
 
 
 class AddView(ProjectView):
@@ -73,21 +79,25 @@ class AddView(ProjectView):
         """Add messages and facts to a person's memory, all or none. A repeat adds nothing."""
         if body.get("messages") is None and body.get("facts") is None:
             raise Invalid("body", "Give messages, facts or both.")
-        turns = exchanges_in(body.get("messages") or [])
+        masker = masker_for(self.project_id)
+        turns = exchanges_in(body.get("messages") or [], masker)
         facts = [StatedFact(text) for text in body.get("facts") or []]
 
         def answer(claim: Claim | None) -> Response:
             person = ensure_person(self.project_id, body["end_user_id"])
             if claim:
+                claim.keeps_reply = not is_opted_out(self.project_id, body["end_user_id"])
                 claim.belongs_to(person, None)
-            added = add_said(self.project_id, person, body["external_id"] or "", turns, facts)
-            result = {
+            thread = body["external_id"] or ""
+            added = add_said(self.project_id, person, masker, thread, turns, facts)
+            result: dict[str, Any] = {
                 "conversation_id": added.thread_id,
                 "turns_added": added.turns,
                 "turns_skipped": len(turns) - added.turns,
                 "facts_added": sum(is_new for _, is_new in added.facts),
                 "memory_ids": [fact.public_id for fact, _ in added.facts],
             }
+            result |= {"opted_out": True} if added.opted_out else Masked.of(masker.counts)
             return Response(present(AddResult, result))
 
         return once(request, self.project_id, answer)

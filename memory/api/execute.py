@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 from django.http import HttpResponseBase
@@ -101,11 +102,11 @@ def build_call(project_id: int, fields: dict[str, Any], prompt: str) -> Call:
 def prepare_for(call: Call, claim: Claim | None) -> Prepared:
     prepared = prepare(call)
     if claim:
-        thread = prepared.conversation_id
+        thread, claim.keeps_reply = prepared.conversation_id, bool(prepared.logs_content)
         claim.belongs_to(prepared.call.person, thread)
         # A thread that was deleted a moment ago could not yet find this claim.
         intact = thread is None or ConversationThread.objects.filter(pk=thread).exists()
-        claim.keeps_reply = prepared.logs_content and intact
+        claim.keeps_reply &= intact
     return prepared
 
 
@@ -135,6 +136,10 @@ def reply(executed: Executed) -> dict[str, Any]:
         body["validation_errors"] = result.attempts[-1].errors or None
     if executed.conversation_id:
         body["conversation_id"] = metadata["conversation_id"] = executed.conversation_id
+    if executed.masked:
+        metadata["masked"] = executed.masked
+    if executed.opted_out:
+        metadata["opted_out"] = True
     if executed.shown:
         metadata["memory"] = {
             "injected": len(executed.shown["injected"]),
@@ -152,6 +157,11 @@ def _response(executed: Executed) -> Response:
     return Response(body, status=200 if body["success"] else 207)
 
 
+def _keep_reply(claim: Claim, executed: Executed) -> None:
+    claim.seals_reply = bool(executed.masked)
+    claim.answer(_response(executed))
+
+
 class ExecuteView(ProjectView):
     @needs(Permission.CALL_MODELS)
     @takes(body=ExecuteRequest)
@@ -163,6 +173,6 @@ class ExecuteView(ProjectView):
             if claim is None:
                 return _response(execute(call))
             pinned = prepare_for(call, claim).call
-            return _response(execute(pinned, lambda executed: claim.answer(_response(executed))))
+            return _response(execute(pinned, partial(_keep_reply, claim)))
 
         return once(request, self.project_id, answer)

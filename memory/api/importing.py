@@ -10,7 +10,7 @@ from memory.importing import Staging, write_at_once
 from memory.serializers import ImportRequest
 from reliant.projects.api import ProjectView, takes
 from reliant.projects.errors import Conflict
-from reliant.projects.fields import Fields, present
+from reliant.projects.fields import Fields, Masked, present
 
 
 class ImportResult(serializers.Serializer[Any]):
@@ -18,6 +18,7 @@ class ImportResult(serializers.Serializer[Any]):
     imported = serializers.IntegerField(help_text="Turns added.")
     skipped = serializers.IntegerField(help_text="Turns that an earlier import had added.")
     truncated = serializers.IntegerField(help_text="Turns sent that were too long to keep whole.")
+    masked = Masked()
 
 
 class ImportView(ProjectView):
@@ -28,6 +29,8 @@ class ImportView(ProjectView):
             staging.add(body)
             result = write_at_once(staging)
         if result.dropped:
-            raise Conflict("This person was erased during the import, so nothing was stored.")
+            raise Conflict(
+                "This person has turned memory off, or was erased just now, so nothing was stored."
+            )
         counts = {**asdict(result), "truncated": staging.truncated_count}
-        return Response(present(ImportResult, counts))
+        return Response(present(ImportResult, counts | Masked.of(staging.maskers.counts)))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from memory.cutting import cut
 from memory.facts import MAX_FACT_CHARS
 from memory.importing.formats.records import Exchange, Reading, Statement
 from memory.importing.staging import BucketName, StagedFact, Staging, ThreadName
@@ -17,12 +16,13 @@ def stage(
     for each in found:
         if isinstance(each, Exchange):
             name = ThreadName(each.person, ThreadKind.CHAT, name=external_id)
-            staging.add_exported(name, chat_turn(each.said, each.answer), each.at, each.identity)
+            turn = chat_turn(each.said, each.answer, staging.maskers.of(each.person))
+            staging.add_exported(name, turn, each.at, each.identity)
             continue
         if len(each.text) > MAX_FACT_CHARS:
             reading.notes.add(f"Facts longer than {MAX_FACT_CHARS:,} characters are cut.")
         fact = StagedFact(
-            cut(each.text, MAX_FACT_CHARS),
+            each.text,
             public_id=f"m{digest(each.source_id or each.text)[:24]}",
             said_at=each.said_at,
             created_at=each.created_at,

@@ -18,12 +18,15 @@ from typing import Any, NamedTuple
 
 from django.utils import timezone
 
+from memory.cutting import cut
+from memory.facts import MAX_FACT_CHARS
 from memory.learning.passages import MAX_LINES, MAX_REPLY_CHARS, PASSAGE_CHARS
-from memory.models import Origin, ThreadKind, Withheld
+from memory.models import MAX_PIN_CHARS, Origin, ThreadKind, Withheld
 from memory.recorder import NewTurn, validated_turn
 from reliant.lib import jsontext, sql
 from reliant.lib.ids import digest
 from reliant.projects.errors import Invalid
+from reliant.projects.masking import maskers_for
 from schemas.models import Schema
 from schemas.task import compiled
 from schemas.validation import Validator
@@ -169,6 +172,7 @@ class Staging:
         self.project_id = project_id
         # No turn is learned, even if its schema shares the profile.
         self.recall_only = recall_only
+        self.maskers = maskers_for(project_id)
         self.started_at = timezone.now()
         self.turn_count = self.truncated_count = self.to_learn_count = self.fact_count = 0
         # With no name, SQLite makes a file that no other process can open, and that never stays.
@@ -193,7 +197,8 @@ class Staging:
         name = ThreadName(fields["end_user_id"], ThreadKind.EXECUTE, schema.pk, external_id)
         for turn in turns:
             said, output, date = turn["input"], turn["output"], turn["created_at"]
-            new = validated_turn(said, output)._replace(for_profile=schema.memory_profile)
+            new = validated_turn(said, output, self.maskers.of(name.identifier))
+            new = new._replace(for_profile=schema.memory_profile)
             content = _canonical([said, output, date and date.timestamp()])
             self._add_turn(name, new, date, content)
 
@@ -216,6 +221,11 @@ class Staging:
 
     def add_fact(self, name: BucketName, fact: StagedFact) -> None:
         self._add_person(name.identifier)
+        mask = self.maskers.of(name.identifier).text
+        fact = fact._replace(
+            text=cut(mask(fact.text), MAX_PIN_CHARS if fact.is_pin else MAX_FACT_CHARS),
+            sources=tuple((thread, mask(quote), at) for thread, quote, at in fact.sources),
+        )
         key = short_hash(_canonical([*name[1:], fact.public_id, fact.text]))
         said_at = min(fact.said_at or self.started_at, self.started_at)
         fact = fact._replace(key=key, said_at=fact.said_at and said_at)

@@ -17,7 +17,7 @@ from memory.models import ThreadKind
 from memory.recorder import NewTurn
 from memory.search import prepare_facts, prepare_turns
 from reliant.lib import sql
-from reliant.projects.people import ensure_people, lock_people
+from reliant.projects.people import ensure_people, lock_to_store
 from schemas.models import Schema
 
 PAGE_TURNS = 500
@@ -60,7 +60,7 @@ class Imported:
     imported: int = 0
     # Brought by an earlier import.
     skipped: int = 0
-    # Left out because their person was erased, or their thread deleted, during this one.
+    # Their person has opted out or, during this import, was erased or lost the thread.
     dropped: int = 0
     threads: int = 0
     # Of the last thread.
@@ -153,7 +153,7 @@ class _Writer:
         thread = result.conversation_id = None
         for number, whole in enumerate(self.staging.pages(staged, PAGE_TURNS)):
             # For each page, since a later one may be in a later transaction.
-            present, page = lock_people([staged.person]), whole
+            present, page = lock_to_store(staged.person), whole
             if staged.marked:
                 known = self._marked(staged.person, {turn.key for turn in whole})
                 page = [turn for turn in whole if turn.key not in known]
@@ -205,7 +205,7 @@ class _Writer:
                 yield len(page)
 
     def _write_facts(self, staged: StagedBucket, page: list[StagedFact]) -> Counter[Outcome]:
-        if not lock_people([staged.person]):
+        if not lock_to_store(staged.person):
             return Counter({Outcome.DROPPED: len(page)})
         keys = set[int]().union(*(fact.marks for fact in page))
         if (marked := self._marked(staged.person, keys)) == keys:

@@ -14,6 +14,7 @@ from memory.search.buckets import BucketIndex, BucketState, index_of
 from reliant import llm
 from reliant.projects.allowed_models import check_allowed
 from reliant.projects.errors import Refusal
+from reliant.projects.masking import masker_for
 from schemas import log
 from schemas.attempts import Result
 from schemas.models import CallKind, Status
@@ -85,16 +86,19 @@ def write(bucket: Bucket, learning: Learning, lesson: Lesson) -> None:
     if lesson.rejected:
         learning.rejected_claims += lesson.rejected
         learning.save(update_fields=["rejected_claims"])
-    claims = []
+    # Its turns may be older than the project's masking.
+    masker, claims = masker_for(bucket.project_id), []
+    masker.value([line.text for line in lesson.question.lines])
     for claim in lesson.claims:
         wordings = [claim.text, claim.quote, *([claim.repeats.text] if claim.repeats else [])]
         if deleted_text.is_kept_out(learning, wordings, claim.line.said_at):
             withholding.withhold_turns([claim.line.turn_id])
         else:
-            claims.append(claim)
+            text, quote = masker.value([claim.text, claim.quote])
+            claims.append(claim._replace(text=text, quote=quote))
     Merger(bucket, learning.thread).merge(claims)
     summarised = isinstance(bucket, MemoryStore) and _may_summarise(learning, lesson)
     if summarised:
-        learning.summary = lesson.summary
+        learning.summary = masker.text(lesson.summary)
     if lesson.claims or summarised:
         locks.note_change(bucket)

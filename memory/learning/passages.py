@@ -98,6 +98,12 @@ def passage(lines: list[Line], start: int, room: int) -> list[Line]:
     return taken
 
 
+def pass_over(learning: Learning) -> None:
+    """Move a learning's place past all that it has not read."""
+    if last := unread(learning).last():
+        advance(learning, [Line(last.pk, False, "", last.created_at)])
+
+
 def advance(learning: Learning, read: list[Line]) -> None:
     """Move a learning's place past a passage."""
     whole = [line for line in read if not line.resume_at]

@@ -40,6 +40,7 @@ from reliant.projects.fields import (
     Identifier,
     Integer,
     List,
+    Masked,
     Number,
     Text,
     Timestamp,
@@ -172,8 +173,15 @@ class Said(V2Shape):
 class ReplySerializer(serializers.Serializer[Any]):
     status = serializers.CharField(default="ready")
     text = serializers.CharField()
-    stored = serializers.BooleanField(help_text="False if the conversation ended meanwhile.")
+    stored = serializers.BooleanField(
+        help_text="False if the person has turned memory off, or the conversation ended meanwhile."
+    )
     truncated = serializers.BooleanField(help_text="The reply was cut at the token limit.")
+    masked = Masked()
+
+    def to_representation(self, instance: Reply) -> dict[str, Any]:
+        fields = instance._asdict()
+        return super().to_representation(Masked.of(fields.pop("masked")) | fields)
 
 
 def _opening(project_id: int, sent: dict[str, Any]) -> conversations.Opening:
@@ -263,7 +271,7 @@ class EndView(V2View):
 
 
 def _keep_reply(claim: Claim, reply: Reply) -> None:
-    claim.keeps_reply = reply.stored
+    claim.keeps_reply, claim.seals_reply = reply.stored, bool(reply.masked)
     claim.answer(Response(present(ReplySerializer, reply)))
 
 
@@ -306,6 +314,7 @@ class RespondView(V2View):
         def answer(claim: Claim | None) -> HttpResponseBase:
             conversation, keep = active_conversation(self.project_id, conversation_id), None
             if claim:
+                claim.keeps_reply = not conversation.opted_out
                 claim.belongs_to(conversation.party, conversation_id)
                 keep = partial(_keep_reply, claim)
             timeout = body.get("timeout_s")
@@ -320,7 +329,7 @@ class RespondView(V2View):
 
         response = once(request, self.project_id, answer)
         if stream and isinstance(response, Response):
-            kept = Reply(*(response.data[name] for name in Reply._fields))
+            kept = Reply(*map(response.data.get, Reply._fields))
             response = _streamed(iter([kept.text, kept]))
             response["Idempotent-Replayed"] = "true"
         return response

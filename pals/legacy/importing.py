@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, BinaryIO, NamedTuple
 
@@ -10,6 +10,7 @@ from django.utils import timezone
 from rest_framework import serializers
 
 from memory import locks
+from memory.cutting import cut
 from memory.facts import MAX_FACT_CHARS
 from memory.models import MemoryTag, Origin, TagMemory
 from memory.models.buckets import new_memory_id
@@ -20,10 +21,12 @@ from pals.legacy.people import People, lock_everyone
 from pals.legacy.planner import with_fresh_statistics
 from reliant.lib import jsonlines
 from reliant.lib.ids import digest
+from reliant.lib.masking import Maskers
 from reliant.lib.rows import SortedRows, batches
 from reliant.projects import fields, ignored
 from reliant.projects.errors import Invalid
-from reliant.projects.people import ensure_and_lock_people
+from reliant.projects.masking import maskers_for
+from reliant.projects.people import ensure_and_lock_people, opted_out
 
 _FIELDS = ("memory", "memory_id", "created_at", "origin", "end_user_id")
 ORIGINS = [Origin.LEARNED.value, Origin.ADDED.value]
@@ -86,6 +89,9 @@ class Imported:
     tags: int = 0
     memories: int = 0
     already_there: int = 0
+    # Memories of people who have opted out.
+    left_out: int = 0
+    masked: dict[str, int] = field(default_factory=dict)
 
 
 def _given(record: dict[str, Any]) -> dict[str, Any]:
@@ -122,7 +128,7 @@ def _memories(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield memory
 
 
-def _entries(file: BinaryIO) -> Iterator[_Entry]:
+def _entries(file: BinaryIO, maskers: Maskers) -> Iterator[_Entry]:
     line = 0
     for line, record in jsonlines.records(file):
         try:
@@ -132,7 +138,8 @@ def _entries(file: BinaryIO) -> Iterator[_Entry]:
             raise jsonlines.BadLine(line, error.message) from None
         key = digest(name)
         for place, memory in enumerate(memories or [{}]):
-            yield _Entry(key, line, place, name, *(memory.get(field, "") for field in _FIELDS))
+            entry = _Entry(key, line, place, name, *(memory.get(each, "") for each in _FIELDS))
+            yield entry._replace(text=cut(maskers.of(name).text(entry.text), MAX_FACT_CHARS))
     if not line:
         raise jsonlines.BadLine(1, "The file is empty.")
 
@@ -146,13 +153,16 @@ def import_tags(
     on_progress: Callable[[int], object] = lambda memories: None,
 ) -> Imported:
     """`origin` is for memories that state none. Raises `BadLine`."""
-    imported = Imported()
+    imported, maskers = Imported(), maskers_for(project_id)
     with SortedRows(len(_Entry._fields)) as entries:
-        entries.add(_entries(file))
+        entries.add(_entries(file, maskers))
+        imported.masked = maskers.counts
         with migrating(project_id, dry_run=dry_run):
             lock_everyone(project_id, _people_concerned(project_id, entries))
             for batch in with_fresh_statistics(batches(map(_Entry._make, entries))):
-                _import_batch(project_id, batch, origin, imported)
+                wanted = _without_opted_out(project_id, batch)
+                imported.left_out += len(batch) - len(wanted)
+                _import_batch(project_id, wanted, origin, imported)
                 on_progress(sum(bool(entry.text) for entry in batch))
     return imported
 
@@ -161,6 +171,14 @@ def _people_concerned(project_id: int, entries: SortedRows) -> Iterator[People]:
     for batch in batches(map(_Entry._make, entries)):
         expected, owners = ownership.likely_owners(project_id, {entry.tag for entry in batch})
         yield People({*expected.values(), *(entry.speaker for entry in batch)} - {""}, owners)
+
+
+def _without_opted_out(project_id: int, batch: Sequence[_Entry]) -> list[_Entry]:
+    their_tags = ownership.opted_out_owners(project_id, {entry.tag for entry in batch})
+    speakers = {digest(entry.speaker) for entry in batch}
+    found = opted_out().filter(project=project_id, digest__in=speakers)
+    theirs = set(found.values_list("digest", flat=True))
+    return [e for e in batch if e.tag not in their_tags and digest(e.speaker) not in theirs]
 
 
 def _import_batch(

@@ -5,15 +5,21 @@ from collections.abc import Collection, Mapping
 from django.db.models import F, QuerySet
 
 from memory import locks, search
-from memory.facts import check_text, delete_all
+from memory.facts import checked_text, delete_all
 from memory.models import MemoryTag, Origin, TagMemory
 from memory.wording import fingerprint
 from pals.legacy import ownership
 from pals.models import MigratedMemory
 from reliant.lib import sql
 from reliant.lib.ids import digest
+from reliant.projects.masking import masker_for
 from reliant.projects.models import DeletedTag
-from reliant.projects.people import being_erased, ensure_and_lock_people, lock_people
+from reliant.projects.people import (
+    being_erased,
+    ensure_and_lock_people,
+    lock_people,
+    refuse_if_opted_out,
+)
 
 
 def visible_tags() -> QuerySet[MemoryTag]:
@@ -71,9 +77,10 @@ def ensure_tags(project_id: int, names: Collection[str]) -> list[MemoryTag]:
 
 
 def add_memory(project_id: int, name: str, text: str) -> TagMemory:
-    check_text(text)
+    text = checked_text(text, masker_for(project_id))
     with sql.atomic():
         [tag] = ensure_tags(project_id, [name])
+        refuse_if_opted_out(tag.owner_id)
         locks.note_change(tag)
         return TagMemory.objects.create(
             bucket=tag, text=text, fingerprint=fingerprint(text), origin=Origin.ADDED

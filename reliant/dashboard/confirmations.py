@@ -11,7 +11,10 @@ from reliant.dashboard.site import site
 from reliant.lib.ids import digest
 
 # What the question's own form sends, and what a list sends only the first time.
-_NOT_REPEATED = ("csrfmiddlewaretoken", "post", "asked_rows", "asked_counts", "any_counts", "index")
+_NOT_REPEATED = (
+    *("csrfmiddlewaretoken", "post", "asked_rows", "asked_counts", "any_counts", "memory_off"),
+    "index",
+)
 
 
 def unanswered(

@@ -56,7 +56,7 @@ class ConversationAdmin(ProjectAdmin[Conversation]):
 
     def person(self, conversation: Conversation) -> str | None:
         person = conversation.thread.end_user
-        return ident(person.identifier, 32) if person else None
+        return ident(person.identifier, 32) if person and person.identifier else None
 
     @admin.display(description="Messages")
     def length(self, conversation: Conversation) -> str:
@@ -92,7 +92,7 @@ class ConversationAdmin(ProjectAdmin[Conversation]):
 
     def describe(self, row: Conversation) -> str:
         named = row.thread.end_user
-        person = ident(named.identifier, 160) if named else "Nobody named"
+        person = ident(named.identifier, 160) if named and named.identifier else "Nobody named"
         return format_html("{} with {}, {}", person, row.pal, when(row.created_at))
 
     def deletion_counts(self, rows: QuerySet[Conversation]) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""People: everything about one person on one page, with Export and Erase."""
+"""People: everything about one person on one page, with Export, Erase and their consent."""
 
 import time
 from collections import Counter, defaultdict
@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from django.contrib import admin, messages
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import BadRequest, PermissionDenied
 from django.db.models import Model, Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
@@ -38,15 +38,16 @@ from reliant.dashboard.templatetags.dashboard import ago, ident
 from reliant.lib import sql
 from reliant.lib.ids import digest
 from reliant.privacy import erasure
+from reliant.privacy.consent import set_consent
 from reliant.privacy.downloads import person_download
 from reliant.privacy.export import export_person
-from reliant.privacy.models import Action
+from reliant.privacy.models import Action, Receipt
 from reliant.privacy.preview import count_holdings, preview_erasure
 from reliant.privacy.receipts import Actor, receipts_for
 from reliant.privacy.subjects import together
 from reliant.projects.errors import NotFound
 from reliant.projects.models import EndUser
-from reliant.projects.people import lock_people
+from reliant.projects.people import is_opted_out, lock_people
 from schemas.models import CallKind, Execution
 
 LISTED = 8
@@ -89,12 +90,29 @@ def _erase(request: HttpRequest, project_id: int, identifier: str, back: str) ->
         counts=labelled(preview.counts),
         warning=_WARNING,
         button="Erase this person",
+        opted_out=is_opted_out(project_id, identifier),
         back=back,
     ):
         return question
-    receipt = erasure.erase_person(project_id, identifier, _actor(request))
+    opt_out = "memory_off" in request.POST
+    receipt = erasure.erase_person(project_id, identifier, _actor(request), opt_out=opt_out)
     unfinished = "They can no longer be reached, and the rest is being deleted in the background."
     messages.success(request, "Erased." if receipt.completed_at else unfinished)
+    if opt_out:
+        messages.success(request, "Memory is off for them.")
+    return _to_receipt(request, receipt)
+
+
+def _choose(request: HttpRequest, project_id: int, identifier: str) -> Receipt:
+    access.require(request, access.ERASE_PEOPLE)
+    if (choice := request.POST.get("memory")) not in ("on", "off"):
+        raise BadRequest
+    receipt = set_consent(project_id, identifier, choice == "on", _actor(request))
+    messages.success(request, f"Memory is {choice} for them.")
+    return receipt
+
+
+def _to_receipt(request: HttpRequest, receipt: Receipt) -> HttpResponse:
     sees_receipts = access.may(request, "privacy.view_receipt")
     return redirect(url_of(receipt) if sees_receipts else list_url(EndUser))
 
@@ -132,7 +150,7 @@ class PersonAdmin(ProjectAdmin[EndUser]):
     ordering = ("-created_at", "-id")
 
     def stored(self) -> QuerySet[EndUser]:
-        return EndUser.objects.filter(erased_at=None)
+        return EndUser.objects.filter(erased_at=None).exclude(identifier="")
 
     def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
         return queryset.filter(digest=digest(search_term)) if search_term else queryset, False
@@ -219,6 +237,11 @@ class PersonAdmin(ProjectAdmin[EndUser]):
     def export(self, request: HttpRequest, row: EndUser) -> Any:
         return _export(request, row.project_id, row.identifier)
 
+    @row_page("consent", post_only=True)
+    def consent(self, request: HttpRequest, row: EndUser) -> HttpResponse:
+        _choose(request, row.project_id, row.identifier)
+        return redirect(url_of(row))
+
     def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
         row = self.row(request, object_id, "delete")
         return _erase(request, row.project_id, row.identifier, back=url_of(row))
@@ -229,7 +252,7 @@ class PersonAdmin(ProjectAdmin[EndUser]):
         return [by_id, *super().get_urls()]
 
     def by_id(self, request: HttpRequest, project_id: int) -> HttpResponseBase:
-        """For someone who has no row, and is known only by the names of their legacy tags."""
+        """For someone with no page: they were erased, or only legacy tags' names know them."""
         access.require(request, "projects.view_enduser")
         if request.method != "POST" and project_id in access.project_names(request):
             return redirect("admin:find")
@@ -239,6 +262,8 @@ class PersonAdmin(ProjectAdmin[EndUser]):
         identifier = form.cleaned_data["identifier"]
         if "export" in request.POST:
             return _export(request, project_id, identifier)
+        if "memory" in request.POST:
+            return _to_receipt(request, _choose(request, project_id, identifier))
         return _erase(request, project_id, identifier, back=list_url(EndUser))
 
     def describe(self, row: EndUser) -> str:

@@ -11,6 +11,7 @@ from reliant import llm
 from reliant.dashboard.access import READ_THREADS, may
 from reliant.dashboard.executions import turns_shown
 from reliant.dashboard.forms import CallerId, Form, LongText, posted, refusals_shown
+from reliant.lib.masking import Masker
 from reliant.projects.fields import validated
 from schemas import log
 from schemas.models import Execution, Schema, Status
@@ -73,7 +74,9 @@ def _memory_note(executed: Executed, given: dict[str, Any]) -> str:
         succeeded = executed.status == Status.SUCCESS
         why = "its thread was deleted meanwhile" if succeeded else "only a success is"
         return f"This run was not remembered: {why}."
-    if "end_user_id" not in given:
+    if executed.opted_out:
+        why = "this person has turned memory off"
+    elif "end_user_id" not in given:
         why = "running as an end user needs permission to view threads"
     elif not given["end_user_id"]:
         why = "it names no end user"
@@ -95,7 +98,7 @@ def _call(schema: Schema, given: dict[str, Any]) -> dict[str, Any]:
     # It is missing if its person was erased meanwhile.
     if execution := Execution.objects.filter(pk=executed.id).first():
         # From the call itself, since a project may keep no content in its log.
-        execution.content = log.content("", None, None, executed.result.attempts)
+        execution.content = log.content("", None, None, executed.result.attempts, Masker(""))
         context |= {"execution": execution, "attempts": log.attempts_of(execution)}
         if execution.memory:
             context["shown"] = turns_shown(execution)

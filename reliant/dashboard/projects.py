@@ -1,4 +1,4 @@
-"""Projects: their name, members, models and retention."""
+"""Projects: their name, members, models, masking and retention."""
 
 from datetime import timedelta
 from typing import Any
@@ -15,6 +15,7 @@ from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.forms import Form, ModelForm, posted, refusals_shown
 from reliant.dashboard.keys import show_new_key
 from reliant.dashboard.templatetags.dashboard import ago
+from reliant.lib.masking import KINDS
 from reliant.privacy import retention
 from reliant.projects import keys
 from reliant.projects.models import Project
@@ -30,6 +31,20 @@ class NewProjectForm(Form):
 
 
 class ProjectForm(ModelForm[Project]):
+    masked_kinds = forms.MultipleChoiceField(
+        label="Mask before storing",
+        choices=[(name, kind.label) for name, kind in KINDS.items()],
+        widget=forms.CheckboxSelectMultiple,
+        required=False,
+        help_text="The model is still sent them. What is already stored stays as it is until the "
+        "mask_secrets command is run.",
+    )
+    field_order = ["name", *RETENTION, "masked_kinds"]
+
+    def __init__(self, *args: Any, instance: Project) -> None:
+        initial = {"masked_kinds": instance.masked_kinds.split()}
+        super().__init__(*args, instance=instance, initial=initial)
+
     class Meta:
         model = Project
         fields = ("name", *RETENTION, "allowed_models", "members")

@@ -44,8 +44,8 @@ def receipts_about(
 @admin.register(Receipt)
 class ReceiptAdmin(ProjectAdmin[Receipt]):
     newest_by = "created_at"
-    intro = "Proof of each erasure and export. A receipt holds a keyed hash, never the person's id."
-    empty_text = "Erasing or exporting a person leaves one."
+    intro = "Proof of each erasure, export and opt-out. It holds a keyed hash, never the id."
+    empty_text = "Erasing or exporting a person leaves one, and so does turning memory off."
     change_list_template = "dashboard/receipts.html"
     list_display = ("made", "what", "state", "project", "actor_name", "records", "subject")
     list_prefetch = ("project",)
@@ -107,10 +107,11 @@ class ReceiptAdmin(ProjectAdmin[Receipt]):
         return receipts_download(receipts.receipts_of(project.pk))
 
     def show(self, request: HttpRequest, row: Receipt) -> HttpResponse:
+        name = "erasure" if row.action == Action.ERASE else row.get_action_display()
         return self.render(
             request,
             "receipt",
-            title=f"Receipt of an {'erasure' if row.action == Action.ERASE else 'export'}",
+            title=f"Receipt of an {name.lower()}",
             row=row,
             counts=labelled(row.counts),
             leftovers=unattributed.named(row.project_id, row.unattributed),

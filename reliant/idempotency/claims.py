@@ -6,8 +6,9 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from django.conf import settings
 from django.db import DatabaseError
@@ -16,7 +17,7 @@ from django.utils import timezone
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from reliant.idempotency import leases, queries, replies
+from reliant.idempotency import leases, queries, replies, sealing
 from reliant.idempotency.models import IdempotencyKey
 from reliant.lib import jsontext, sql
 from reliant.lib.ids import digest, new_id
@@ -39,11 +40,21 @@ class Claim:
     project_id: int
     digest: str
     fingerprint: str
+    # The Idempotency-Key and the request, for `sealing`.
+    request: tuple[str, bytes] = field(repr=False)
     person: int | None = None
     conversation_id: str | None = None
     # False: the key is used up all the same, and a repeat gets a 410.
     keeps_reply: bool = True
+    # The call masked a secret, which its reply may repeat.
+    seals_reply: bool = False
     answered: bool = False
+
+    def to_keep(self, reply: Any) -> Any:
+        return sealing.seal(reply, *self.request) if self.seals_reply else reply
+
+    def opened(self, kept: Any) -> Any:
+        return sealing.opened(kept, *self.request)
 
     def belongs_to(
         self, person: int | None, conversation_id: str | None, since: datetime | None = None
@@ -67,7 +78,8 @@ class Claim:
             "conversation": self.conversation_id,
             "since": since,
             "status": answer and answer.status_code,
-            "reply": answer and jsontext.dumps(answer.data),
+            "reply": answer and jsontext.dumps(self.to_keep(answer.data)),
+            "keeps_reply": self.keeps_reply,
             "answered_at": answer and timezone.now(),
             "expires_at": expires_at,
         }
@@ -125,8 +137,9 @@ def check_repeat(stored_fingerprint: str | None, fingerprint: str) -> None:
         raise Refusal(message, error="Idempotency key reused", status=422)
 
 
-def _claim_or_replay(project_id: int, key: str, fingerprint: str) -> Claim | Response:
-    claim = Claim(new_id(), project_id, digest(key), fingerprint)
+def _claim_or_replay(project_id: int, key: str, asked: bytes) -> Claim | Response:
+    fingerprint = hmac.new(key.encode(), asked, "sha256").hexdigest()
+    claim = Claim(new_id(), project_id, digest(key), fingerprint, (key, asked))
     patience = settings.CALL_TIMEOUT_SECONDS + settings.IDEMPOTENCY_LEASE_SECONDS
     deadline, pause = time.monotonic() + patience, 0.02
     while True:
@@ -138,7 +151,8 @@ def _claim_or_replay(project_id: int, key: str, fingerprint: str) -> Claim | Res
         check_repeat(held.fingerprint, fingerprint)
         if held.reply_json is not None:
             headers = {"Idempotent-Replayed": "true"}
-            return Response(json.loads(held.reply_json), status=held.status, headers=headers)
+            reply = claim.opened(json.loads(held.reply_json))
+            return Response(reply, status=held.status, headers=headers)
         if time.monotonic() >= deadline:
             raise Conflict("The request with this key is still running.", retry_after=5)
         sql.release_connection()
@@ -160,7 +174,7 @@ def once(
     if not key.strip() or len(key) > MAX_KEY_CHARS:
         raise Invalid(HEADER, f"Give 1 to {MAX_KEY_CHARS} characters, such as a UUID.")
     asked = json.dumps([request.path, request.data], sort_keys=True).encode()
-    claim = _claim_or_replay(project_id, key, hmac.new(key.encode(), asked, "sha256").hexdigest())
+    claim = _claim_or_replay(project_id, key, asked)
     if isinstance(claim, Response):
         return claim
     response = None

@@ -38,7 +38,9 @@ class Parts:
             # Any later deletion finds the claim, and an earlier one shows now.
             rows = self._read()
         # By number. None for one that was finished without keeping its reply.
-        self.finished: dict[int, Any] = {self._digests.index(r.digest): r.reply for r in rows}
+        self.finished: dict[int, Any] = {
+            self._digests.index(row.digest): claim.opened(row.reply) for row in rows
+        }
 
     def _read(self) -> Sequence[IdempotencyKey]:
         rows = list(self._rows.annotate(erased_at=F("end_user__erased_at")))
@@ -60,7 +62,7 @@ class Parts:
                 end_user_id=claim.person,
                 conversation_id=claim.conversation_id,
                 status=200,
-                reply=reply if claim.keeps_reply else None,
+                reply=claim.to_keep(reply) if claim.keeps_reply else None,
                 created_at=began_at,
                 answered_at=timezone.now(),
                 expires_at=replies.expiry(),

@@ -33,7 +33,8 @@ SET end_user_id = %(person)s, conversation_id = %(conversation)s, status = %(sta
     reply = %(reply)s, created_at = coalesce(%(since)s, created_at), answered_at = %(answered_at)s,
     expires_at = %(expires_at)s
 WHERE id = %(id)s AND status IS NULL AND fingerprint IS NOT NULL
-    AND (NOT %(personal)s OR EXISTS (SELECT 1 FROM person WHERE erased_at IS NULL))
+    AND (NOT %(personal)s OR EXISTS (
+        SELECT 1 FROM person WHERE erased_at IS NULL AND NOT (opted_out AND %(keeps_reply)s)))
 RETURNING 1
 """
 
@@ -60,5 +61,5 @@ def take(claim_id: str, project_id: int, digest: str, fingerprint: str) -> bool:
 
 
 def save(params: Mapping[str, Any]) -> bool:
-    """Update a running claim. False if it is not one any more, or its person is erased."""
+    """Update a running claim. False if it is not one any more, or its person may keep none."""
     return bool(sql.write([_SAVE], params))

@@ -14,6 +14,10 @@ from django.utils import timezone
 
 from reliant.idempotency.models import IdempotencyKey
 
+FORGOTTEN = dict.fromkeys(
+    ("fingerprint", "end_user", "conversation_id", "status", "reply", "answered_at")
+)
+
 
 def expiry() -> datetime:
     return timezone.now() + timedelta(hours=settings.IDEMPOTENCY_HOURS)
@@ -22,12 +26,7 @@ def expiry() -> datetime:
 def forget(keys: QuerySet[IdempotencyKey]) -> int:
     return keys.filter(fingerprint__isnull=False).update(
         expires_at=Case(When(status=None, then=Value(expiry())), default=F("expires_at")),
-        fingerprint=None,
-        end_user=None,
-        conversation_id=None,
-        status=None,
-        reply=None,
-        answered_at=None,
+        **FORGOTTEN,
     )
 
 

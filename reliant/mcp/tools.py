@@ -7,16 +7,23 @@ from memory import chats, facts
 from memory.excerpts import excerpt_for
 from memory.recorder import StatedFact
 from reliant.projects.errors import Refusal
-from reliant.projects.fields import Identifier, Shape, Text, validated
+from reliant.projects.fields import Identifier, Masked, Shape, Text, validated
+from reliant.projects.masking import masker_for
 from reliant.projects.models import EndUser
 
 
 def _remember(person: EndUser, text: str) -> dict[str, Any]:
-    [(fact, is_new)] = chats.add(person.project_id, person.pk, facts=[StatedFact(text)]).facts
-    return {"memory_id": fact.public_id, "already_known": not is_new}
+    masker = masker_for(person.project_id)
+    added = chats.add(person.project_id, person.pk, masker, facts=[StatedFact(text)])
+    if added.opted_out:
+        raise Refusal("The user has turned memory off, so nothing was stored.")
+    [(fact, is_new)] = added.facts
+    return {"memory_id": fact.public_id, "already_known": not is_new} | Masked.of(masker.counts)
 
 
 def _recall(person: EndUser, query: str) -> dict[str, Any]:
+    if person.opted_out:
+        return {"context": "", "facts": []}
     chat = chats.find_chat(person.project_id, person.identifier)
     if chat.person != person.pk:
         raise Refusal("This person has been erased.")

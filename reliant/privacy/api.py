@@ -7,6 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from reliant.privacy import receipts
+from reliant.privacy.consent import set_consent
 from reliant.privacy.downloads import person_download, receipts_download
 from reliant.privacy.erasure import erase_person
 from reliant.privacy.export import export_person
@@ -31,6 +32,15 @@ class PersonRequest(Shape):
 
 class EraseRequest(PersonRequest):
     dry_run = Boolean(default=False, help_text="Only count what would be erased.")
+    memory = Boolean(
+        default=True, help_text="False also turns memory off. True leaves their choice as it is."
+    )
+
+
+class ConsentRequest(PersonRequest):
+    advice = {"erase": 'To do both, send "memory": false to POST /privacy/erase.'}
+
+    memory = Boolean(help_text="False: their calls are answered, with nothing read or stored.")
 
 
 class ReceiptQuery(PageQuery):
@@ -59,9 +69,19 @@ class EraseView(ProjectView):
         if body["dry_run"]:
             preview = preview_erasure(self.project_id, body["end_user_id"])
             return Response(present(PreviewSerializer, preview))
-        receipt = erase_person(self.project_id, body["end_user_id"], Actor.key(self.caller.key_id))
+        actor, opt_out = Actor.key(self.caller.key_id), not body["memory"]
+        receipt = erase_person(self.project_id, body["end_user_id"], actor, opt_out=opt_out)
         status = 200 if receipt.completed_at else 202
         return Response(present(ReceiptSerializer, receipt), status=status)
+
+
+class ConsentView(ProjectView):
+    @takes(body=ConsentRequest)
+    def post(self, request: Request, body: Fields) -> Response:
+        """Turn a person's memory off or on again, and return the receipt."""
+        actor = Actor.key(self.caller.key_id)
+        receipt = set_consent(self.project_id, body["end_user_id"], body["memory"], actor)
+        return Response(present(ReceiptSerializer, receipt))
 
 
 class ExportView(ProjectView):

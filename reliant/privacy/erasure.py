@@ -19,6 +19,7 @@ from memory.models import MemoryTag
 from reliant.lib import sql
 from reliant.privacy import sqlite_files
 from reliant.privacy.batches import write_in_turns
+from reliant.privacy.consent import keep_memory_off, set_consent
 from reliant.privacy.holdings import HOLDINGS, URGENT, all_counts, outdate, rows_of
 from reliant.privacy.models import Action, Receipt
 from reliant.privacy.receipts import Actor, open_receipt
@@ -42,16 +43,24 @@ PATIENCE_SECONDS = 20.0
 
 
 def erase_person(
-    project_id: int, identifier: str, actor: Actor, *, patience: float = PATIENCE_SECONDS
+    project_id: int,
+    identifier: str,
+    actor: Actor,
+    *,
+    opt_out: bool = False,
+    patience: float = PATIENCE_SECONDS,
 ) -> Receipt:
     """Raises NotFound. The receipt's `status` says whether the background has more to do.
 
     Call it outside any transaction, since it commits as it goes.
     """
-    return finish_erasure(begin_erasure(project_id, identifier, actor), patience=patience)
+    receipt = begin_erasure(project_id, identifier, actor, opt_out=opt_out)
+    return finish_erasure(receipt, patience=patience)
 
 
-def begin_erasure(project_id: int, identifier: str, actor: Actor, also: Ties = NO_TIES) -> Receipt:
+def begin_erasure(
+    project_id: int, identifier: str, actor: Actor, also: Ties = NO_TIES, *, opt_out: bool = False
+) -> Receipt:
     """Make a person unreachable at once, and owe the deleting to the background."""
     # Read before the lock is taken, because it searches the names of all tags.
     subject = find_subject(project_id, identifier)
@@ -60,7 +69,10 @@ def begin_erasure(project_id: int, identifier: str, actor: Actor, also: Ties = N
     ]
     with sql.atomic():
         _lock(subject, identifier)
-        fields = _mark(find_subject(project_id, identifier), also)
+        subject = find_subject(project_id, identifier)
+        if opt_out:
+            set_consent(project_id, identifier, False, actor)
+        fields = _mark(subject, also)
         return open_receipt(
             project_id, identifier, Action.ERASE, actor, unattributed=leftovers, **fields
         )
@@ -91,7 +103,11 @@ def _mark(subject: Subject, also: Ties) -> dict[str, Any]:
     # A tag's name holds the id too, and must be free for whoever brings that id next.
     MemoryTag.objects.filter(pk__in=here.tags).update(owner=person_id, name="", digest=F("id"))
     now = timezone.now()
-    EndUser.objects.filter(pk=person_id).update(identifier="", digest=None, erased_at=now)
+    their_row = EndUser.objects.filter(pk=person_id)
+    its_digest, opted_out = their_row.values_list("digest", "opted_out").get()
+    their_row.update(identifier="", digest=None, erased_at=now)
+    if its_digest and opted_out:
+        keep_memory_off(subject.project_id, its_digest)
     counts: Counter[str] = Counter()
     for holding in URGENT:
         for name, count in islice(holding.removals(subject), 1):

@@ -167,6 +167,7 @@ class _Document:
         heading = {
             "end_user_id": self.identifier,
             "first_seen_at": person and person.created_at,
+            "opted_out": bool(person and person.opted_out),
             "import_marks": ImportMark.objects.filter(end_user=subject.person_id).count(),
             "receipt": self.receipt,
             "receipt_id": self.receipt.pk or None,

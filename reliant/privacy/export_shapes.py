@@ -17,6 +17,7 @@ class Heading(serializers.Serializer[Any]):
     receipt_id = serializers.CharField(
         allow_null=True, help_text="Null if nothing could be written."
     )
+    opted_out = serializers.BooleanField(help_text="They have turned memory off.")
     import_marks = serializers.IntegerField(
         help_text="How many hashes are kept of what imports brought, so as not to bring it twice."
     )

@@ -28,10 +28,11 @@ from memory.models import (
     ThreadKind,
     Turn,
 )
-from memory.recorder import NewTurn, chat_turn, validated_turn
+from memory.recorder import chat_turn, validated_turn, whole_turn
 from pals.legacy import ownership, tags
 from pals.models import Conversation, Pal
 from reliant.lib.ids import digest
+from reliant.lib.masking import MASK_OPENING
 from reliant.projects.errors import NotFound
 from reliant.projects.people import find_person
 from schemas.task import compiled
@@ -142,6 +143,7 @@ class _Export:
         person = find_person(self.project_id, self.identifier)
         self.person = person.pk if person else 0
         self.pals = dict(Pal.objects.filter(project=self.project_id).values_list("public_id", "pk"))
+        self.masker = staging.maskers.of(self.identifier)
         self.tag_names: set[str] = set()
         self.withheld_turns, self.withheld_messages = set[str](), set[str]()
         for turn in export.each("withheld_turns"):
@@ -155,6 +157,8 @@ class _Export:
 
     def stage(self) -> None:
         export = self.export
+        if export.get("opted_out"):
+            self.reading.notes.add("They had turned memory off. Run set_consent to do so here.")
         self.tag_names = set(
             filter(self._may_be_theirs, (t.id("tag") for t in export.each("tags")))
         )
@@ -204,11 +208,14 @@ class _Export:
                 self.reading.present += 1
                 continue
             if not schema:
-                new = chat_turn(said, turn.text("output"))
+                new = chat_turn(said, turn.text("output"), self.masker)
             elif turn.get("output_truncated"):
-                new = NewTurn(said, turn.text("output"), output_is_text=False)
-            elif any(not validator.errors(output) for validator in validators):
-                new = validated_turn(said, output)
+                new = whole_turn(said, turn.text("output"), self.masker)._replace(
+                    output_is_text=False
+                )
+            # It was valid before it was masked.
+            elif MASK_OPENING in str(output) or any(not its.errors(output) for its in validators):
+                new = validated_turn(said, output, self.masker)
             else:
                 self.reading.skipped["turns whose output fits no version of their schema"] += 1
                 continue
@@ -248,10 +255,8 @@ class _Export:
         first = last = None
         for last in exchanges(self.identifier, _messages(record), self.reading):
             first = first or last
-            new, withheld = (
-                NewTurn(last.said, last.answer),
-                last.message_id in self.withheld_messages,
-            )
+            new = whole_turn(last.said, last.answer, self.masker)
+            withheld = last.message_id in self.withheld_messages
             self.staging.add_exported(name, new, last.at, last.identity, withheld=withheld)
         if first is None or last is None:
             skipped["conversations with no messages"] += 1
@@ -272,7 +277,9 @@ class _Export:
         used = list(record.items("tags"))
         own = sorted((tag for tag in self.tag_names if tag in used), key=digest)
         skipped["links from conversations to tags that are not theirs"] += len(used) - len(own)
-        talk = _Talk(fields, bool(record.get("store_id")), own, record.text("summary"))
+        talk = _Talk(
+            fields, bool(record.get("store_id")), own, self.masker.text(record.text("summary"))
+        )
         self.staging.describe(name, talk)
 
     def _bucket(self, name: BucketName, record: Record) -> None:

@@ -14,6 +14,11 @@ def new_receipt_id() -> str:
 class Action(models.TextChoices):
     ERASE = "erase"
     EXPORT = "export"
+    OPT_OUT = "opt_out", "Opt-out"
+    OPT_IN = "opt_in", "Opt-in"
+
+
+CONSENT_ACTIONS = (Action.OPT_OUT, Action.OPT_IN)
 
 
 class ActorKind(models.TextChoices):
@@ -23,16 +28,18 @@ class ActorKind(models.TextChoices):
 
 
 class Receipt(models.Model):
-    """Proof of an erasure or an export, which outlives the person and so never holds their id.
+    """Proof of an erasure, an export or a choice. It outlives the person, so it never has their id.
 
     An erasure's receipt is also the record of what that erasure still owes.
     """
 
     id = TokenField(primary_key=True, default=new_receipt_id, editable=False)
     project = models.ForeignKey(Project, models.PROTECT, related_name="receipts", db_index=False)
-    action = models.CharField(max_length=6, choices=Action)
+    action = models.CharField(max_length=7, choices=Action)
     # The person's id, hashed under the project's `receipt_key`.
     subject_hash = TokenField()
+    # On a choice's: their row's digest under that key, for a backup that has never seen them.
+    sealed_digest = TokenField(blank=True, db_default="", default="")
     actor_kind = models.CharField(max_length=7, choices=ActorKind)
     # A key's prefix, a user name or a command's name.
     actor = models.CharField(max_length=150)

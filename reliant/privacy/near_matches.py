@@ -34,7 +34,7 @@ def near_matches(project_id: int, identifier: str, limit: int = 5) -> list[EndUs
     if not wanted:
         return []
     typos = min(len(wanted) // 4, 2)
-    people = EndUser.objects.filter(project_id=project_id, erased_at=None)
+    people = EndUser.objects.filter(project_id=project_id, erased_at=None).exclude(identifier="")
     candidates = people.alias(size=Length("identifier")).filter(size__lte=2 * len(identifier) + 16)
     best: list[tuple[int, int, int]] = []
     # Straight from the cursor: the ORM's work for each row would be most of the time.

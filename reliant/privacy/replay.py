@@ -19,8 +19,9 @@ from pals.models import Pal
 from reliant.lib import jsonlines, jsontext, sql
 from reliant.lib.rows import batches
 from reliant.privacy.batches import ROWS, pages
+from reliant.privacy.consent import choose_again, latest_choices
 from reliant.privacy.erasure import begin_erasure, begin_erasure_of_ties, finish_erasures
-from reliant.privacy.models import Action, ActorKind, Receipt
+from reliant.privacy.models import CONSENT_ACTIONS, Action, ActorKind, Receipt
 from reliant.privacy.receipts import Actor, key_id, subject_hash
 from reliant.privacy.serializers import Counts, LeftoverSerializer
 from reliant.privacy.subjects import find_subject
@@ -67,6 +68,7 @@ class ReceiptLine(QuickSerializer):
     key_id = Hex(16)
     action = serializers.ChoiceField(Action.values)
     subject_hash = Hex(64)
+    sealed_digest = Hex(64, allow_blank=True, default="")
     actor_kind = serializers.ChoiceField(ActorKind.values)
     actor = Text(max_length=150)
     counts = Counts()
@@ -74,6 +76,11 @@ class ReceiptLine(QuickSerializer):
     ties = TiesSerializer(allow_null=True, default=None)
     created_at = Moment()
     completed_at = Moment(allow_null=True)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if attrs["action"] in CONSENT_ACTIONS and not attrs["sealed_digest"]:
+            raise serializers.ValidationError({"sealed_digest": "This action needs it."})
+        return attrs
 
 
 _LINE_NAMES = frozenset(ReceiptLine().fields)
@@ -100,6 +107,8 @@ class Replayed:
     # The new receipts. A dry run makes none.
     erasures: list[Receipt] = field(default_factory=list)
     people: int = 0
+    # People whose last choice about memory the backup lacked.
+    choices: int = 0
     # People with a matching id who first appeared after the receipt, and so are left alone.
     came_back: int = 0
     # The project and what to check there, by the id of a new or a restored receipt.
@@ -113,7 +122,7 @@ class Replayed:
 
 
 def replay_receipts(file: BinaryIO, actor: Actor, *, dry_run: bool = False) -> Replayed:
-    """Erase again those whom a restored backup brought back, and restore the receipts.
+    """Erase again those whom a backup brought back, and restore opt-outs and the receipts.
 
     A receipt that the database holds is already reflected in it. Each is therefore restored last,
     so that a replay can be repeated, also after it was cut off. One with unknown names is acted on
@@ -130,6 +139,10 @@ def replay_receipts(file: BinaryIO, actor: Actor, *, dry_run: bool = False) -> R
                     if identifier
                     else begin_erasure_of_ties(project.pk, its_hash, actor, ties)
                 )
+        for choice in latest_choices(project, receipts):
+            result.choices += 1
+            if not dry_run:
+                choose_again(project, choice)
         understood = [each for each in receipts if each.pk not in result.unknown_names]
         result.restored += len(understood)
         for batch in batches([] if dry_run else understood):

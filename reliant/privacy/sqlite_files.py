@@ -123,6 +123,17 @@ def _has_room() -> bool:
     return free >= needed
 
 
+def rebuild() -> bool:
+    """Leave nothing in the files that is not in a row. False if that cannot be done now."""
+    # Asked first too, or a long reader would cost a whole VACUUM at every sweep.
+    if not (_has_room() and checkpoint()):
+        return False
+    patience = _PATIENCE_SECONDS if vacuum_is_quick() else _PATIENCE_AFTER_VACUUM_SECONDS
+    with sql.sqlite_writer, connection.cursor() as cursor:
+        cursor.execute("VACUUM")
+    return checkpoint(patience)
+
+
 def vacuum() -> bool:
     """Rebuild the file, which completes the erasures that owe it. False if it cannot be now."""
     if sql.POSTGRESQL:
@@ -133,13 +144,7 @@ def vacuum() -> bool:
             owed = list(_owing().values_list("pk", flat=True))
             if not owed:
                 return True
-            # Asked first too, or a long reader would cost a whole VACUUM at every sweep.
-            if not (_has_room() and checkpoint()):
-                return False
-            patience = _PATIENCE_SECONDS if vacuum_is_quick() else _PATIENCE_AFTER_VACUUM_SECONDS
-            with sql.sqlite_writer, connection.cursor() as cursor:
-                cursor.execute("VACUUM")
-            if not checkpoint(patience):
+            if not rebuild():
                 return False
             now = timezone.now()
             with sql.atomic():

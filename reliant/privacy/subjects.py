@@ -14,6 +14,7 @@ from pals.models import Conversation, Pal
 from reliant.lib.ids import digest
 from reliant.lib.rows import batches
 from reliant.projects.errors import NotFound
+from reliant.projects.models import EndUser
 from reliant.projects.people import find_person
 
 # Stands for the row of someone who has none: no row points to it.
@@ -92,11 +93,15 @@ def _theirs_by_name(project_id: int, identifier: str) -> Iterable[str]:
     return [pk for pk, who in participants_by_name(project_id, tags).items() if who == identifier]
 
 
+def _only_keeps_an_opt_out(person: EndUser) -> bool:
+    return not (person.identifier or person.parties.exists() or person.key_bindings.exists())
+
+
 def find_subject(project_id: int, identifier: str) -> Subject:
     person = find_person(project_id, identifier)
     person_id = person.pk if person else NOBODY
     named_tags = tuple(_theirs_by_name(project_id, identifier))
-    if person is None and not named_tags:
+    if (person is None or _only_keeps_an_opt_out(person)) and not named_tags:
         raise NotFound("Person")
     subject = Subject(project_id, person_id, named_tags)
     return replace(subject, disputed=_disputed(subject))

@@ -94,6 +94,18 @@ class AnyJSON(serializers.JSONField):
         return data
 
 
+class Masked(serializers.DictField):
+    """In a reply, and only if a secret was masked."""
+
+    def __init__(self) -> None:
+        help_text = "How many secrets of each kind, such as `card`, were masked before storing."
+        super().__init__(child=serializers.IntegerField(), required=False, help_text=help_text)
+
+    @staticmethod
+    def of(counts: Mapping[str, int] | None) -> dict[str, Any]:
+        return {"masked": counts} if counts else {}
+
+
 class Timestamp(serializers.DateTimeField):
     def to_representation(self, value: datetime) -> str:
         return value.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from reliant.lib import sql
 from reliant.lib.ids import digest
+from reliant.lib.masking import KINDS
 from reliant.projects import allowed_models
 from reliant.projects.errors import Conflict, Invalid, Refusal
 from reliant.projects.fields import Identifier, Shape, validated
@@ -81,12 +82,16 @@ def create_project(name: str) -> tuple[Project, str]:
 
 
 def update_project(project: Project, changes: Mapping[str, Any]) -> None:
-    """Its name, retention, models or members. Other columns are left to those who keep them."""
+    """Its name, retention, models, masking or members. Other columns have their own keepers."""
     columns = {name: value for name, value in changes.items() if name != "members"}
     if "name" in columns:
         columns["name"] = _checked_name(columns["name"])
     if "allowed_models" in columns:
         columns["allowed_models"] = allowed_models.cleaned(columns["allowed_models"])
+    if "masked_kinds" in columns:
+        columns["masked_kinds"] = " ".join(
+            kind for kind in KINDS if kind in changes["masked_kinds"]
+        )
     with sql.atomic():
         Project.objects.filter(pk=project.pk).update(**columns)
         if "allowed_models" in columns:

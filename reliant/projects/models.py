@@ -6,6 +6,7 @@ from django.db import models
 from django.utils import timezone
 
 from reliant.lib.columns import TokenField
+from reliant.lib.masking import DEFAULT_KINDS
 
 MAX_RETENTION_DAYS = 36500
 
@@ -40,6 +41,8 @@ class Project(models.Model):
         help_text="One provider:model on each line, or provider:* for all of a provider's. No "
         "call, fallback, PAL or learning uses any other. Empty allows every model.",
     )
+    # Keys of `reliant.lib.masking.KINDS`, with spaces between them.
+    masked_kinds = models.TextField(db_default=DEFAULT_KINDS, default=DEFAULT_KINDS, editable=False)
     # Keys the hash that stands for a person on a privacy receipt.
     receipt_key = TokenField(default=new_secret, editable=False)
     # Signs what is sent to a conversation's callback_url.
@@ -59,8 +62,8 @@ class ApiKey(models.Model):
     prefix = models.CharField(max_length=12, editable=False)
     can_manage = models.BooleanField(
         default=False,
-        help_text="Every key can execute and converse. This one can also read stored content, "
-        "change or delete things, and use the privacy routes.",
+        help_text="Every key can call models, add to memory and read what a model would be shown. "
+        "This one can also list, change or delete what is stored, and use the privacy routes.",
     )
     rate_limit = models.PositiveIntegerField(
         null=True,
@@ -87,10 +90,13 @@ class EndUser(models.Model):
     """
 
     project = models.ForeignKey(Project, models.PROTECT, db_index=False)
+    # Empty if the row only keeps an opt-out: see `reliant.privacy.consent`.
     identifier = models.TextField()
     digest = TokenField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
     erased_at = models.DateTimeField(null=True)
+    # Their calls are answered, but no memory is read for them and nothing they say is stored.
+    opted_out = models.BooleanField(db_default=False, default=False, editable=False)
 
     class Meta:
         verbose_name = "person"
@@ -106,6 +112,9 @@ class EndUser(models.Model):
                 name="people_being_erased",
             ),
             models.Index(fields=["project", "created_at", "id"], name="people_by_arrival"),
+            models.Index(
+                fields=["project"], condition=models.Q(opted_out=True), name="people_opted_out"
+            ),
         ]
 
     def __str__(self) -> str:

@@ -11,13 +11,14 @@ from django.utils import timezone
 from reliant.lib import sql
 from reliant.lib.ids import digest
 from reliant.lib.rows import locked
+from reliant.projects.errors import Conflict
 from reliant.projects.models import EndUser
 
 # The update changes nothing: it makes an existing row come back too.
 _ENSURE = """
 INSERT INTO projects_enduser (project_id, identifier, digest, created_at)
 VALUES (%(project)s, %(identifier)s, %(digest)s, %(now)s)
-ON CONFLICT (project_id, digest) DO UPDATE SET identifier = excluded.identifier
+ON CONFLICT (project_id, digest) DO UPDATE SET erased_at = NULL
 RETURNING id
 """
 
@@ -25,6 +26,20 @@ RETURNING id
 def being_erased() -> QuerySet[EndUser]:
     """To exclude by: they are few and have an index, where a join would read every person."""
     return EndUser.objects.filter(erased_at__isnull=False)
+
+
+def opted_out() -> QuerySet[EndUser]:
+    return EndUser.objects.filter(opted_out=True)
+
+
+def is_opted_out(project_id: int, identifier: str) -> bool:
+    return opted_out().filter(project=project_id, digest=digest(identifier)).exists()
+
+
+def refuse_if_opted_out(person: int | None) -> None:
+    """Call with them locked, before adding to their memory."""
+    if person and opted_out().filter(pk=person).exists():
+        raise Conflict("This person has turned memory off, so nothing was stored.")
 
 
 def find_person(project_id: int, identifier: str) -> EndUser | None:
@@ -60,11 +75,17 @@ def lock_people(ids: Iterable[int | None]) -> bool:
     return list(marks) == [None] * len(wanted)
 
 
+def lock_to_store(person: int) -> bool:
+    """The same, and also False if they have opted out."""
+    marks = locked(EndUser.objects.filter(pk=person)).values_list("erased_at", "opted_out")
+    return list(marks) == [(None, False)]
+
+
 def locking_people(ids: str) -> str:
-    """The same lock for a hand-written statement, as a query for `id` and `erased_at`."""
+    """The lock for a hand-written statement: a query for `id`, `erased_at` and `opted_out`."""
     # A write transaction on SQLite already excludes every other writer.
     lock = " ORDER BY id FOR NO KEY UPDATE" if sql.POSTGRESQL else ""
-    return f"SELECT id, erased_at FROM projects_enduser WHERE id IN ({ids}){lock}"
+    return f"SELECT id, erased_at, opted_out FROM projects_enduser WHERE id IN ({ids}){lock}"
 
 
 def ensure_and_lock_people(
@@ -83,6 +104,6 @@ def ensure_and_lock_people(
         # The update changes nothing: it locks and returns someone who was made just now.
         update_conflicts=True,
         unique_fields=["project", "digest"],
-        update_fields=["identifier"],
+        update_fields=["erased_at"],
     )
     return people | {person.identifier: person.pk for person in made}

@@ -66,6 +66,11 @@ class Call:
         self._answer: Answer | None = None
         self._logged = False
 
+    @property
+    def masked(self) -> dict[str, int]:
+        """Of the person's words. A stream's headers are sent before its reply is known."""
+        return self._memory.masked if self._memory else {}
+
     def send(
         self, speaker: Speaker | None, headers: Mapping[str, str], size: int
     ) -> bytes | Whole | Iterator[bytes]:

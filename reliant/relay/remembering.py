@@ -8,6 +8,7 @@ from memory.message_text import objects, words_of
 from memory.recent_turns import Block
 from reliant import llm
 from reliant.lib import jsontext
+from reliant.lib.masking import Masker
 from reliant.relay import layout
 from reliant.relay.dialect import Answer, Dialect, Json
 from schemas import log
@@ -22,7 +23,12 @@ class Remembering:
         self._dialect, self._body, self._items, self.chat = dialect, body, items, chat
         self._theirs = dialect.by_person(body)
         self._at = self._theirs[-1]
-        self._said = self._words(items[self._at])
+        # Earlier messages too, since the reply may repeat a secret from any of them.
+        self._masker = Masker(chat.masked_kinds)
+        as_sent = [self._words(items[at]) for at in self._theirs]
+        as_stored = [self._masker.text(text) for text in as_sent]
+        self._said, self._held = as_stored[-1], {*as_sent, *as_stored}
+        self.masked = self._masker.counts if self._said != as_sent[-1] else {}
         # Tool results, or a complaint about the answer, follow the person's message.
         self._continues = self._at < len(items) - 1
         self._key = self._turn_key()
@@ -54,8 +60,7 @@ class Remembering:
         dialect, items = self._dialect, self._items
         block = recent_turns.held_block(self.chat, self._key) if self._continues else None
         if block is None:
-            held = (self._words(items[at]) for at in self._theirs)
-            memory = chats.load_chat(self.chat, self._said, held)
+            memory = chats.load_chat(self.chat, self._said, self._held)
             stable, changing, self.shown = caching.in_parts(memory)
             block = self._new_block = Block(stable, changing, len(items))
         # Earlier thinking came of a prompt with other memory, which makes it invalid now.
@@ -74,7 +79,7 @@ class Remembering:
         if calls:
             forced = self._dialect.answering_call(self._body, calls)
             text = forced.arguments if forced else ""
-        turn = recorder.chat_turn(self._said, text) if text.strip() else None
+        turn = recorder.chat_turn(self._said, text, self._masker) if text.strip() else None
         if not (turn or calls):
             recorder.record(call)
             return

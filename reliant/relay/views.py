@@ -8,6 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from reliant import llm
+from reliant.lib.masking import in_words
 from reliant.projects.allowed_models import allows
 from reliant.projects.api import BearerKey, ProjectView, Takes
 from reliant.projects.errors import Invalid, Refusal
@@ -87,13 +88,14 @@ class CallView(RelayView):
             if not (value.isascii() and value.isprintable()):
                 raise Invalid(name, "Must be printable ASCII.")
         reply = call.send(speaker, headers, int(environ["CONTENT_LENGTH"]))
+        told = {"X-Masked": in_words(call.masked)} if call.masked else {}
         if isinstance(reply, bytes):
             return HttpResponse(reply, content_type="application/json")
         if isinstance(reply, Whole):
             length = {"Content-Length": str(reply.size)}
-            return StreamingHttpResponse(reply.parts, "application/json", headers=length)
+            return StreamingHttpResponse(reply.parts, "application/json", headers=told | length)
         return StreamingHttpResponse(
-            reply, content_type="text/event-stream; charset=utf-8", headers=_STREAM_HEADERS
+            reply, content_type="text/event-stream; charset=utf-8", headers=told | _STREAM_HEADERS
         )
 
 

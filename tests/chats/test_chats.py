@@ -11,6 +11,7 @@ from memory.caching import CHANGING_ROOM, in_parts
 from memory.models import ConversationThread, Turn
 from memory.recorder import MAX_CHAT_CHARS, PastExchange, StatedFact
 from reliant.dashboard.base import list_url, url_of
+from reliant.lib.masking import Masker
 from reliant.privacy.retention import count_older_memory
 from reliant.projects.errors import Conflict
 from reliant.projects.models import Project
@@ -29,7 +30,9 @@ def tell(*lines, thread="", who="ana", facts=(), answer="Noted.", days_ago=0):
     at = timezone.now() - timedelta(days=days_ago)
     turns = [PastExchange(line, answer, at, hash(line)) for line in lines]
     person = ensure_person(project().pk, who)
-    return chats.add(project().pk, person, thread, turns, [StatedFact(text) for text in facts])
+    return chats.add(
+        project().pk, person, Masker(""), thread, turns, [StatedFact(text) for text in facts]
+    )
 
 
 def parts(said="Hello", held=(), thread="", who="ana"):
@@ -144,7 +147,7 @@ def test_it_is_exported_expired_and_erased_with_its_counts(shop, api):
 
     assert not ConversationThread.objects.exists()
     with pytest.raises(Conflict):
-        chats.add(project().pk, person, facts=[StatedFact("Is back")])
+        chats.add(project().pk, person, Masker(""), facts=[StatedFact("Is back")])
 
 
 def test_the_dashboard_shows_it_as_text_and_deletes_it(shop):

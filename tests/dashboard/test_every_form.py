@@ -140,6 +140,8 @@ def changing(store, tag, colleague):
     yield Use(url_of(Delivery.objects.filter(webhook=webhook)[0]), ["Send again"], "Queued")
     yield Use(url_of(store), ["Add pin"], "Pinned a memory", {"memory": "Likes tea"})
     yield Use(url_of(store.end_user), ["Add pin"], "Pinned a memory", {"memory": "Likes jam"})
+    for choice in ("off", "on"):
+        yield Use(url_of(store.end_user), [f"Turn memory {choice}"], f"Memory is {choice}")
     thread = of("ana", ConversationThread).filter(kind="execute")[0]
     yield Use(url_of(thread), ["Retry learning"], "queued")
     pin = store.pins.first().pk
@@ -179,6 +181,7 @@ def deleting():
     name = f"zed-{CHARLIE}"
     MemoryTag.objects.create(project=person.project, name=name, digest=digest(name))
     yield Use("/admin/find/", ["Find", "Erase", "Erase this person"], "Receipt of", {"q": "zed"})
+    yield Use("/admin/find/", ["Find", "Turn memory off"], "Receipt of an opt-out", {"q": "zed"})
 
 
 def both_deletions(model, verb, traces=1):

@@ -7,6 +7,7 @@ from memory.models import Origin
 from pals.legacy.cells import printable
 from pals.legacy.importing import ORIGINS, import_tags
 from reliant.lib.jsonlines import BadLine
+from reliant.lib.masking import in_words
 from reliant.projects.commands import ProjectCommand
 
 
@@ -43,3 +44,9 @@ class Command(ProjectCommand):
         self.stdout.write(f"New tags: {imported.tags:,}")
         self.stdout.write(f"New memories: {imported.memories:,}")
         self.stdout.write(f"Already there: {imported.already_there:,}")
+        if imported.left_out:
+            self.stdout.write(
+                f"Left out, as their person has turned memory off: {imported.left_out:,}"
+            )
+        if imported.masked:
+            self.stdout.write(f"Secrets masked: {in_words(imported.masked)}")

@@ -80,9 +80,9 @@ def api_keys(text: str) -> Iterator[tuple[int, int]]:
     if len(text) < _SHORTEST_KEY or max(map(len, text.split()), default=0) < _SHORTEST_KEY:
         return
     for word in _LONG_WORD.finditer(text):
-        for key in _ISSUED_KEY.finditer(text, *word.span()):
-            if not key[0].startswith("sk-") or _looks_random(key[0]):
-                yield key.span()
+        for found in _ISSUED_KEY.finditer(text, *word.span()):
+            if not found[0].startswith("sk-") or _looks_random(found[0]):
+                yield found.span()
         if "hooks" in word[0]:
             yield from (found.span(1) for found in _WEBHOOK.finditer(text, *word.span()))
     lower = text.lower()

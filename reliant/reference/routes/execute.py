@@ -6,7 +6,7 @@ from rest_framework import serializers
 
 from memory.api.batch import BatchReply, BatchRequest
 from memory.api.execute import ExecuteRequest
-from reliant.projects.fields import AnyJSON
+from reliant.projects.fields import AnyJSON, Masked
 from reliant.reference.route import DELETED, Reply, Route, Subject
 from reliant.reference.samples import BY_NAME, END_USER, JOAO, PROMPT, THREAD
 from schemas.models import Status
@@ -34,6 +34,8 @@ class CallMetadata(serializers.Serializer[Any]):
     quality_score = serializers.FloatField(allow_null=True, help_text="With quality_criteria.")
     conversation_id = serializers.CharField(required=False)
     memory = MemoryReport(required=False, help_text="When memory is active.")
+    masked = Masked()
+    opted_out = serializers.BooleanField(required=False, help_text="They turned memory off.")
 
 
 class ExecuteReply(serializers.Serializer[Any]):

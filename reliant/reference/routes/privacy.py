@@ -57,11 +57,13 @@ class Export(shapes.Heading):
 
 _ERASED = PolymorphicProxySerializer("Erasure", [ReceiptSerializer, PreviewSerializer], None)
 _PERSON = {"end_user_id": END_USER}
+_OPTING_OUT = {"end_user_id": "user-456", "memory": False}
 _NOBODY = {404: "The project holds nothing about this person."}
 
 PRIVACY = Subject(
     "Privacy",
-    "Erase or export everything about one person. Each leaves a receipt that does not name them.",
+    "Erase or export everything about one person, or turn their memory off. Each leaves a "
+    "receipt that does not name them.",
     [
         Route(
             "POST /privacy/export",
@@ -81,6 +83,15 @@ PRIVACY = Subject(
             body=api.EraseRequest,
             examples={"A dry run": {**_PERSON, "dry_run": True}, "For good": _PERSON},
             note="This cannot be undone, so unknown fields are refused here.",
+        ),
+        Route(
+            "POST /privacy/consent",
+            "set_consent",
+            {200: ReceiptSerializer},
+            body=api.ConsentRequest,
+            examples={"On again": {**_PERSON, "memory": True}, "Off": _OPTING_OUT},
+            note="It works for any id, also one that has been erased or has not been used yet. "
+            "What is already stored stays until it is erased.",
         ),
         Route("GET /privacy/receipts", "list_receipts", {200: api.ReceiptList}, query=PageQuery),
         Route(

@@ -19,6 +19,7 @@ class Command(PersonCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
         parser.add_argument("--dry-run", action="store_true", help="only show the counts")
+        parser.add_argument("--memory-off", action="store_true", help="and store nothing again")
         parser.add_argument(
             "--no-input", "--noinput", action="store_true", help="do not ask for confirmation"
         )
@@ -37,7 +38,10 @@ class Command(PersonCommand):
                 return
             self.confirm()
         actor = Actor.command("erase_user")
-        receipt = erase_person(project_id, end_user_id, actor, patience=math.inf)
+        opt_out = options["memory_off"]
+        receipt = erase_person(project_id, end_user_id, actor, opt_out=opt_out, patience=math.inf)
+        if opt_out:
+            self.stdout.write("Memory is off for them.")
         self.show("Deleted:", receipt.counts, named(project_id, receipt.unattributed))
         if receipt.completed_at or (options["vacuum"] and sqlite_files.vacuum()):
             self.stdout.write(f"Erased. Receipt: {receipt}")

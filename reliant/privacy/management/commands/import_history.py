@@ -15,6 +15,7 @@ from memory.importing.formats.files import documents, format_of
 from memory.importing.formats.records import Reading, Record
 from memory.serializers import ImportLine, ImportThreadLine
 from reliant.lib import jsonlines
+from reliant.lib.masking import in_words
 from reliant.privacy import importing
 from reliant.projects.commands import ProjectCommand
 from reliant.projects.errors import NotFound, Refusal
@@ -25,7 +26,10 @@ OWN_EXPORT = "reliant"
 _FACT_OUTCOMES = {
     Outcome.RETIRED: "facts became history, as they now are in the export.",
     Outcome.NO_ROOM: "pins were left out: their store is full.",
-    Outcome.DROPPED: "facts were left out: their person was erased, or their tag is not theirs.",
+    Outcome.DROPPED: (
+        "facts were left out: their person has turned memory off or was erased, "
+        "or their tag is not theirs."
+    ),
 }
 
 
@@ -170,8 +174,8 @@ def _summary(staging: Staging, result: Imported, present: int) -> Iterator[str]:
         )
     if result.dropped:
         yield (
-            f"Left out {result.dropped:,} turns: their person was erased, "
-            "or their thread deleted, during the import."
+            f"Left out {result.dropped:,} turns: their person has turned memory off, "
+            "or was erased or lost the thread during the import."
         )
     if staging.fact_count:
         yield (
@@ -202,6 +206,8 @@ def _remarks(project: Project, staging: Staging, reading: Reading) -> Iterator[s
     for what, count in (+reading.skipped).most_common():
         yield f"Skipped {what}: {count:,}."
     yield from sorted(reading.notes)
+    if masked := staging.maskers.counts:
+        yield f"Secrets masked: {in_words(masked)}."
     days = project.memory_retention_days
     if days and (old := staging.count_before(staging.started_at - timedelta(days=days))):
         yield f"{old:,} turns are older than the project's {days:,} days, and will be deleted."

@@ -14,7 +14,7 @@ from reliant.projects.commands import ServiceCommand
 
 
 class Command(ServiceCommand):
-    help = "After restoring a backup, erase again everyone whom a file of receipts says was erased."
+    help = "After restoring a backup, repeat the erasures and opt-outs in a file of receipts."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", help="what export_receipts wrote, or - for standard input")
@@ -44,6 +44,7 @@ class Command(ServiceCommand):
     def report(self, result: Replayed, to_be: str) -> None:
         self.stdout.write(f"People {to_be}erased again: {result.people:,}")
         self.stdout.write(f"People who came back afterwards and stay: {result.came_back:,}")
+        self.stdout.write(f"Choices about memory {to_be}restored: {result.choices:,}")
         self.stdout.write(f"Receipts {to_be}restored: {result.restored:,}")
         self.stdout.write(f"Receipts already here: {result.already_here:,}")
         for name, count in result.unknown_projects.items():

@@ -1,0 +1,1 @@
+from tests.privacy.conftest import scene, word  # noqa: F401
