@@ -20,7 +20,7 @@ WHERE origin = 'added' AND bucket_id IN (SELECT id FROM memory_memorystore WHERE
 """
 STORED_FOR_ONE = _STORED.format(
     whose="end_user_id = "
-    "(SELECT id FROM projects_enduser WHERE project_id = %(project)s AND identifier = %(name)s)"
+    "(SELECT id FROM projects_enduser WHERE project_id = %(project)s AND digest = %(digest)s)"
 )
 VECTORS_WITHOUT_TEXT = " UNION ALL ".join(
     f"SELECT '{vectors}', of_id FROM memory_{vectors} "

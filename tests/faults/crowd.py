@@ -17,6 +17,7 @@ from django.utils import timezone
 from memory.learning import queue
 from memory.models import Learning
 from reliant.lib import sql
+from reliant.lib.ids import digest
 from reliant.privacy.models import Receipt
 from reliant.projects.keys import create_key
 from tests.faults import audit, doors
@@ -31,6 +32,9 @@ THREADS = [(schema, external) for schema in ("one", "two") for external in ("", 
 PROFILE, STORE, TAG, FIRST_THREAD = range(NOWHERE + 1, NOWHERE + 5)
 # What all of a thread's turns share counts for nothing in a search by meaning.
 THINGS = ("dog", "locker", "flight")
+MOST_OPTED_OUT = 2
+# These have nothing to do for someone who has opted out, and say so.
+ONLY_STORING = ("import", "mcp remember", "mcp forget")
 WEIGHTS = {
     "execute": 28,
     "batch": 3,
@@ -45,6 +49,7 @@ WEIGHTS = {
     "mcp forget": 1,
     "pause": 1,
     "erase": 2,
+    "consent": 2,
 }
 
 
@@ -189,6 +194,8 @@ class Crowd:
     def _act(self, action, line, chance, person):
         if action == "erase":
             self._erase(line, person)
+        elif action == "consent":
+            self._change_consent(line, person)
         elif action == "pause":
             self._pause(person)
         else:
@@ -217,6 +224,7 @@ class Crowd:
         visit, scope = self._choose(door, chance, person)
         sends = 2 if door in doors.RELAY and visit.manner != doors.ONCE else 1
         with person.speaking(scope, sends) as (mark, period):
+            opted_out = mark.scope == NOWHERE and not visit.memory_off
 
             def renewed():
                 """Each request of a call must heed the erasures that came before it."""
@@ -236,14 +244,22 @@ class Crowd:
             try:
                 stored = DOORS[door](visit, f"My {chance.choice(THINGS)} is at {mark}")
             except NotDone as refusal:
-                if period.quiet or not refusal.as_if_erased:
+                # No reply is kept for a repeat.
+                may_refuse = door in ONLY_STORING or refusal.response.status_code == 410
+                if not refusal.as_if_erased or (period.quiet and not (opted_out and may_refuse)):
                     raise
                 stored = []
             del self._open[mark[:3]]
             self._count(door, "calls")
             if door in doors.RELAY:
                 self._count(door, visit.manner, visit.manner != doors.ONCE)
-            self._note_outcome(door, visit, scope, period, stored)
+            if opted_out:
+                self._count(door, "opted out")
+                # The relay does not say whether it stored a turn.
+                if stored and door not in doors.RELAY:
+                    self.findings.append(Finding("said to be stored", door, visit.response.text))
+            else:
+                self._note_outcome(door, visit, scope, period, stored)
 
     def _note_outcome(self, door, visit, scope, period, stored):
         if not period.quiet:
@@ -291,11 +307,26 @@ class Crowd:
             if response.status_code != 401:
                 self.findings.append(Finding("served after erasure", "a bound key", response))
 
+    def _change_consent(self, line, person):
+        is_room = sum(each.opted_out for each in self.people.values()) < MOST_OPTED_OUT
+        if not (person.opted_out or is_room) or not person.choosing.acquire(blocking=False):
+            return
+        self._check_person(person)
+        with person.changing_consent() as memory:
+            body = {"end_user_id": person.name, "memory": memory}
+            response = self._send(line, person, "/privacy/consent", body, {})
+            assert response.status_code == 200, response.text
+        person.choosing.release()
+        self._count("consent", "opt-ins" if memory else "opt-outs")
+
     def _check_person(self, person):
         period = person.period
         with self._lock:
             acknowledged = dict(period.acknowledged)
-        floor, whose = person.floor, {"project": person.project.project.pk, "name": person.name}
+        floor, whose = (
+            person.floor,
+            {"project": person.project.project.pk, "digest": digest(person.name)},
+        )
         rows = sql.fetch(audit.STORED_FOR_ONE, whose)
         sql.release_connection()
         owed = acknowledged if period.quiet else {}

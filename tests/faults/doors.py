@@ -17,12 +17,13 @@ QUERY = "parrot"
 PART, PARTS = ", part ", 3
 # How a call is made, where its door has that way: sent once, sent twice, or as a tool loop.
 ONCE, RETRIED, WITH_TOOLS = MANNERS = ("once", "retried", "with tools")
+_AS_IF_ERASED = ("erased", "no such memory", "turned memory off")
 
 
 class NotDone(Exception):
     def __init__(self, response, as_if_erased=False):
         super().__init__(response.status_code, response.text[:1000])
-        # Whether an erasure of the person during the call would explain it.
+        # Whether an erasure or an opt-out during the call would explain it.
         self.response, self.as_if_erased = response, as_if_erased
 
 
@@ -178,11 +179,10 @@ def add(visit, text):
     for said in turns:
         answer = {"role": "assistant", "content": json.dumps({"said": said})}
         messages += [{"role": "user", "content": said}, answer]
+    body = visit.chat | {"messages": messages, "facts": [fact]}
     for _ in range(2 if visit.manner == RETRIED else 1):
-        visit.post(
-            "/memory/add", visit.chat | {"messages": messages, "facts": [fact]}, erased=[409]
-        )
-    return texts
+        reply = json.loads(visit.post("/memory/add", body, erased=[409]))
+    return [] if reply.get("opted_out") else texts
 
 
 def import_turns(visit, text):
@@ -208,7 +208,7 @@ def use_tool(visit, name, **arguments):
     result = json.loads(visit.post("/mcp", message, headers, erased=[401]))["result"]
     if result.get("isError"):
         why = result["content"][0]["text"]
-        raise NotDone(visit.response, "erased" in why or "no such memory" in why)
+        raise NotDone(visit.response, any(each in why for each in _AS_IF_ERASED))
     return result["structuredContent"]
 
 

@@ -39,9 +39,9 @@ def marks_in(text):
 
 @dataclass
 class Period:
-    """From the end of one erasure of a person to the end of the next."""
+    """From the end of one erasure or change of consent to the end of the person's next."""
 
-    # False once that erasure has begun, after which any call may rightly be cut short.
+    # False once that one has begun, after which any call may rightly be cut short.
     quiet: bool = True
     # The door of each text that was acknowledged as stored.
     acknowledged: dict = field(default_factory=dict)
@@ -54,20 +54,30 @@ class Person:
         self.number, self.project, self.name = number, project, name
         self.floor = 0
         self.period = Period()
-        self._next_serial = self._erasing = 0
+        self.opted_out = False
+        # Held while their consent is being changed.
+        self.choosing = threading.Lock()
+        self._next_serial = self._changes = self._calls_to_nowhere = 0
         # How often each text is still to arrive: an erasure may come first, and rightly miss it.
         self._on_the_way = {}
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
 
     @contextmanager
     def speaking(self, scope, sends=1):
         """Gives a new mark, for a text that the model will get `sends` times, and the period."""
         with self._lock:
+            scope = NOWHERE if self.opted_out else scope
+            self._calls_to_nowhere += scope == NOWHERE
             mark, period = Mark(self.number, scope, self._next_serial, self.floor), self.period
             self._next_serial += 1
             self._on_the_way[mark.serial] = sends
-        yield mark, period
-        self.arrived(mark, sends)
+        try:
+            yield mark, period
+        finally:
+            with self._lock:
+                self.arrived(mark, sends)
+                self._calls_to_nowhere -= scope == NOWHERE
+                self._lock.notify_all()
 
     def arrived(self, mark, times=1):
         """From the moment the model has last seen a text, any erasure has to cover it."""
@@ -77,13 +87,30 @@ class Person:
 
     @contextmanager
     def being_erased(self):
+        with self._changing():
+            with self._lock:
+                covered = min(self._on_the_way, default=self._next_serial)
+            yield
+            with self._lock:
+                self.floor = max(self.floor, covered)
+
+    @contextmanager
+    def changing_consent(self):
+        """Gives whether memory is to be on. A call counts as opted out only if it surely is."""
+        with self._changing():
+            with self._lock:
+                memory, self.opted_out = self.opted_out, False
+                self._lock.wait_for(lambda: not (memory and self._calls_to_nowhere))
+            yield memory
+            self.opted_out = not memory
+
+    @contextmanager
+    def _changing(self):
         with self._lock:
-            covered = min(self._on_the_way, default=self._next_serial)
-            self._erasing += 1
+            self._changes += 1
             self.period.quiet = False
         yield
         with self._lock:
-            self.floor = max(self.floor, covered)
-            self._erasing -= 1
-            if not self._erasing:
+            self._changes -= 1
+            if not self._changes:
                 self.period = Period()

@@ -49,7 +49,7 @@ def _only_logs_turn(record):
 
 
 def _new_keys(exchanges_in):
-    return lambda messages: [each._replace(key=hash(new_id())) for each in exchanges_in(messages)]
+    return lambda *given: [each._replace(key=hash(new_id())) for each in exchanges_in(*given)]
 
 
 def _without_last_turn(add):
@@ -138,6 +138,11 @@ FAULTS = {
     ),
     "another key's memory": Fault(
         "mcp recall", "leaked", {"reliant.mcp.tools.excerpt_for": _one_behind}
+    ),
+    "an opt-out unheeded": Fault(
+        "consent",
+        "stored against the rules",
+        {"reliant.privacy.consent.keep_memory_off": lambda _: mock.Mock()},
     ),
     "another thread's matches": Fault(
         "search", "leaked", {"memory.api.search.find_turns": _one_behind}

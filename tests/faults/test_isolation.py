@@ -1,4 +1,4 @@
-"""Two servers on one database, with mixed calls through every door and erasures among them.
+"""Two servers on one database, with mixed calls through every door among erasures and opt-outs.
 
 MIXED_CALLS in the environment sets how many requests are sent. Run it with -s to see the counts.
 """
@@ -25,6 +25,7 @@ MET = [
     *(("erase", what) for what in ("erasures", "calls cut short", "keys tried afterwards")),
     *(("learning", what) for what in ("for a profile", "for others")),
     ("execute", "turns recalled"),
+    ("execute", "opted out"),
     ("search", "found by meaning alone"),
     ("at the end", "marks still stored"),
 ]

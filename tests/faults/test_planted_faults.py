@@ -23,6 +23,8 @@ def test_each_planted_fault_is_found(provider, start_server, subtests):
             weights = {fault.door: 8, "erase": 1}
             if fault.door in doors.READING:
                 weights |= {"add": 3, "import": 3}
+            elif fault.door == "consent":
+                weights = {"consent": 1, "relay chat": 8}
 
             crowd.run(MOST_REQUESTS.get(fault.finding, 1500), callers=2, weights=weights)
 
