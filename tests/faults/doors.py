@@ -77,11 +77,15 @@ class Visit:
         return self.thread | {"provider": self.provider, "model": "test-model"}
 
 
+def _is_stored(result):
+    return not result["metadata"].get("opted_out") and result["metadata"]["memory"]["stored"]
+
+
 def execute(visit, text):
     body = visit.call | {"prompt": text, "options": {"recall": visit.recall}}
     reply = json.loads(visit.post_in_manner("/execute", body))
     assert reply["output"] == {"said": text}
-    return [text] if reply["metadata"]["memory"]["stored"] else []
+    return [text] if _is_stored(reply) else []
 
 
 def batch(visit, text):
@@ -89,7 +93,7 @@ def batch(visit, text):
     reply = json.loads(visit.post_in_manner("/execute-batch", visit.call | {"prompts": texts}))
     visit.expect(reply["summary"]["success"] == len(texts))
     assert [each["output"]["said"] for each in reply["results"]] == texts
-    return texts if all(each["metadata"]["memory"]["stored"] for each in reply["results"]) else []
+    return texts if all(map(_is_stored, reply["results"])) else []
 
 
 def open_conversation(visit):

@@ -48,8 +48,12 @@ def _only_logs_turn(record):
     return lambda chat, key, call, *rest, **options: recorder.record(call)
 
 
-def _new_keys(exchanges_in):
-    return lambda *given: [each._replace(key=hash(new_id())) for each in exchanges_in(*given)]
+def _twice(add_turns):
+    def add(thread, turns, *rest):
+        copies = [each._replace(key=each.key + 1) for each in turns]
+        return add_turns(thread, [*turns, *copies], *rest)
+
+    return add
 
 
 def _without_last_turn(add):
@@ -121,7 +125,7 @@ FAULTS = {
     "X-Memory unheeded": Fault(
         "relay messages streamed", "leaked", {"reliant.relay.views.take_speaker": _always_on}
     ),
-    "a repeat added again": Fault("add", "doubled", {"memory.api.chats.exchanges_in": _new_keys}),
+    "each turn added twice": Fault("add", "doubled", {"memory.recorder.add_turns": _twice}),
     "a context that outlives its person": Fault(
         "context",
         "served after erasure",
