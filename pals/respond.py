@@ -55,7 +55,7 @@ def active_conversation(project_id: int, conversation_id: str) -> ConversationSt
     return conversation
 
 
-def load_for(conversation: ConversationState, said: str) -> Memory:
+def load_for(conversation: ConversationState, said: str, model: llm.ModelRef | None) -> Memory:
     return load(
         said,
         conversation.thread,
@@ -64,6 +64,7 @@ def load_for(conversation: ConversationState, said: str) -> Memory:
         buckets=conversation.buckets,
         speaker=conversation.named_person,
         greeting=conversation.greeting,
+        model=model,
     )
 
 
@@ -92,7 +93,7 @@ def respond(
         limits.model_calls(conversation.project_id, model, len(system) + len(said)),
         idling.awaiting_reply(thread.id) if conversation.nearly_idle else nullcontext(),
     ):
-        render = lay_out(load_for(conversation, said), said, model).render
+        render = lay_out(load_for(conversation, said, model), said, model).render
         sql.release_connection()
         retry = llm.Retry(model, render, deadline, max_pause=MAX_PAUSE_SECONDS)
         try:

@@ -83,7 +83,7 @@ def _of_pal(
         model = llm.configured_model(state.model)
     except llm.ProviderError:
         model = None
-    return Loaded(respond.load_for(state, said), system, model=model)
+    return Loaded(respond.load_for(state, said, model), system, model=model)
 
 
 def _of_profile(person: EndUser, request: HttpRequest, said: str) -> Loaded:

@@ -62,6 +62,15 @@ def test_the_stable_part_is_cached_from_the_first_message(stage, settings, model
     assert marks[-1] == ["You are Charlie.", stable, *again, "Book 4?"]
 
 
+def test_long_turns_drop_in_steps_too_where_the_cache_is_paid_for(stage, settings):
+    settings.DEFAULT_MODEL = "anthropic:test-model"
+    conversation = stage.start()
+    sent = [stage.say(conversation, f"{n} {LONG}").messages for n in range(14)]
+
+    assert sum(now[: len(before)] != before for before, now in pairwise(sent)) <= 4
+    assert min(len(messages) // 2 for messages in sent[5:]) == 3
+
+
 def test_a_message_that_will_be_replayed_cut_is_not_cached(stage, conversation):
     assert stage.say(conversation, LONG * 2).cache_marks[2:] == ["I see."]
 
