@@ -32,6 +32,10 @@ BENCHMARKS: dict[str, tuple[str, Callable[[], None]]] = {
         # With less, the long conversation is learned before its passages have been timed.
         partial(compare_sizes, "benchmarks.routes.v2", usual=5000, least=400, reply="I see."),
     ),
+    "doors": (
+        "The relay, /memory, MCP, imports and masking, for a person with up to 30,000 turns",
+        partial(compare_sizes, "benchmarks.routes.doors", usual=3000, least=100, reply="I see."),
+    ),
     "dashboard": (
         "Every page of the dashboard, with up to 60,000 people",
         partial(compare_sizes, "benchmarks.routes.dashboard", usual=3000, least=100),

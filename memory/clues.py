@@ -5,7 +5,7 @@ synonyms or translations.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -133,7 +133,8 @@ def _stands_in(text: str, clue: str) -> bool:
     return False
 
 
-def found_in(text: str, clues: Iterable[str]) -> set[str]:
+def found_in(text: str, clues: Collection[str]) -> set[str]:
     plain = _plain(text)
-    plain += "\n" + _GROUPING.sub("", plain)
+    if any(clue.isdigit() for clue in clues):
+        plain += "\n" + _GROUPING.sub("", plain)
     return {clue for clue in clues if clue in plain and _stands_in(plain, clue)}

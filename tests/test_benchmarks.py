@@ -154,6 +154,7 @@ SMALLEST = {
     "masking": ("--codes 100 --chars 1000", "Tracking codes"),
     "lists": ("--size 10", "`/memory/threads`, last page"),
     "v2": ("--size 400 --only sqlite", "Learn: large store"),
+    "doors": ("--size 100 --only sqlite", "Import that export"),
     "dashboard": ("--size 100 --only sqlite", "Finding an unknown id"),
     "privacy": ("--people 20 --turns 200 --their-turns 20", "Erase, s"),
     "migration": ("--tags 20", "Apply it again"),

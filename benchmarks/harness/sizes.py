@@ -27,6 +27,7 @@ def measure(
             RELIANT_DEFAULT_MODEL=f"openai:{MODEL}",
             RELIANT_WEBHOOK_ALLOWED_NETWORKS=HOST,
             **provider.settings,
+            **provider.anthropic_settings,
         )
         run([*MANAGE, "migrate"], env=env, cwd=CHECKOUT)
         printed = run([*MANAGE, "shell", "--no-imports", "-c", code], env=env, cwd=CHECKOUT)

@@ -26,7 +26,7 @@ from schemas.models import Schema
 
 ROUNDS = 3
 # Buttons, which change one row through the API's own function, and downloads.
-NOT_PAGES = ("retry", "end", "pin_fact", "resend", "restore", "export", "by_id")
+NOT_PAGES = ("retry", "end", "pin_fact", "resend", "restore", "export", "by_id", "consent")
 
 
 class Visit(NamedTuple):
