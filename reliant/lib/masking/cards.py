@@ -43,9 +43,13 @@ _EXPIRY = re.compile(r"\W{1,3}(?:exp[a-z]{0,6}\W{0,3})?[01]\d ?/ ?(?:20)?\d\d(?!
 _GLUED = re.compile(r"[A-Za-z0-9+]")
 _PREFIXED = re.compile(r"[A-Za-z][-_/]")
 _IBAN_OPENING = re.compile(r"\b[A-Z]{2}\d\d $")
-_SECURITY_CODE = re.compile(
-    r"(?<![a-z])(?:cv[vc]2?)(?: code| number)?[\W_]{0,4}(?:(?:is|é|es|est|ist)\W{1,3})?"
-    r"(\d{3,4})(?![\d/-])",
+_CODE = r"(?: code| number)?[\W_]{0,4}(?:(?:is|é|es|est|ist)\W{1,3})?(\d{3,4})(?![\d/-])"
+# "CVC 2026" is a company and a year.
+_SECURITY_CODE = re.compile(rf"(?<![a-z])cv[vc]2?(?! 20\d\d){_CODE}", re.I)
+# These names have other meanings, so they count only in a text that has a card.
+_CODE_OF_A_CARD = re.compile(
+    r"(?<![a-z])(?:cv[vc]2?|cid|csc|security code(?: on the back)?|c[oó]digo de segur[a-zç]{4}"
+    rf"|prüf(?:ziffer|nummer)|cryptogramme|安全码是?){_CODE}",
     re.I,
 )
 _CONTEXT_CHARS = 60
@@ -54,10 +58,15 @@ _CONTEXT_CHARS = 60
 def cards(text: str) -> Iterator[tuple[int, int]]:
     if len(text) < 7 or not _THREE_DIGITS.search(text):
         return
-    for run in _RUN.finditer(text):
-        yield from _in_run(text, list(_GROUP.finditer(text, *run.span())))
-    if "cv" in text.lower():
-        yield from (code.span(1) for code in _SECURITY_CODE.finditer(text))
+    numbers = [
+        number
+        for run in _RUN.finditer(text)
+        for number in _in_run(text, list(_GROUP.finditer(text, *run.span())))
+    ]
+    yield from numbers
+    if numbers or "cv" in text.lower():
+        codes = _CODE_OF_A_CARD if numbers else _SECURITY_CODE
+        yield from (code.span(1) for code in codes.finditer(text))
 
 
 def _in_run(text: str, groups: list[Group]) -> Iterator[tuple[int, int]]:

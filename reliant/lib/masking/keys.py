@@ -27,6 +27,8 @@ _ISSUED = (
     r"SG\.[\w-]{16,64}+\.[\w-]{16,}+",
     r"(?:shp(?:at|ca|pa|ss)_|do[opr]_v1_|lin_api_|ntn_|dp\.pt\.)[A-Za-z0-9]{32,}+",
     r"\d{8,10}+:AA[\w-]{33}",
+    # What Django puts into a new project's settings.
+    r"django-insecure-[^\s\"']{40,}+",
     # A JSON Web Token.
     r"eyJ[\w-]{8,}+\.[\w-]{2,}+\.[\w-]*+(?:\.[\w-]{16,}+){0,2}",
 )
@@ -37,14 +39,22 @@ _WEBHOOK = re.compile(
 _NAMES = (
     r"(?:api|secret|access|private|account|client|app|auth|subscription)[ _-]?(?:key|secret)"
     r"|secret|(?<!page_)(?<!page)(?<!tracking )(?<!tracking_)token|chave d[ea] api|clave de api"
+    r"|api-schlüssel|clé (?:d['’])?api|密钥|令牌|(?:sessionid|phpsessid)(?==)"
+    # A variable such as ENCRYPTION_KEY.
+    r"|(?-i:(?<!PUBLIC)(?<!PUBLISHABLE)(?<!SITE)(?<!IDEMPOTENCY)(?<!CACHE)(?<!OBJECT)_KEY(?==))"
+)
+_IS = (
+    r"(?:(?:for|of)(?: [\w.-]{1,30}+){1,3}? )?(?:is|é|es|est|ist|lautet):?\s"
+    r"|=>|[:=：是]\*{0,2}|value="
 )
 _NAMED_KEY = re.compile(
-    rf"(?:(?:{_NAMES})[\"'`\\]{{0,2}}\s{{0,3}}(?:=>|[:=：]|(?:is|é|es|est|ist):?\s|(?<=\s))"
+    rf"(?:(?:{_NAMES})[\"'`*\\]{{0,2}}\s{{0,3}}(?:{_IS}|(?<=\s))"
     r"|(?<![a-z])bearer\s|authorization[\"']?:\s{0,3}[\"']?(?:basic|token)\s)"
-    rf"\s{{0,3}}[\"'`\\]{{0,2}}([\w+/~.-]{{{_SHORTEST_KEY},}}+={{0,2}})",
+    rf"\s{{0,3}}(?:```[a-z]{{0,10}}\s|[\"'`\\]{{0,2}})(?:base64:)?"
+    rf"([\w+/~.-]{{{_SHORTEST_KEY},}}+={{0,2}})",
     re.I | re.ASCII,
 )
-_NAME_HINTS = ("key", "secret", "token", "bearer", "authorization", " api")
+_NAME_HINTS = ("key", "secret", "token", "bearer", "authorization", "api", "sess", "密钥", "令牌")
 # Words with underscores or hyphens between them, such as a variable's name.
 _WORDS = re.compile(
     r"[A-Za-z]{1,15}+\d{0,2}+(?:[_./-]{1,2}+(?:[A-Za-z]{1,15}+\d{0,2}+|\d{1,4}+))++"
@@ -54,7 +64,8 @@ _BASE64_LINES = r"(?:(?:\s|\\[rn])*+[A-Za-z0-9+/=]{16,}+)++"
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
     # With no end, it was pasted in part.
-    rf"(?:((?:[^-]|-(?!----))*+)-----END [A-Z0-9 ]{{0,40}}-----|{_BASE64_LINES})"
+    r"(?:((?:[^-]|-(?!----))*+)-----END [A-Z0-9 ]{0,40}-----"
+    rf"|(?:\r?\n[\w-]{{1,20}}: .{{0,100}}+){{0,3}}{_BASE64_LINES})"
     r"|AGE-SECRET-KEY-1[A-Z0-9]{58}"
     rf"|(?<=Private-Lines: )\d{{1,3}}{_BASE64_LINES}"
 )
@@ -71,9 +82,14 @@ _PARAMETER = re.compile(
 )
 
 
+def _is_blank(value: str) -> bool:
+    """As in a manual: ghp_xxxxxxxxxxxx."""
+    return value.lower().endswith("x" * 12)
+
+
 def _looks_random(value: str) -> bool:
     """Or like a key that someone made up, which a name such as sk-learn-for-beginners is not."""
-    return not _WORDS.fullmatch(value) and len(set(value)) > 2
+    return not _WORDS.fullmatch(value) and len(set(value)) > 2 and not _is_blank(value)
 
 
 def api_keys(text: str) -> Iterator[tuple[int, int]]:
@@ -81,7 +97,7 @@ def api_keys(text: str) -> Iterator[tuple[int, int]]:
         return
     for word in _LONG_WORD.finditer(text):
         for found in _ISSUED_KEY.finditer(text, *word.span()):
-            if not found[0].startswith("sk-") or _looks_random(found[0]):
+            if _looks_random(found[0]) if found[0].startswith("sk-") else not _is_blank(found[0]):
                 yield found.span()
         if "hooks" in word[0]:
             yield from (found.span(1) for found in _WEBHOOK.finditer(text, *word.span()))
@@ -89,8 +105,8 @@ def api_keys(text: str) -> Iterator[tuple[int, int]]:
     if any(hint in lower for hint in _NAME_HINTS):
         for found in _NAMED_KEY.finditer(text):
             key = found[1].rstrip(".")
-            is_code = key.isalpha() or key.isdigit() or key.startswith(("/", "./", "~/"))
-            if not is_code and _looks_random(key):
+            is_path = key.startswith(("/", "./", "~/")) or (key.count("/") > 2 and key.islower())
+            if not (is_path or key.isalpha() or key.isdigit()) and _looks_random(key):
                 yield found.start(1), found.start(1) + len(key)
 
 

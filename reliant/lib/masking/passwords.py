@@ -6,12 +6,14 @@ from collections.abc import Iterator
 # Looked for first, which takes a fraction of the time that the patterns do.
 _HINTS = (
     *("passw", "passc", "passp", "_pass", "de passe", "-passe", "pwd", "senha", "contrase"),
+    *("pasword", "pass:", "pw:", "mdp", "mi clave"),
     *("kennwort", "wachtwoord", "пароль", "密", "パスワード", "비밀번호"),
 )
 _PIN_HINT = re.compile("pin(?![a-z])")
 _NAMES = (
     r"pass(?:word|wd|code|phrase|wort)|(?<![a-z])(?:pwd|senha|contrase[ñn]a)|(?<=[a-z]_)pass"
     r"|mot de passe|kennwort|wachtwoord|palavra-passe|пароль|密[码碼]|パスワード|비밀번호"
+    r"|(?<![a-z])(?:pasword|mdp|mi clave|(?P<short>pass|pw)(?=:))"
 )
 # As in "the password for my bank account".
 _WHOSE = (
@@ -19,7 +21,7 @@ _WHOSE = (
     r"(?: (?!(?:and|but|or|so|e|y|et|und) )[\w@.'’-]{1,40}+){1,4}?)?"
 )
 _IS = (
-    r" (?:is|was|should be|will be|é|era|es|est|ist|lautet|è|это)"
+    r"(?:['’]s(?= \S*\d)| (?:is|was|should be|will be|é|eh|era|es|est|ist|lautet|è|это))"
     r"(?: (?:now|still|just|actually|agora|ahora|jetzt))?(?: ?:\s{0,2}| )"
 )
 _EQUALS = r"\\?[\"'`*]{0,2} {0,3}(?:=>|:=|[:=：是为為は는]：?)\*{0,2}\s{0,3}+"
@@ -28,10 +30,25 @@ _QUOTED = r"\\?[\"'`“‘«「](?P<quoted>[^\s\"`”»」][^\n\"`”»」]{0,99
 _BARE = r"(?P<bare>[^\s\"\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]{1,200}+)"
 _STATED = re.compile(
     rf"(?:{_NAMES})(?![a-z])"
-    rf"(?:{_WHOSE}(?:(?P<said>{_IS})|{_EQUALS})|(?P<hinted> (?:to|para|as|[-–—]) | ))"
+    rf"(?:{_WHOSE}(?:{_IS}|{_EQUALS})|(?P<hinted> (?:to|para|as|[-–—]) | ))"
     rf"(?=(?:{_QUOTED}|{_BARE}))",
     re.I,
 )
+# Where it does not follow its name, or has none. Each pattern's hint is looked for first.
+_VALUE = r"([^\s\"'<>`]{4,100}+)"
+_ELSEWHERE = {
+    hint: re.compile(pattern, re.I)
+    for hint, pattern in {
+        "curl ": rf"\s(?:-u ?|--user )[\"']?[\w.@+-]{{1,100}}+:(?!\d+\s){_VALUE}",
+        "mysql": rf"mysql[a-z]{{0,5}}(?: \S{{1,100}}+){{0,8}}? (?-i:-p)[\"']?{_VALUE}",
+        "sshpass": rf"sshpass -p ?[\"']?{_VALUE}",
+        "identified by": rf"identified by '{_VALUE}'",
+        "password>": rf"<[\w:]{{0,20}}password>{_VALUE}</",
+        "define(": rf"define\( ?[\"']\w{{0,20}}password[\"'], ?[\"']{_VALUE}[\"']",
+        " is my password": rf"(?<!\S)(?=\S{{0,99}}\d){_VALUE} is my password(?=[.,!]|$| and )",
+        "密码": r"密码(?a:(?=\w{0,99}\d)(?=\d{0,99}[a-z]))([!-~]{6,100}+)",
+    }.items()
+}
 # Six digits are left alone: in India a PIN is a postcode.
 _PIN = re.compile(
     r"(?<![a-z])pin(?:[ _](?:code|number))?[\"']?(?: is:? | ?[:=] ?)[\"']?"
@@ -39,6 +56,14 @@ _PIN = re.compile(
     re.I,
 )
 _BEING_SET = re.compile(r"(?:\b(?:with|and|my|com|e|minha|con|y|мой) |--|, )$", re.I)
+_AFTER_A_LOGIN = re.compile(
+    r"(?:\b(?:user(?:name)?|login|e-?mail|usu[aá]rio):? \S+|\w@[\w.-]+)[\s,/|]+$", re.I
+)
+_BEING_SENT = re.compile(r"\b(?:sen[dt]|text|e-?mail|envi|mand)\w* (?:\w+ ){0,3}$", re.I)
+_CONTEXT_CHARS = 60
+_STRONG = re.compile(r"(?=.*[a-z])(?=.*[!@#$%&*])")
+_EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[a-z]{2,})+", re.I)
+_NEXT_SETTING = re.compile(r"[\w.-]+(?:=|:$)")
 _CLAUSE_END = re.compile(
     r"[.,;!)]*+ *+(?:$|[\r\n\"\u3000-\u9fff\uff00-\uffef]|(?:and|but|so|e|y|et|und|mas|pero) )"
 )
@@ -50,7 +75,7 @@ _PLACEHOLDER = re.compile(
 )
 _CODE = re.compile(
     r"[A-Za-z_][\w.]*+[(\[].*|[A-Za-z_]++(?:\.[A-Za-z_]++)++|[a-z]++(?:_[a-z]++)++"
-    r"|[A-Z]++(?:_[A-Z]++)++|\w++://.*|~?/.*"
+    r"|[A-Z]++(?:_[A-Z]++)++|\w++://.*|~?/.*|\w++-(?:encoded|encrypted|hashed|based|protected)"
 )
 # "12-character", "8+", "100%", "2FA", "3rd", a date or a time.
 _AMOUNT = re.compile(
@@ -112,18 +137,33 @@ def _may_be_one(value: str) -> bool:
     )
 
 
+def _follows(words: re.Pattern[str], found: re.Match[str]) -> bool:
+    start = found.start()
+    return bool(words.search(found.string, max(0, start - _CONTEXT_CHARS), start))
+
+
+def _is_hinted_at(value: str, found: re.Match[str]) -> bool:
+    """With no "is" or colon. "Reset password INC0012345" names a ticket."""
+    if len(value.rstrip("!")) < 6 or not re.search(r"\d", value) or _EMAIL.fullmatch(value):
+        return False
+    if found["hinted"] != " ":
+        return not _follows(_BEING_SENT, found)
+    return bool(
+        _STRONG.match(value) or _follows(_BEING_SET, found) or _follows(_AFTER_A_LOGIN, found)
+    )
+
+
 def _bare_password(text: str, found: re.Match[str]) -> str:
     """Less the punctuation of its sentence. Empty if it is not a password."""
     value = found["bare"].rstrip(".,;:?)'`*\\}") if found["bare"][0] != "*" else ""
     plain = value.rstrip("!")
     if not _may_be_one(plain) or _CODE.fullmatch(plain):
         return ""
+    # It was left empty.
+    if "\n" in found[0] and _NEXT_SETTING.match(found["bare"]):
+        return ""
     if found["hinted"]:
-        # "Reset password INC0012345" names a ticket.
-        is_set = found["hinted"] != " " or _BEING_SET.search(
-            text, max(0, found.start() - 8), found.start()
-        )
-        return value if is_set and re.search(r"\d", plain) and len(plain) >= 6 else ""
+        return value if _is_hinted_at(value, found) else ""
     if not _is_word(plain):
         return value
     # An ordinary word counts only where nothing more is said of it.
@@ -136,9 +176,15 @@ def passwords(text: str) -> Iterator[tuple[int, int]]:
     lower = text.lower()
     if _PIN_HINT.search(lower):
         yield from (found.span(1) for found in _PIN.finditer(text))
+    for hint, pattern in _ELSEWHERE.items():
+        if hint in lower:
+            yield from (found.span(1) for found in pattern.finditer(text) if _may_be_one(found[1]))
     if not any(hint in lower for hint in _HINTS):
         return
     for found in _STATED.finditer(text):
+        # A boarding pass, or a program's first pass.
+        if found["short"] and not _follows(_AFTER_A_LOGIN, found):
+            continue
         if found["quoted"] is not None:
             if _may_be_one(found["quoted"]):
                 yield found.span("quoted")
