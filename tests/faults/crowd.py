@@ -36,13 +36,13 @@ MOST_OPTED_OUT = 2
 # These have nothing to do for someone who has opted out, and say so.
 ONLY_STORING = ("import", "mcp remember", "mcp forget")
 WEIGHTS = {
-    "execute": 28,
+    "execute": 36,
     "batch": 3,
     "import": 3,
     "search": 10,
     "add": 4,
     "context": 8,
-    **dict.fromkeys(doors.RESPOND, 4),
+    **dict.fromkeys(doors.RESPOND, 3),
     **dict.fromkeys(doors.RELAY, 4),
     "mcp remember": 2,
     "mcp recall": 3,
@@ -210,7 +210,7 @@ class Crowd:
         scope = PROFILE
         if (
             door in doors.RESPOND
-            and (scope := chance.choice((PROFILE, STORE, TAG, TAG))) != PROFILE
+            and (scope := chance.choice((PROFILE, STORE, STORE, TAG, TAG))) != PROFILE
         ):
             visit.pal, visit.tag = own_pal, f"{person.name}-{own_pal}" if scope == TAG else ""
         elif door in ("execute", "batch", "import", "search") and chance.random() < 0.75:

@@ -26,6 +26,6 @@ def test_each_planted_fault_is_found(provider, start_server, subtests):
             elif fault.door == "consent":
                 weights = {"consent": 1, "relay chat": 8}
 
-            crowd.run(MOST_REQUESTS.get(fault.finding, 800), callers=2, weights=weights)
+            crowd.run(MOST_REQUESTS.get(fault.finding, 1500), callers=2, weights=weights)
 
             assert fault.finding in {each.what for each in crowd.findings}, crowd.summary()
