@@ -67,12 +67,13 @@ def by_person(messages: Sequence[Message], *, tools_run: bool = True) -> list[in
     for at, message in enumerate(messages):
         role = message.get("role")
         if role != "user":
-            after_tool = role in TOOL_ROLES or str(message.get("type")).endswith("_output")
+            is_result = role in TOOL_ROLES or str(message.get("type")).endswith("_output")
+            after_tool = is_result and not _takes_answer(message)
         elif _is_persons(message, after_tool=after_tool, tools_run=tools_run):
             found.append(at)
             after_tool = False
         else:
-            after_tool = after_tool or bool(_results(message))
+            after_tool = after_tool or not all(map(_takes_answer, _results(message)))
     return found
 
 
@@ -80,15 +81,18 @@ def _results(message: Message) -> list[dict[str, Any]]:
     return [part for part in objects(message.get("content")) if part.get("type") == "tool_result"]
 
 
+def _takes_answer(result: Message) -> bool:
+    return text_of(result.get("content") or result.get("output")).startswith(_ANSWER_TAKEN)
+
+
 def _is_persons(message: Message, *, after_tool: bool, tools_run: bool) -> bool:
     content = message.get("content")
     parts, text, results = objects(content), text_of(content), _results(message)
     if (isinstance(content, list) and len(parts) < len(content)) or _LIBRARYS_WORDS.match(text):
         return False
-    if not words_of(message).strip():
-        # A tool's result cannot be a picture in some formats, so a screenshot follows it.
-        attached = any(part.get("type") not in TEXT_PARTS for part in parts)
-        return attached and not (after_tool or results)
-    if not results or not tools_run or _INTERRUPTED in text:
-        return True
-    return any(text_of(each.get("content")).startswith(_ANSWER_TAKEN) for each in results)
+    in_loop = bool(results) and _INTERRUPTED not in text and not any(map(_takes_answer, results))
+    if words_of(message).strip():
+        return not (in_loop and tools_run)
+    # A tool's result cannot be a picture in some formats, so a screenshot follows it.
+    attached = any(part.get("type") not in (*TEXT_PARTS, "tool_result") for part in parts)
+    return attached and not (after_tool or in_loop)

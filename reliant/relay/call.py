@@ -78,11 +78,11 @@ class Call:
         dialect, body, model, held = self._dialect, self._body, self._model, self._held
         places = held.enter_context(limits.model_calls(self._project_id, model, size))
         self._on_size = lambda received: places.grow(size + received)
-        items, marks = dialect.items(body), layout.Marks()
-        if speaker and dialect.by_person(body):
+        marks = layout.Marks()
+        if speaker and (theirs := dialect.by_person(body)):
             chat = chats.open_chat(self._project_id, *speaker)
             if chat.thread:
-                self._memory = Remembering(dialect, body, items, chat)
+                self._memory = Remembering(dialect, body, theirs, chat)
                 marks = self._memory.show_memory(model)
         sql.release_connection()
         self._sent_at = monotonic()
@@ -183,10 +183,9 @@ class Call:
     def _log_unfinished(self, status: Status, attempt: Attempt) -> None:
         """With the tokens that the provider had reported, since it bills them."""
         try:
-            spent = self._answer.completion if self._answer else None
-            if spent := spent or passing.so_far(
-                self._dialect, self._model.provider, self._received
-            ):
+            if self._answer:
+                attempt.spend(self._answer.completion)
+            elif spent := passing.so_far(self._dialect, self._model.provider, self._received):
                 attempt.spend(spent)
             record(self._entry(status, attempt))
         except Exception:

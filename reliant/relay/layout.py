@@ -19,10 +19,11 @@ MARK_NAMES = (_ANTHROPIC, _OPENAI) = ("cache_control", "prompt_cache_breakpoint"
 Marks = list[tuple[Json, str]]
 
 
-def insert(dialect: Dialect, body: Json, model: ModelRef, profile: str, changing: str) -> Marks:
-    """At least one of the body's messages is the person's."""
+def insert(
+    dialect: Dialect, body: Json, theirs: list[Json], model: ModelRef, profile: str, changing: str
+) -> Marks:
+    """`theirs` are the person's messages in the body. There is at least one."""
     items = dialect.items(body)
-    theirs = [items[at] for at in dialect.by_person(body)]
     first, new = theirs[0], theirs[-1]
     if changing and model.provider in ("embedded", "local"):
         # A small model goes on with whatever it read last, so that has to be the person's message.

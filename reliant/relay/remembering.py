@@ -18,14 +18,14 @@ NO_TEXT = "(a message with no text)"
 
 
 class Remembering:
-    def __init__(self, dialect: Dialect, body: Json, items: list[Json], chat: chats.Chat) -> None:
-        """At least one of the items is the person's."""
+    def __init__(self, dialect: Dialect, body: Json, theirs: list[int], chat: chats.Chat) -> None:
+        """`theirs` are the positions of the person's messages. There is at least one."""
+        items = dialect.items(body)
         self._dialect, self._body, self._items, self.chat = dialect, body, items, chat
-        self._theirs = dialect.by_person(body)
-        self._at = self._theirs[-1]
+        self._theirs, self._at = [items[at] for at in theirs], theirs[-1]
         # Earlier messages too, since the reply may repeat a secret from any of them.
         self._masker = Masker(chat.masked_kinds)
-        as_sent = [self._words(items[at]) for at in self._theirs]
+        as_sent = list(map(self._words, self._theirs))
         as_stored = [self._masker.text(text) for text in as_sent]
         self._said, self._held = as_stored[-1], {*as_sent, *as_stored}
         self.masked = self._masker.counts if self._said != as_sent[-1] else {}
@@ -68,7 +68,9 @@ class Remembering:
         kept = [*earlier, *items[block.first_item :]]
         if block.stable or block.changing:
             self._body[dialect.list_name] = kept
-            return layout.insert(dialect, self._body, model, block.stable, block.changing)
+            return layout.insert(
+                dialect, self._body, self._theirs, model, block.stable, block.changing
+            )
         if kept != items:
             self._body[dialect.list_name] = kept
         return []

@@ -83,6 +83,23 @@ def test_a_photo_after_a_finished_loop_is_the_persons(chat, provider):
     assert turns() == [("(a message with no text)", "A cat")]
 
 
+def test_a_photo_after_a_structured_answer_is_a_new_turn(app, provider):
+    provider.reply(Reply(calls=[("final_result", {"n": 1})]), "A cat")
+    answered = app.after_tools(app.ask("How many?"), "Final result processed.")
+
+    app.ask("How many?", *answered, user([PICTURE]))
+
+    assert [said for said, _ in turns()] == ["How many?", "(a message with no text)"]
+    assert "cat" not in turns()[0][1]
+
+
+def test_a_users_message_of_nothing_but_thinking_is_no_server_error(api, claude, provider):
+    pin(api)
+    provider.reply("Hello")
+
+    assert claude.say(user([{"type": "thinking", "thinking": "Hm"}])) == "Hello"
+
+
 def test_a_tool_that_is_forced_among_others_is_no_answer(app, provider):
     provider.reply(LOOKS_UP)
 
