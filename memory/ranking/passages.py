@@ -8,7 +8,7 @@ import numpy as np
 
 from memory.ranking.languages import is_english
 from memory.ranking.meaning import Meaning, pack
-from reliant.llm.embedding import Embedder
+from reliant.llm.embedders import Embedder
 
 # One vector blurs a longer text, and small models were trained on none.
 PASSAGE_CHARS = 400

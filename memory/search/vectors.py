@@ -20,6 +20,7 @@ from memory.ranking import Index, vectors_of
 from memory.search import turn_rows
 from reliant.lib import jobs, sql
 from reliant.llm import ProviderError, embedding
+from reliant.llm.embedders import Embedder
 from reliant.projects.people import lock_people
 
 # Whose texts are embedded together, and searched in one index.
@@ -135,7 +136,7 @@ def _request_conversations(store_id: str) -> None:
         request(ConversationThread, thread_id)
 
 
-def _embed_batch(embedder: embedding.Embedder, owner: Owner, ids: list[int]) -> bool:
+def _embed_batch(embedder: Embedder, owner: Owner, ids: list[int]) -> bool:
     """False if the model has failed, or the owner is gone or being erased."""
     with sql.atomic():
         read = _read_locked(owner, ids)

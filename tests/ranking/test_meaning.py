@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from memory.ranking import Index, meaning_of, vectors_of
-from reliant.llm.embedding import Embedder
+from reliant.llm.embedders import Embedder
 from tests.ranking.documents import documents, embedded
 from tests.support import meanings
 

@@ -5,7 +5,7 @@ import pytest
 from memory.models import TurnVector
 from memory.search import vectors
 from reliant.lib import jobs
-from reliant.llm import embedding
+from reliant.llm import embedders, embedding
 from tests.recall.notes import ANA, NOTE, bring, dated, found, small_talk
 from tests.support.jobs import run_jobs
 from tests.support.provider import Reply
@@ -108,7 +108,7 @@ def test_while_the_model_fails_calls_go_by_words_and_its_work_is_done_afterwards
     api, provider, monkeypatch, caplog
 ):
     monkeypatch.setattr(vectors, "ASK_AGAIN_SECONDS", 0)
-    monkeypatch.setattr(embedding, "REST_SECONDS", 1)
+    monkeypatch.setattr(embedders, "REST_SECONDS", 1)
     bring(api, dated([PHOBIA, *small_talk(20)]))
     indexing(api)
     run_jobs()
