@@ -16,6 +16,7 @@ from memory.models import MemoryStore, MemoryTag, Origin, TagMemory
 from memory.ranking import Document, Hit, Index
 from memory.search import cache, vectors
 from memory.search.query import Query
+from reliant.lib.rows import in_order
 
 MAX_HITS = 100
 # Facts up to this many characters are all shown. Of more, a prompt gets those that bear on it.
@@ -241,5 +242,4 @@ def search_facts(bucket: MemoryStore | MemoryTag, query: str, limit: int = 20) -
     ids = [
         fact.pk for fact in index_of(BucketState.of(bucket), to_search=True).search(query, limit)
     ]
-    found = current_facts(bucket).in_bulk(ids)
-    return [found[pk] for pk in ids if pk in found]
+    return in_order(current_facts(bucket), ids)

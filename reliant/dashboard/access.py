@@ -89,6 +89,11 @@ def project_names(request: HttpRequest) -> dict[int, str]:
     return cast(dict[int, str], request.META["dashboard.projects"])
 
 
+def chosen_projects(request: HttpRequest) -> list[int]:
+    """The one that the address's filter names, if the user may see it."""
+    return [pk for pk in project_names(request) if str(pk) == request.GET.get("project")]
+
+
 def permissions_named(names: Iterable[str]) -> list[Permission]:
     wanted = set(names)
     known = Permission.objects.select_related("content_type")

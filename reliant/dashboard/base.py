@@ -135,6 +135,16 @@ class ProjectAdmin(ScopedAdmin[M]):
         messages.success(request, message)
         return redirect(url or url_of(row))
 
+    def ask_then(
+        self, request: HttpRequest, row: M, act: Callable[[], object], message: str, **question: Any
+    ) -> HttpResponse:
+        """Ask the question and, once it has had a yes, act. A `quoted` text must not change."""
+        about = [question["quoted"]] if "quoted" in question else []
+        if page := unanswered(request, rows=about, back=url_of(row), **question):
+            return page
+        act()
+        return self.done(request, row, message)
+
     def saved(self, request: HttpRequest, row: M, form: Editing, message: str) -> HttpResponse:
         """The same for a form of settings, whose old and new values go in the history."""
         if history := form.history():

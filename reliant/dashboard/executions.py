@@ -10,8 +10,7 @@ from memory.models import ConversationThread, Turn
 from pals.models import Conversation
 from reliant.dashboard import lists
 from reliant.dashboard.access import READ_THREADS, may, require
-from reliant.dashboard.base import ProjectAdmin, row_page, url_of, visible
-from reliant.dashboard.confirmations import unanswered
+from reliant.dashboard.base import ProjectAdmin, row_page, visible
 from reliant.dashboard.templatetags.dashboard import ago, duration, excerpt, ident, outcome
 from schemas import log
 from schemas.models import CallKind, Execution, Schema, Status
@@ -159,13 +158,12 @@ class ExecutionAdmin(ProjectAdmin[Execution]):
         warning = "Its prompt, output and errors go, and its counts stay. This cannot be undone."
         if Turn.objects.filter(thread=row.conversation_id, execution_id=row.pk).exists():
             warning += " Its turn stays in memory, with the same text: delete that in the thread."
-        if question := unanswered(
+        return self.ask_then(
             request,
+            row,
+            lambda: log.delete_content(row),
+            "Deleted the content.",
             title="Delete this execution's content?",
             warning=warning,
             button="Delete the content",
-            back=url_of(row),
-        ):
-            return question
-        log.delete_content(row)
-        return self.done(request, row, "Deleted the content.")
+        )

@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, Q, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
@@ -14,6 +14,7 @@ from reliant.dashboard import access
 from reliant.dashboard.base import ProjectAdmin, page_of, row_page, url_of
 from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.forms import Form, LongText, posted, refusals_shown, searched_text
+from reliant.lib.rows import in_order
 
 B = TypeVar("B", MemoryStore, MemoryTag)
 
@@ -26,14 +27,15 @@ class TextForm(Form):
     memory = LongText(rows=2, required=True)
 
 
-def _detailed(bucket: MemoryStore | MemoryTag, rows: QuerySet[Any]) -> QuerySet[Any]:
-    """With the latest quote of each, and its speaker if the bucket is a tag."""
-    sources = facts.SOURCES[rows.model].objects.filter(fact=OuterRef("pk")).exclude(quote="")
-    rows = rows.annotate(quote=Subquery(sources.order_by("-said_at").values("quote")[:1]))
-    return rows.select_related("speaker") if isinstance(bucket, MemoryTag) else rows
+def _detailed(bucket: MemoryStore | MemoryTag, ids: list[int]) -> list[Any]:
+    """These facts, with the latest quote of each, and its speaker if the bucket is a tag."""
+    kind: Any = bucket.facts.model
+    sources = facts.SOURCES[kind].objects.filter(fact=OuterRef("pk")).exclude(quote="")
+    rows = kind.objects.annotate(quote=Subquery(sources.order_by("-said_at").values("quote")[:1]))
+    return in_order(rows.select_related("speaker") if isinstance(bucket, MemoryTag) else rows, ids)
 
 
-def _withheld(store: MemoryStore) -> Q:
+def _left_out(store: MemoryStore) -> Q:
     """Whether a missing quote was left out by a migration, and not cleared by retention."""
     its = {"thread": OuterRef("thread")}
     is_party = Exists(Party.objects.filter(**its, end_user=store.end_user_id))
@@ -98,11 +100,7 @@ class BucketAdmin(ProjectAdmin[B]):
         rows = facts.visible_facts(row).filter(retired_at__isnull=not retired)
         ids = rows.order_by("-said_at", "-id").values_list("pk", flat=True)
         page = page_of(request, ids, FACTS_A_PAGE)
-        return {"page": page, "retired": retired, "facts": self._in_order(row, list(page))}
-
-    def _in_order(self, row: B, ids: list[int]) -> list[Any]:
-        found = _detailed(row, row.facts.model.objects.all()).in_bulk(ids)
-        return [found[pk] for pk in ids if pk in found]
+        return {"page": page, "retired": retired, "facts": _detailed(row, list(page))}
 
     def show(self, request: HttpRequest, row: B) -> HttpResponse:
         return self.page(request, row, **self.listed_facts(request, row))
@@ -112,7 +110,7 @@ class BucketAdmin(ProjectAdmin[B]):
         if not (query := searched_text(request)):
             return self.show(request, row)
         ids = [fact.pk for fact in search_facts(row, query)]
-        return self.page(request, row, query=query, facts=self._in_order(row, ids))
+        return self.page(request, row, query=query, facts=_detailed(row, ids))
 
     @row_page("facts/<int:pk>")
     def fact(self, request: HttpRequest, row: B, pk: int) -> HttpResponse:
@@ -141,7 +139,7 @@ class BucketAdmin(ProjectAdmin[B]):
         sources = fact.sources.filter(stored | ~Q(thread__kind=ThreadKind.PAL))
         sources = sources.select_related("thread")
         if isinstance(row, MemoryStore):
-            sources = sources.annotate(withheld=_withheld(row))
+            sources = sources.annotate(left_out=_left_out(row))
         return self.form_page(
             request,
             form,

@@ -110,7 +110,7 @@ def _figures(request: HttpRequest, projects: list[int], days: int) -> dict[str, 
 
 def home(request: HttpRequest) -> TemplateResponse:
     names = access.project_names(request)
-    chosen = [pk for pk in names if str(pk) == request.GET.get("project")]
+    chosen = access.chosen_projects(request)
     projects = chosen or list(names)
     period = request.GET["days"] if request.GET.get("days") in PERIODS else "30"
     context: dict[str, Any] = {

@@ -26,7 +26,8 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.utils import timezone
 
 from pals.models import Pal
-from reliant.dashboard.access import project_names, projects_of
+from reliant.dashboard.access import chosen_projects, project_names, projects_of
+from reliant.lib.rows import in_order
 from reliant.projects.models import Project
 from schemas.models import Schema
 
@@ -114,8 +115,7 @@ class ListAdmin(admin.ModelAdmin[M]):
     def listed(self, ids: list[Any], *, without: tuple[str, ...] = ()) -> list[M]:
         related = [name for name in self.list_prefetch if name not in without]
         rows = self.model._default_manager.prefetch_related(*related)
-        found = rows.annotate(**self.list_counts).in_bulk(ids)
-        return [found[pk] for pk in ids if pk in found]
+        return in_order(rows.annotate(**self.list_counts), ids)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         title = self.heading or str(self.opts.verbose_name_plural).capitalize()
@@ -223,8 +223,7 @@ def _offered(request: HttpRequest, model: type[Schema | Pal], label: Any) -> Opt
     names = project_names(request)
     ours = model.objects.filter(project__in=list(names)).annotate(label=label)
     rows = ours.values_list("pk", "project", "label", "is_active")
-    project = [pk for pk in names if str(pk) == request.GET.get("project")]
-    likely = rows.filter(project__in=project) if project else rows
+    likely = rows.filter(project__in=project) if (project := chosen_projects(request)) else rows
     first = list(likely.order_by("-is_active", "project", "label")[: MAX_OPTIONS + 1])
     offered = first[:MAX_OPTIONS]
     # Each one's own page links here, also where it is too far down to be offered.

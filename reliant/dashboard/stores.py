@@ -12,7 +12,6 @@ from memory import pinned_facts, stores
 from memory.models import MAX_PIN_CHARS, MAX_PINS, MemoryStore, PinnedMemory, StoreFact
 from reliant.dashboard import access, lists
 from reliant.dashboard.base import row_page, url_of
-from reliant.dashboard.confirmations import unanswered
 from reliant.dashboard.facts import BucketAdmin, TextForm
 from reliant.dashboard.forms import posted, refusals_shown
 from reliant.dashboard.templatetags.dashboard import ago, ident
@@ -39,9 +38,9 @@ class StoreAdmin(BucketAdmin[MemoryStore]):
         lists.row_filter("person", "end_user"),
     )
 
-    def narrow(self, request: HttpRequest, rows: Any, count: int) -> Any:
-        """A profile is reached from its person's page."""
-        return super().narrow(request, rows.filter(pal__isnull=False), count)
+    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
+        """For the list and its bulk delete alike. A profile is reached from its person's page."""
+        return super().get_search_results(request, queryset.filter(pal__isnull=False), search_term)
 
     def person(self, store: MemoryStore) -> str:
         return ident(store.end_user.identifier)
@@ -65,7 +64,8 @@ class StoreAdmin(BucketAdmin[MemoryStore]):
             is_store=True,
             pins=pins,
             outdated_pins=pinned_facts.outdated(row, pins),
-            limits={"pins": MAX_PINS, "chars": MAX_PIN_CHARS},
+            max_pins=MAX_PINS,
+            pin_chars=MAX_PIN_CHARS,
             timeline=row.timeline.select_related("thread")[:SUMMARIES],
             **context,
         )
@@ -92,18 +92,16 @@ class StoreAdmin(BucketAdmin[MemoryStore]):
     @row_page("pins/<slug:pk>/delete", "change")
     def remove_pin(self, request: HttpRequest, row: MemoryStore, pk: str) -> HttpResponse:
         pin = get_object_or_404(row.pins, pk=pk)
-        if question := unanswered(
+        return self.ask_then(
             request,
+            row,
+            lambda: stores.delete_pin(pin),
+            "Removed a pin.",
             title="Remove this pin?",
-            rows=[pin.text],
             quoted=pin.text,
             warning="The model is no longer told this.",
             button="Remove the pin",
-            back=url_of(row),
-        ):
-            return question
-        stores.delete_pin(pin)
-        return self.done(request, row, "Removed a pin.")
+        )
 
     @row_page("facts/<int:pk>/pin", "change", post_only=True)
     def pin_fact(self, request: HttpRequest, row: MemoryStore, pk: int) -> HttpResponse:
@@ -114,18 +112,16 @@ class StoreAdmin(BucketAdmin[MemoryStore]):
     @row_page("summaries/<int:pk>/delete", "delete")
     def delete_summary(self, request: HttpRequest, row: MemoryStore, pk: int) -> HttpResponse:
         learning = get_object_or_404(row.timeline, pk=pk)
-        if question := unanswered(
+        return self.ask_then(
             request,
+            row,
+            lambda: stores.delete_summary(row, learning.thread_id),
+            "Deleted a summary.",
             title="Delete this summary?",
-            rows=[learning.summary],
             quoted=learning.summary,
             warning="It is not written again. The conversation and its facts stay.",
             button="Delete the summary",
-            back=url_of(row),
-        ):
-            return question
-        stores.delete_summary(row, learning.thread_id)
-        return self.done(request, row, "Deleted a summary.")
+        )
 
     def describe(self, row: MemoryStore) -> str:
         person = ident(row.end_user.identifier, 160)

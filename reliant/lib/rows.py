@@ -1,4 +1,4 @@
-"""Locking rows, and working through any number of things in bounded memory."""
+"""Locking and reading rows, and working through any number of things in bounded memory."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -16,6 +16,12 @@ _Row = TypeVar("_Row", bound=Model)
 def locked(rows: QuerySet[_Row]) -> QuerySet[_Row]:
     """In the order of their ids, so that two writers cannot each wait for the other."""
     return rows.select_for_update(no_key=True).order_by("pk")
+
+
+def in_order(rows: QuerySet[_Row], ids: list[Any]) -> list[_Row]:
+    """Those that have these ids, in the same order."""
+    found = rows.in_bulk(ids)
+    return [found[pk] for pk in ids if pk in found]
 
 
 def batches(items: Iterable[_Item]) -> Iterator[list[_Item]]:

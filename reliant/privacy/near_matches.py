@@ -9,6 +9,7 @@ from django.db.models.functions import Length
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
+from reliant.lib.rows import in_order
 from reliant.projects.models import EndUser
 
 _CHUNK = 10_000
@@ -51,5 +52,4 @@ def near_matches(project_id: int, identifier: str, limit: int = 5) -> list[EndUs
                 if rows[at][1] != identifier
             ]
             best = heapq.nsmallest(limit, best)
-    found = people.in_bulk([pk for _, _, pk in best])
-    return [found[pk] for _, _, pk in best if pk in found]
+    return in_order(people, [pk for _, _, pk in best])

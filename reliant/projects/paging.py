@@ -12,7 +12,7 @@ from rest_framework import serializers
 from rest_framework.response import Response
 
 from reliant.lib import json_stream, sql
-from reliant.lib.rows import fitting
+from reliant.lib.rows import fitting, in_order
 from reliant.projects.fields import Shape, present
 
 MAX_LIMIT = 100
@@ -77,8 +77,7 @@ class Rows(NamedTuple):
     large: Sequence[str] = ()
 
     def read(self, ids: list[Any]) -> list[Any]:
-        found = self.source.in_bulk(ids)
-        return [found[pk] for pk in ids if pk in found]
+        return in_order(self.source, ids)
 
     def each(self, ids: list[Any]) -> Iterator[Any]:
         return _each_of(self.batches(ids), self.read)

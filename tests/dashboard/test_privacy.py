@@ -157,7 +157,7 @@ def test_when_marking_people_takes_all_the_time_the_background_deletes(support, 
     for who in ("ana", "ben", "chi"):
         say("Hello", who)
     clock = SimpleNamespace(monotonic=lambda: erasure.PATIENCE_SECONDS * Receipt.objects.count())
-    monkeypatch.setattr("reliant.dashboard.people.time", clock)
+    monkeypatch.setattr("reliant.dashboard.privacy_actions.time", clock)
 
     page = support.select(PEOPLE, list(EndUser.objects.all()), post="yes")
 

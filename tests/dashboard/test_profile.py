@@ -32,6 +32,28 @@ def test_the_persons_page_shows_the_profile_and_leads_to_its_pages(shop, support
     assert deleted.path == url_of(EndUser.objects.get()) and "They have none yet" in deleted
 
 
+def test_a_fact_from_a_chat_leads_to_its_thread(shop, support, api):
+    said = [{"role": "user", "content": "I live in Ghent"}]
+    api.post("/memory/add", json={"end_user_id": "ana", "messages": said})
+    shop.go_idle()
+
+    page = support.get(url_of(MemoryStore.objects.get(), "fact", StoreFact.objects.get().pk))
+
+    assert url_of(ConversationThread.objects.get()) in page.links
+
+
+def test_deleting_every_listed_store_leaves_the_profiles(shop, support, api):
+    api.post("/memory/add", json={"end_user_id": "ana", "facts": ["Likes tea"]})
+    profile = MemoryStore.objects.get()
+    listed = MemoryStore.objects.create(
+        project=api.project, end_user=profile.end_user, pal=api.project.pals.first()
+    )
+
+    support.submit(support.select(list_url(MemoryStore), [listed], select_across=1))
+
+    assert list(MemoryStore.objects.all()) == [profile]
+
+
 def test_a_first_pin_makes_the_profile(shop, support, viewer, api):
     shop.call("surveys")
     person = EndUser.objects.get()

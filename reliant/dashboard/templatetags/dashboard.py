@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import Any
 
 from django import template
-from django.db.models import Model
 from django.utils import timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
@@ -52,11 +51,7 @@ _TONES = {
 _TONE = {word: tone for tone, words in _TONES.items() for word in words}
 
 register.filter("url", url_of)
-
-
-@register.simple_tag
-def row_url(row: Model, page: str, *arguments: Any) -> str:
-    return url_of(row, page, *arguments)
+register.simple_tag(url_of, name="row_url")
 
 
 def _coloured(token: re.Match[str]) -> str:
