@@ -74,6 +74,23 @@ def write(statements: Sequence[str], params: Mapping[str, Any]) -> list[Row]:
         return sqlite.transact(database, statements, params)
 
 
+@contextmanager
+def sqlite_pragmas(**values: int | str) -> Iterator[None]:
+    """Change settings of this thread's connection for a while. On PostgreSQL, do nothing."""
+    if POSTGRESQL:
+        yield
+        return
+    with connections["default"].cursor() as cursor:
+        usual = {name: cursor.execute(f"PRAGMA {name}").fetchone()[0] for name in values}
+        try:
+            for name, value in values.items():
+                cursor.execute(f"PRAGMA {name} = {value}")
+            yield
+        finally:
+            for name, value in usual.items():
+                cursor.execute(f"PRAGMA {name} = {value}")
+
+
 def release_connection() -> None:
     """Hand the connection back to the pool before a long wait, such as a model call."""
     if (database := connections["default"]).connection is not None:

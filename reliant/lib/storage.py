@@ -48,6 +48,10 @@ def is_damage(error: BaseException | None) -> bool:
     return _kind(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
+def is_sound(database: sqlite3.Connection) -> bool:
+    return database.execute("PRAGMA quick_check(1)").fetchall() == [("ok",)]
+
+
 def damaged(file: Path) -> str:
     if file == jobs_file():
         return (

@@ -4,7 +4,7 @@ from django.http.request import split_domain_port, validate_host
 from rest_framework.request import Request
 
 from reliant.lib import jsontext
-from reliant.projects.api import BearerKey, ProjectView, takes
+from reliant.projects.api import BearerKey, ProjectView, takes, unknown_key
 from reliant.projects.errors import Refusal
 from reliant.projects.fields import AnyJSON, Fields, Shape, Text
 from reliant.projects.models import EndUser
@@ -45,7 +45,7 @@ class McpView(ProjectView):
         # A key is trusted for a moment after it was read, and they may have been erased since.
         person = EndUser.objects.filter(pk=self.caller.person or 0, erased_at=None).first()
         if person is None:
-            raise Refusal("The key is unknown or revoked.", error="Invalid API key", status=401)
+            raise unknown_key()
         headers = {
             name.encode(): value.encode("latin-1", "replace")
             for name, value in request.headers.items()

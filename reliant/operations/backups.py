@@ -82,5 +82,5 @@ def _check(database: sqlite3.Connection, name: Path) -> None:
         "SELECT 1 FROM sqlite_schema WHERE name = 'projects_apikey'"
     ).fetchall():
         raise CommandError(f"{name} is not a Reliant database.")
-    if database.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+    if not storage.is_sound(database):
         raise CommandError(f"SQLite's quick_check failed. {_cure_for_damage(name)}")

@@ -21,6 +21,7 @@ from reliant.lib import jobs, sql
 from reliant.operations import meters
 from reliant.operations.views import not_found
 from reliant.privacy.models import Action, Receipt
+from reliant.projects.api import BearerKey
 from reliant.webhooks import backlog
 
 logger = logging.getLogger(__name__)
@@ -72,8 +73,7 @@ class _Database(Collector):
 def scrape(request: HttpRequest) -> HttpResponse:
     if not settings.PROMETHEUS_TOKEN:
         return not_found(request)
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not constant_time_compare(token, settings.PROMETHEUS_TOKEN):
+    if not constant_time_compare(BearerKey().secret(request), settings.PROMETHEUS_TOKEN):
         message = "Send RELIANT_PROMETHEUS_TOKEN as a bearer token."
         body = {"error": "Authentication required", "message": message}
         return JsonResponse(body, status=401, headers={"WWW-Authenticate": "Bearer"})

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 from django.db.models import QuerySet, Value
@@ -85,6 +86,10 @@ def pages(
             sql.release_connection()
             yield page
     sql.release_connection()
+
+
+def each_row(rows: QuerySet[Any], date: str = "created_at", **paging: Any) -> Iterator[Any]:
+    return chain.from_iterable(pages(rows, date, **paging))
 
 
 def _keys(keys: QuerySet[Any, Any], date: str, size: int) -> Iterator[list[Any]]:

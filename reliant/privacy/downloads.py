@@ -7,7 +7,7 @@ from django.http import StreamingHttpResponse
 
 from reliant.privacy.export import Export
 from reliant.privacy.models import Receipt
-from reliant.privacy.replay import export_receipts
+from reliant.privacy.receipt_file import export_receipts
 
 
 def _download(chunks: Iterator[bytes], content_type: str, filename: str) -> StreamingHttpResponse:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
-from django.db.models import Count, Prefetch, QuerySet
+from django.db.models import Count, Prefetch
 from django.utils import timezone
 
 from memory.api.threads import ThreadSerializer, TurnSerializer
@@ -32,7 +32,7 @@ from pals.models import MigratedMemory, Pal
 from reliant.lib import json_stream, sql
 from reliant.lib.rows import fitting
 from reliant.privacy import export_shapes as shapes
-from reliant.privacy.batches import PAGE_CHARS, pages, with_lengths
+from reliant.privacy.batches import PAGE_CHARS, each_row, pages, with_lengths
 from reliant.privacy.deleted_memories import deleted_memories
 from reliant.privacy.holdings import all_counts, bound_keys, model_calls, rows_of
 from reliant.privacy.models import Action, Receipt
@@ -116,11 +116,6 @@ class _Document:
         if not still_there:
             raise Conflict("The person was erased during the export, so it is incomplete.")
 
-    def _read(self, name: str, rows: QuerySet[Any], **paging: Any) -> Iterator[Any]:
-        for page in pages(rows, **paging):
-            self.counts[name] += len(page)
-            yield from page
-
     def _held_pages(self, name: str, *related: Any) -> Iterator[list[Any]]:
         for rows in rows_of(name, self.subject):
             for page in pages(rows, related=related):
@@ -140,7 +135,7 @@ class _Document:
             if len(group) == 1 or sum(lengths) > PAGE_CHARS:
                 for thread in group:
                     its_turns = Turn.objects.filter(thread=thread.pk)
-                    yield thread, chain.from_iterable(pages(its_turns, size=_TURNS_A_PAGE))
+                    yield thread, each_row(its_turns, size=_TURNS_A_PAGE)
                 continue
             found = defaultdict(list)
             for turn in of_group.order_by("thread", "created_at", "pk"):
@@ -175,18 +170,18 @@ class _Document:
         }
         shared = self._held("shared_tag_memories", "bucket", *self._about_tag_memories())
         receipts = receipts_for(subject.project_id, self.identifier).exclude(pk=self.receipt.pk)
-        calls = chain.from_iterable(map(pages, model_calls(subject)))
-        deleted_tags = pages(DeletedTag.objects.filter(end_user=subject.person_id), "deleted_at")
+        calls = chain.from_iterable(map(each_row, model_calls(subject)))
+        deleted_tags = each_row(DeletedTag.objects.filter(end_user=subject.person_id), "deleted_at")
         return {
             **present(shapes.Heading, heading),
             "threads": self._threads(),
             "executions": _each(ExecutionSerializer, self._executions()),
             "conversations": self._conversations(),
-            "model_calls": _each(ExecutionSerializer, chain.from_iterable(calls)),
+            "model_calls": _each(ExecutionSerializer, calls),
             "stores": self._stores(),
             "profile": self._profile(),
             "tags": self._tags(),
-            "deleted_tags": _each(shapes.DeletedTag, chain.from_iterable(deleted_tags)),
+            "deleted_tags": _each(shapes.DeletedTag, deleted_tags),
             "shared_tag_memories": _each(shapes.SharedMemory, shared),
             "deleted_memories": _each(shapes.DeletedMemory, deleted_memories(subject)),
             "withheld_turns": _each(shapes.WithheldTurn, self._withheld_turns()),
@@ -194,18 +189,18 @@ class _Document:
             "embeddings": _each(shapes.Embeddings, self._embeddings()),
             "callbacks": _each(shapes.Callback, self._held("callbacks")),
             "stored_replies": _each(shapes.StoredReply, self._held("stored_replies")),
-            "keys": _each(shapes.BoundKey, chain.from_iterable(pages(bound_keys(subject)))),
-            "earlier_receipts": _each(ReceiptSummary, chain.from_iterable(pages(receipts))),
+            "keys": _each(shapes.BoundKey, each_row(bound_keys(subject))),
+            "earlier_receipts": _each(ReceiptSummary, each_row(receipts)),
         }
 
     def _withheld_turns(self) -> Iterator[Turn]:
         withheld = Turn.objects.exclude(withheld=Withheld.NO)
         for threads in (self.subject.conversation_ids(), *rows_of("threads", self.subject)):
-            yield from chain.from_iterable(pages(withheld.filter(thread__in=threads)))
+            yield from each_row(withheld.filter(thread__in=threads))
 
     def _tool_loops(self) -> Iterator[dict[str, Any]]:
         theirs = RecentTurn.objects.filter(thread__end_user__in=self.subject.people)
-        for each in chain.from_iterable(pages(theirs.filter(block__isnull=False), "saved_at")):
+        for each in each_row(theirs.filter(block__isnull=False), "saved_at"):
             block = Block(*each.block)
             yield {"turn": each, "memory": block.stable + block.changing}
 
@@ -258,7 +253,7 @@ class _Document:
         [stores] = rows_of("stores", self.subject)
         if (profile := stores.filter(pal=None).first()) is None:
             return None
-        summaries = chain.from_iterable(pages(profile.learnings.exclude(summary=""), "added_at"))
+        summaries = each_row(profile.learnings.exclude(summary=""), "added_at")
         return {
             **present(shapes.Profile, profile),
             **self._pins_and_facts(profile),
@@ -267,16 +262,18 @@ class _Document:
 
     def _pins_and_facts(self, store: MemoryStore) -> dict[str, Any]:
         sources = [self._their_sources(StoreFact)]
-        facts = self._read("facts", store.facts.all(), date="said_at", related=sources)
+        facts = self._counted("facts", each_row(store.facts.all(), "said_at", related=sources))
         return {
-            "pins": _each(shapes.Pin, self._read("pins", store.pins.all())),
+            "pins": _each(shapes.Pin, self._counted("pins", each_row(store.pins.all()))),
             "facts": _each(shapes.Fact, facts),
         }
 
     def _tags(self) -> Iterator[dict[str, Any]]:
         for tag in self._held("tags"):
             related = self._about_tag_memories()
-            rows = self._read("tag_memories", tag.facts.all(), date="said_at", related=related)
+            rows = self._counted(
+                "tag_memories", each_row(tag.facts.all(), "said_at", related=related)
+            )
             yield {**present(shapes.Tag, tag), "memories": _each(shapes.TagMemory, rows)}
 
 

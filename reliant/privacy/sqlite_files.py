@@ -7,8 +7,7 @@ the WAL until a checkpoint, and fragments left by moving rows between pages stay
 import logging
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import timedelta
 
 from django.db import OperationalError, connection
@@ -35,32 +34,13 @@ _PATIENCE_AFTER_VACUUM_SECONDS = 600
 _CACHE_KIB = 32 * 1024
 
 
-@contextmanager
-def _pragmas(**values: int | str) -> Iterator[None]:
-    """Change settings of this thread's connection for a while."""
-    with connection.cursor() as cursor:
-        usual = {name: cursor.execute(f"PRAGMA {name}").fetchone()[0] for name in values}
-        try:
-            for name, value in values.items():
-                cursor.execute(f"PRAGMA {name} = {value}")
-            yield
-        finally:
-            for name, value in usual.items():
-                cursor.execute(f"PRAGMA {name} = {value}")
-
-
-@contextmanager
-def scattered_writes() -> Iterator[None]:
+def scattered_writes() -> AbstractContextManager[None]:
     """For transactions that each change thousands of pages. Call `catch_up` between them.
 
     Those pages stay in memory until the commit, which leaves the waiting for the disk to
     `catch_up`. So a power cut can undo the latest commits, until a later one is made as usual.
     """
-    if sql.POSTGRESQL:
-        yield
-        return
-    with _pragmas(cache_size=-_CACHE_KIB, synchronous="NORMAL"):
-        yield
+    return sql.sqlite_pragmas(cache_size=-_CACHE_KIB, synchronous="NORMAL")
 
 
 def catch_up() -> None:

@@ -73,6 +73,10 @@ class AlwaysJSON(BaseContentNegotiation):
         return renderers[0], renderers[0].media_type
 
 
+def unknown_key() -> Refusal:
+    return Refusal("The key is unknown or revoked.", error="Invalid API key", status=401)
+
+
 class KeyAuthentication(BaseAuthentication):
     header = "X-Reliant-Key"
 
@@ -85,7 +89,7 @@ class KeyAuthentication(BaseAuthentication):
             raise Refusal(message, error="Authentication required", status=401)
         caller = keys.find_caller(secret)
         if caller is None:
-            raise Refusal("The key is unknown or revoked.", error="Invalid API key", status=401)
+            raise unknown_key()
         return None, caller
 
 

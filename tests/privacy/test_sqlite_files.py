@@ -12,6 +12,7 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 from django.db.models import F
 
+from reliant.lib import sql
 from reliant.privacy import sqlite_files
 from reliant.privacy.erasure import begin_erasure, erase_person, finish_erasures
 from reliant.privacy.models import Receipt
@@ -37,7 +38,7 @@ def large(monkeypatch):
 
 def leave_a_fragment(word):
     """A copy outside any row, such as moving rows between pages leaves now and then."""
-    with sqlite_files._pragmas(secure_delete="OFF"):
+    with sql.sqlite_pragmas(secure_delete="OFF"):
         Group.objects.bulk_create(Group(name=f"{word} {n}") for n in range(300))
         Group.objects.filter(name__startswith=word).delete()
 

@@ -30,7 +30,7 @@ def _one_at_a_time() -> Iterator[None]:
 def _check_the_queue() -> None:
     """It is small, and a server would otherwise start and then fail at every job."""
     with closing(sqlite3.connect(storage.jobs_file(), timeout=60)) as queue:
-        if queue.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+        if not storage.is_sound(queue):
             raise CommandError(storage.damaged(storage.jobs_file()))
 
 
@@ -40,20 +40,6 @@ def _migrations_to_upgrade() -> int:
     if not executor.loader.applied_migrations:
         return 0
     return len(executor.migration_plan(executor.loader.graph.leaf_nodes()))
-
-
-@contextmanager
-def _large_cache() -> Iterator[None]:
-    """SQLite checks every foreign key after each migration, and by default caches only 2 MB."""
-    if sql.POSTGRESQL:
-        yield
-        return
-    with connection.cursor() as cursor:
-        [usual] = cursor.execute("PRAGMA cache_size").fetchone()
-        cursor.execute("PRAGMA cache_size=-128000")
-    yield
-    with connection.cursor() as cursor:
-        cursor.execute(f"PRAGMA cache_size={usual}")
 
 
 class Command(migrate.Command):
@@ -74,7 +60,9 @@ class Command(migrate.Command):
                 for queue in jobs.THREADS:
                     queue.flush()
                 self._progress = Progress(count)
-            with self._progress.reporting() if self._progress else nullcontext(), _large_cache():
+            # SQLite checks every foreign key after each migration, and by default caches only 2 MB.
+            large_cache = sql.sqlite_pragmas(cache_size=-128_000)
+            with self._progress.reporting() if self._progress else nullcontext(), large_cache:
                 super().handle(*args, **options)
 
     def migration_progress_callback(

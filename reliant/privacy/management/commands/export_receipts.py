@@ -4,8 +4,8 @@ from typing import Any
 
 from reliant.privacy.commands import ExportCommand, checked_id, write_output
 from reliant.privacy.models import Receipt
+from reliant.privacy.receipt_file import export_receipts
 from reliant.privacy.receipts import receipts_for, receipts_of
-from reliant.privacy.replay import export_receipts
 
 
 class Command(ExportCommand):
