@@ -34,7 +34,7 @@ class Messages(Dialect):
         for item in items:
             blocks = objects(item.get("content"))
             rest = [block for block in blocks if block.get("type") not in _THINKING]
-            if len(rest) == len(blocks):
+            if len(rest) == len(blocks) or item.get("role") == "user":
                 kept.append(item)
             elif rest:
                 kept.append(item | {"content": rest})
