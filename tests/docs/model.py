@@ -24,3 +24,11 @@ def answer(request):
     found = {name: re.findall(pattern, request.prompt) for name, pattern in _DETAILS.items()}
     contact = {name: values[-1] if values else None for name, values in found.items()}
     return {**contact, "name": contact["name"] or "Unknown"}
+
+
+def support_ticket(request):
+    order = next(iter(re.findall(r"A-\d+", request.prompt)), None)
+    said = request.prompt.rpartition("</memory>")[2]
+    topic = "delivery" if "arrived" in said else "payment" if "paid" in said else "other"
+    reply = f"I will look into order {order}." if order else "Which order is it?"
+    return {"order_number": order, "topic": topic, "reply": reply}
