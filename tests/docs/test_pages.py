@@ -29,7 +29,9 @@ def test_every_setting_is_documented():
 
 
 @pytest.mark.parametrize(
-    "page", [*PAGES, ROOT / "benchmarks/README.md"], ids=lambda page: page.stem
+    "page",
+    [*PAGES, ROOT / "CHANGELOG.md", ROOT / "benchmarks/README.md"],
+    ids=lambda page: page.stem,
 )
 def test_relative_links_resolve(page):
     broken = []
