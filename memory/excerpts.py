@@ -26,7 +26,7 @@ def excerpt_for(chat: Chat, query: str, max_chars: int = DEFAULT_CHARS) -> Excer
     memory = load_chat(chat, query)
     if not memory.relevant and any(bucket.facts for bucket in memory.buckets):
         # Even a few facts may not all fit.
-        loading.search_facts(memory, Query(query, for_prompt=True))
+        loading.rank_facts(memory, Query(query, for_prompt=True))
     room = max_chars - (context.MAX_BLOCK_CHARS - context.ROOM)
     prompt = Prompt(with_short_turns(memory, room), "", room)
     # A prompt keeps every pin, whatever its room.

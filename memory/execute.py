@@ -176,9 +176,10 @@ def _find_scope(call: Call) -> tuple[Scope, bool]:
         scope.person = ensure_person(call.project_id, call.end_user_id)
     remembers = bool(scope.memory_enabled if call.memory is None else call.memory)
     if remembers and scope.thread is None:
-        scope.thread = queries.open_thread(
-            call.project_id, scope.schema_pk, scope.person, call.external_id
+        thread = queries.open_thread(
+            call.project_id, scope.person, call.external_id, scope.schema_pk
         )
+        scope.thread = thread.id if thread else None
     return scope, remembers
 
 

@@ -31,10 +31,13 @@ _ITS_TURNS = (
     if sql.POSTGRESQL
     else "memory_turn"
 )
-# Days are read as text, which both databases spell alike.
+_SAID = f"substr(input, 1, {prompt.MAX_UNLEARNED_CHARS + 1})"
+_ANSWERED = f"substr(output, 1, {prompt.MAX_UNLEARNED_CHARS + 1})"
+# As text, which both databases spell alike.
+_DAY = "substr(CAST(created_at AS text), 1, 10)"
+
 _UNLEARNED = f"""
-SELECT turn.id, substr(input, 1, {prompt.MAX_UNLEARNED_CHARS + 1}),
-    substr(output, 1, {prompt.MAX_UNLEARNED_CHARS + 1}), substr(CAST(created_at AS text), 1, 10)
+SELECT turn.id, {_SAID}, {_ANSWERED}, {_DAY}
 FROM memory_learning learning JOIN {_ITS_TURNS} turn ON turn.thread_id = learning.thread_id
 WHERE learning.store_id = %(store)s AND {_STILL_LEARNING} AND learning.thread_id <> %(thread)s
     AND (learned_until IS NULL OR (created_at, turn.id) > (learned_until, learned_turn))
@@ -53,16 +56,14 @@ _FOR_PROFILE = (
 )
 # Without replies, which may repeat what their own thread, store or tag does not share.
 _UNLEARNED_BY_PROFILE = f"""
-SELECT turn.id, substr(input, 1, {prompt.MAX_UNLEARNED_CHARS + 1}), '',
-    substr(CAST(created_at AS text), 1, 10)
+SELECT turn.id, {_SAID}, '', {_DAY}
 FROM memory_learning learning JOIN {_FOR_PROFILE}
 WHERE learning.store_id = %(store)s AND {_STILL_LEARNING} AND learning.thread_id <> %(thread)s
     AND turn.withheld = 0
 ORDER BY created_at DESC, turn.id DESC LIMIT {MAX_UNLEARNED_TURNS}
 """
 _OWN_UNLEARNED = f"""
-SELECT turn.id, substr(input, 1, {prompt.MAX_UNLEARNED_CHARS + 1}),
-    substr(output, 1, {prompt.MAX_UNLEARNED_CHARS + 1}), substr(CAST(created_at AS text), 1, 10)
+SELECT turn.id, {_SAID}, {_ANSWERED}, {_DAY}
 FROM memory_learning learning JOIN {_FOR_PROFILE}
 WHERE learning.thread_id = %(thread)s AND {_STILL_LEARNING} AND turn.withheld = 0
 ORDER BY created_at DESC, turn.id DESC
@@ -104,12 +105,7 @@ def load(
 
 
 def load_beside(
-    said: str,
-    thread: ThreadState,
-    buckets: Sequence[BucketState],
-    held: Iterable[str],
-    *,
-    recall: bool,
+    said: str, thread: ThreadState, buckets: Sequence[BucketState], held: Iterable[str]
 ) -> Memory:
     """For a caller with its own transcript. `held` are the person's messages in that."""
     openings = {_opening(text) for text in held}
@@ -120,7 +116,7 @@ def load_beside(
         return memory
     own = _oldest_first(_OWN_UNLEARNED, thread=thread.id)
     memory.window = [turn for turn in own if _opening(turn.input) not in openings]
-    if recall and (memory.window or len(own) < thread.turn_count):
+    if memory.window or len(own) < thread.turn_count:
         found = recall_turns(thread, query, [], MAX_RECALLED + min(len(openings), MAX_RECALLED))
         theirs = {each.turn.pk for each in found if _opening(each.turn.input) in openings}
         memory.recalled = [
@@ -148,11 +144,11 @@ def _with_buckets(memory: Memory, query: Query, thread_id: str) -> Memory:
         memory.unlearned = _unlearned(buckets, thread_id)
     memory.buckets = [index_of(bucket) for bucket in buckets]
     if sum(index.chars for index in memory.buckets) > SMALL_BUDGET:
-        search_facts(memory, query)
+        rank_facts(memory, query)
     return memory
 
 
-def search_facts(memory: Memory, query: Query) -> None:
+def rank_facts(memory: Memory, query: Query) -> None:
     """Put the facts that bear on a query first. Loading does so only when they are many."""
     memory.buckets = [index_of(bucket, to_search=True) for bucket in memory.states]
     memory.relevant = _relevant_facts(memory, query)

@@ -24,8 +24,9 @@ def lock_threads(ids: Collection[str]) -> list[ConversationThread]:
     """With their people. Leaves out any that is gone, or that an erasure is seeing to."""
     threads = ConversationThread.objects.filter(pk__in=ids)
     if not lock_people(chain.from_iterable(threads.values_list("end_user", "parties__end_user"))):
-        erased = Party.objects.filter(end_user__in=being_erased()).values("thread")
-        threads = threads.exclude(end_user__in=being_erased()).exclude(pk__in=erased)
+        threads = threads.exclude(end_user__in=being_erased()).exclude(
+            pk__in=Party.threads_being_erased()
+        )
     return list(locked(threads))
 
 

@@ -1,6 +1,7 @@
-"""The hand-written SQL that finds a schema's thread and its latest turns, or opens it."""
+"""The hand-written SQL that finds a schema's thread and its latest turns, and opens a thread."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from django.utils import timezone
@@ -56,16 +57,20 @@ ORDER BY turn.created_at, turn.id
 """
 
 # The update changes nothing: it makes an existing row come back too.
-_OPEN_THREAD = f"""
+_OPEN = f"""
 WITH person AS ({locking_people("%(person)s")})
-INSERT INTO memory_conversationthread (id, project_id, schema_id, end_user_id, external_id,
+INSERT INTO memory_conversationthread (id, project_id, kind, schema_id, end_user_id, external_id,
     external_digest, turn_count, revision, created_at, last_active_at)
-SELECT %(id)s, %(project)s, %(schema)s, id, %(external_id)s, %(external)s, 0, 0, %(now)s, %(now)s
+SELECT %(id)s, %(project)s, %(kind)s, CAST(%(schema)s AS bigint), id, %(external_id)s,
+    %(external)s, 0, 0, %(at)s, %(at)s
 FROM person WHERE erased_at IS NULL AND NOT opted_out
-ON CONFLICT (end_user_id, schema_id, external_digest, project_id)
-DO UPDATE SET external_id = excluded.external_id
-RETURNING id
+ON CONFLICT {{}} DO UPDATE SET external_id = excluded.external_id
+RETURNING id, revision, turn_count
 """
+_OPEN_BY_KIND = {
+    "execute": _OPEN.format("(end_user_id, schema_id, external_digest, project_id)"),
+    "chat": _OPEN.format("(end_user_id, external_digest, project_id) WHERE kind = 'chat'"),
+}
 
 
 @dataclass(slots=True)
@@ -126,16 +131,24 @@ def _names(
     }
 
 
-def open_thread(project_id: int, schema_pk: int, person: int, external_id: str) -> str | None:
-    """The thread's id, made if need be. None if the person has been erased or has opted out."""
+def open_thread(
+    project_id: int,
+    person: int,
+    external_id: str,
+    schema_pk: int | None = None,
+    at: datetime | None = None,
+) -> ThreadState | None:
+    """Made if need be, and a chat if there is no schema. None if they are erased or opted out."""
+    kind = "execute" if schema_pk else "chat"
     params = {
         "id": new_id(),
         "project": project_id,
+        "kind": kind,
         "schema": schema_pk,
         "person": person,
         "external_id": external_id,
         "external": digest(external_id),
-        "now": timezone.now(),
+        "at": at or timezone.now(),
     }
-    rows = sql.write([_OPEN_THREAD], params)
-    return rows[0][0] if rows else None
+    rows = sql.write([_OPEN_BY_KIND[kind]], params)
+    return ThreadState(*rows[0]) if rows else None

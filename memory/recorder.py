@@ -3,31 +3,23 @@
 Secrets are masked here, and nothing is kept of someone who has been erased or has opted out.
 """
 
-from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from django.db.models import F, Q, Value
-from django.db.models.functions import Greatest
+from django.db.models import F
 from django.utils import timezone
 
-from memory import locks, withholding
+from memory import withholding
 from memory.cutting import cut, cut_turn
-from memory.facts import checked_text
 from memory.learning import ongoing
 from memory.models import (
     ConversationThread,
-    MemoryStore,
-    Origin,
-    StoreFact,
     Turn,
     TurnVector,
     Withheld,
 )
-from memory.wording import fingerprint
 from reliant.lib import jsontext, sql
 from reliant.lib.masking import Masker
-from reliant.lib.rows import batches
 from reliant.lib.text import storable
 from reliant.projects.masking import masker_for
 from reliant.projects.people import locking_people
@@ -69,22 +61,6 @@ def chat_turn(said: str, answered: str, masker: Masker) -> NewTurn:
     return NewTurn(said, answered, True, any(lengths), lengths[1], for_profile=True)
 
 
-class PastExchange(NamedTuple):
-    """A chat's turn that no model of ours answered. Either side may be empty."""
-
-    said: str
-    answered: str
-    said_at: datetime
-    # A signed 64-bit number. A thread takes a turn with this key once.
-    key: int
-
-
-class StatedFact(NamedTuple):
-    text: str
-    # None is now. A dated one that has been replaced since is not brought back.
-    said_at: datetime | None = None
-
-
 # `person` and `thread` hold a row each only if it still exists and nobody in it is being erased.
 _PEOPLE = locking_people(
     "SELECT CAST(%(person)s AS bigint) "
@@ -118,8 +94,7 @@ _STORE_TURN = f"""
 INSERT INTO memory_turn (thread_id, execution_id, created_at,
     {", ".join(NewTurn._fields)}, withheld)
 SELECT id, %(id)s, %(created_at)s, {", ".join(f"%({name})s" for name in NewTurn._fields)},
-    CASE WHEN withheld_clues <> '' OR withheld_until >= %(created_at)s
-         THEN {Withheld.FOR_GOOD} ELSE {Withheld.NO} END
+    CASE WHEN {withholding.MAY_REPEAT} THEN {Withheld.FOR_GOOD} ELSE {Withheld.NO} END
 FROM thread WHERE {_STORES}
 RETURNING id, withheld
 """
@@ -180,14 +155,8 @@ def replace_reply(call: log.Entry, turn_id: int, turn: NewTurn) -> None:
     ):
         return
     TurnVector.objects.filter(pk=turn_id).delete()
-    thread = ConversationThread.objects.filter(pk=call.thread)
-    thread.update(revision=F("revision") + 1)
-    # As for a new turn, the reply may repeat a fact that has been deleted.
-    if thread.filter(~Q(withheld_clues="") | Q(withheld_until__gte=call.arrived_at)).exists():
-        was_free = stored.filter(withheld=Withheld.NO).exists()
-        withholding.withhold_turns([turn_id])
-        if was_free:
-            withholding.check_new_turn(turn_id)
+    ConversationThread.objects.filter(pk=call.thread).update(revision=F("revision") + 1)
+    withholding.check_new_replies(call.thread, [turn_id], call.arrived_at)
 
 
 def start_thread(thread: ConversationThread, greeting: str) -> None:
@@ -197,53 +166,3 @@ def start_thread(thread: ConversationThread, greeting: str) -> None:
     if greeting:
         turn = whole_turn("", greeting, masker_for(thread.project_id))
         thread.turns.create(created_at=thread.created_at, **turn._asdict())
-
-
-def add_turns(thread_id: str, exchanges: Sequence[PastExchange], masker: Masker) -> int:
-    """Call with the chat and its person locked. Returns how many were new."""
-    thread = ConversationThread.objects.filter(pk=thread_id)
-    new = {each.key: each for each in exchanges}
-    for keys in batches(list(new)):
-        known = Turn.objects.filter(thread=thread_id, import_key__in=keys)
-        for key in known.values_list("import_key", flat=True):
-            del new[key or 0]
-    if not new:
-        return 0
-    has_clues = thread.exclude(withheld_clues="").exists()
-    stored = Turn.objects.bulk_create(
-        Turn(
-            thread_id=thread_id,
-            import_key=each.key,
-            created_at=each.said_at,
-            withheld=Withheld.FOR_GOOD if has_clues else Withheld.NO,
-            **chat_turn(each.said, each.answered, masker)._asdict(),
-        )
-        for each in new.values()
-    )
-    latest = Value(max(turn.created_at for turn in stored))
-    thread.update(
-        turn_count=F("turn_count") + len(stored), last_active_at=Greatest("last_active_at", latest)
-    )
-    ongoing.note_turns(thread_id, [turn.pk for turn in stored])
-    for turn in stored if has_clues else ():
-        withholding.check_new_turn(turn.pk)
-    return len(stored)
-
-
-def add_facts(
-    store: MemoryStore, stated: Sequence[StatedFact], masker: Masker
-) -> list[tuple[StoreFact, bool]]:
-    """For each, the fact that says it and whether that is new. They outlive any thread."""
-    stated = [each._replace(text=checked_text(each.text, masker)) for each in stated]
-    with locks.changing(store, only_adds=True):
-        return [_add_fact(store, each) for each in stated]
-
-
-def _add_fact(store: MemoryStore, stated: StatedFact) -> tuple[StoreFact, bool]:
-    text, said_at = storable(stated.text).strip(), stated.said_at or timezone.now()
-    same = StoreFact.objects.filter(bucket=store, fingerprint=fingerprint(text))
-    if fact := same.filter(retired_at=None).first() or same.filter(retired_at__gt=said_at).first():
-        same.filter(pk=fact.pk).update(stands_alone=True)
-        return fact, False
-    fields = {"origin": Origin.ADDED, "stands_alone": True, "said_at": said_at}
-    return store.facts.create(text=text, fingerprint=fingerprint(text), **fields), True

@@ -43,9 +43,13 @@ def ensure_store(project_id: int, pal_id: int | None, participant: str) -> tuple
     With no PAL it is their profile.
     """
     with sql.atomic():
-        person = ensure_person(project_id, participant)
-        whose: dict[str, Any] = {"pal_id": pal_id, "end_user_id": person}
-        return MemoryStore.objects.get_or_create(project_id=project_id, **whose)
+        return store_of(project_id, ensure_person(project_id, participant), pal_id)
+
+
+def store_of(project_id: int, person: int, pal_id: int | None = None) -> tuple[MemoryStore, bool]:
+    """The same, for a person who is locked already."""
+    whose: dict[str, Any] = {"pal_id": pal_id, "end_user_id": person}
+    return MemoryStore.objects.get_or_create(project_id=project_id, **whose)
 
 
 def create_store(

@@ -39,8 +39,7 @@ def visible_threads(kinds: Collection[str] = PLAIN_THREADS) -> QuerySet[Conversa
     threads = threads.exclude(end_user__in=being_erased())
     if ThreadKind.PAL not in kinds:
         return threads
-    theirs = Party.objects.filter(end_user__in=being_erased()).values("thread")
-    return threads.exclude(pk__in=theirs).filter(conversation__hidden_at=None)
+    return threads.exclude(pk__in=Party.threads_being_erased()).filter(conversation__hidden_at=None)
 
 
 def threads_to_count(kinds: Collection[str] = PLAIN_THREADS) -> QuerySet[ConversationThread]:

@@ -7,6 +7,7 @@ a model. `deleted_text` has what learning needs, so as not to bring the fact bac
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
@@ -25,6 +26,12 @@ from memory.models import (
 from memory.ranking import searchable_text
 from reliant.lib import sql
 from reliant.lib.rows import batches
+
+# On a thread's row: whether a reply begun at `created_at` may repeat a fact that has gone.
+MAY_REPEAT = "withheld_clues <> '' OR withheld_until >= %(created_at)s"
+_ANY_MAY_REPEAT = (
+    f"SELECT 1 FROM memory_conversationthread WHERE id = %(thread)s AND ({MAY_REPEAT})"
+)
 
 _TEXT = ("thread", "input", "output", "output_is_text", "output_truncated")
 
@@ -133,8 +140,18 @@ def _keep_clues(thread_id: str, found: set[str]) -> None:
     ConversationThread.objects.filter(pk=thread_id).update(withheld_clues=" ".join(sorted(found)))
 
 
+def check_new_replies(thread_id: str | None, turn_ids: Collection[int], begun_at: datetime) -> None:
+    """What `recorder.record` does as it stores a turn. Call with the person locked."""
+    if turn_ids and sql.fetch(_ANY_MAY_REPEAT, {"thread": thread_id, "created_at": begun_at}):
+        unmarked = Turn.objects.filter(pk__in=turn_ids, withheld=Withheld.NO)
+        may_let_go = list(unmarked.values_list("pk", flat=True))
+        withhold_turns(turn_ids)
+        for turn_id in may_let_go:
+            check_new_turn(turn_id)
+
+
 def check_new_turn(turn_id: int) -> None:
-    """The recorder withholds each new turn of a thread that has clues. Most are then let go.
+    """Each new turn that `MAY_REPEAT` a fact is withheld at first. This lets most of them go.
 
     The model still sees its own thread, and may repeat the fact. The person may say it again.
     """

@@ -18,7 +18,7 @@ from reliant.lib import sql
 from reliant.lib.ids import digest
 from reliant.lib.rows import locked
 from reliant.projects.errors import Refusal
-from reliant.projects.people import being_erased, ensure_person, lock_people, opted_out
+from reliant.projects.people import ensure_person, lock_people, opted_out
 from reliant.webhooks.targets import check_url
 
 ENDED_BY_REQUEST = "end_conversation_endpoint_hit"
@@ -50,8 +50,7 @@ def already_ended() -> Refusal:
 
 def stored_conversations() -> QuerySet[Conversation]:
     """All but those of people who are being erased. Hidden ones are among them."""
-    theirs = Party.objects.filter(end_user__in=being_erased()).values("thread")
-    return Conversation.objects.exclude(pk__in=theirs)
+    return Conversation.objects.exclude(pk__in=Party.threads_being_erased())
 
 
 def find_conversation(

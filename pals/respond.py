@@ -1,6 +1,5 @@
 """One turn of a conversation: load the memory, ask the model, record the turn."""
 
-import math
 import time
 from collections.abc import Callable, Generator
 from contextlib import closing, nullcontext
@@ -30,8 +29,6 @@ from schemas.models import CallKind, Status
 
 # Someone is waiting for this reply.
 MAX_PAUSE_SECONDS = 10
-
-_STATUS = {"context_too_long": 400, "rate_limited": 429, "timeout": 504}
 
 
 class Reply(NamedTuple):
@@ -131,8 +128,7 @@ def _ask(retry: llm.Retry, system: str, *, stream: bool) -> Generator[str, None,
         else:
             completion = retry.complete(system=system)
     except llm.ProviderError as error:
-        wait = math.ceil(error.retry_after or 0) or None
-        raise _failed(str(error), _STATUS.get(error.kind, 502), wait) from None
+        raise _failed(str(error), error.callers_status, error.callers_wait) from None
     if completion.finish == "refused":
         raise _failed(f"{retry.model} refused to answer.")
     if not completion.text.strip():

@@ -76,6 +76,10 @@ class Result:
         return " ".join(self.reasons)
 
     @property
+    def tokens(self) -> int:
+        return sum(each.input_tokens + each.output_tokens for each in self.attempts)
+
+    @property
     def level(self) -> int:
         """The level of the prompt that got the answer, or else of the last one sent."""
         return self.attempts[-1].level

@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 from django.utils.text import slugify
 
 from reliant.lib import jsontext, sql
+from reliant.lib.rows import locked
 from reliant.projects.errors import Conflict, Invalid, NotFound
 from reliant.projects.models import Project
 from schemas.models import Schema, SchemaVersion
@@ -139,7 +140,7 @@ def checked_draft(
 
 def _lock(project_id: int) -> None:
     """Ids and slugs share one name space in a project, so its schemas change one at a time."""
-    Project.objects.select_for_update(no_key=True).get(pk=project_id)
+    locked(Project.objects.filter(pk=project_id)).get()
 
 
 def _draft(fields: Mapping[str, Any]) -> SchemaVersion:

@@ -7,12 +7,11 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from memory import chats
+from memory import adding, chats
 from memory.context import MAX_BLOCK_CHARS
 from memory.excerpts import DEFAULT_CHARS, excerpt_for
 from memory.facts import MAX_FACT_CHARS
-from memory.messages import add_said, exchanges_in
-from memory.recorder import StatedFact
+from memory.messages import exchanges_in
 from reliant.idempotency.claims import Claim, once
 from reliant.projects.api import ProjectView, takes
 from reliant.projects.errors import Invalid
@@ -81,7 +80,7 @@ class AddView(ProjectView):
             raise Invalid("body", "Give messages, facts or both.")
         masker = masker_for(self.project_id)
         turns = exchanges_in(body.get("messages") or [], masker)
-        facts = [StatedFact(text) for text in body.get("facts") or []]
+        facts = body.get("facts") or []
 
         def answer(claim: Claim | None) -> Response:
             person = ensure_person(self.project_id, body["end_user_id"])
@@ -89,7 +88,7 @@ class AddView(ProjectView):
                 claim.keeps_reply = not is_opted_out(self.project_id, body["end_user_id"])
                 claim.belongs_to(person, None)
             thread = body["external_id"] or ""
-            added = add_said(self.project_id, person, masker, thread, turns, facts)
+            added = adding.add(self.project_id, person, masker, thread, turns, facts)
             result: dict[str, Any] = {
                 "conversation_id": added.thread_id,
                 "turns_added": added.turns,

@@ -117,7 +117,7 @@ def reply(executed: Executed) -> dict[str, Any]:
         "schema_version": executed.version.number,
         "attempts": len(result.attempts),
         "latency_ms": executed.latency_ms,
-        "tokens_used": sum(each.input_tokens + each.output_tokens for each in result.attempts),
+        "tokens_used": result.tokens,
         "provider": model.provider,
         "model": model.name,
         "original_provider": executed.call.model.provider,

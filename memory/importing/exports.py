@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from memory.facts import MAX_FACT_CHARS
 from memory.importing.formats.records import Exchange, Reading, Statement
-from memory.importing.staging import BucketName, StagedFact, Staging, ThreadName
+from memory.importing.staged import BucketName, StagedFact, ThreadName
+from memory.importing.staging import Staging
 from memory.models import ThreadKind
 from memory.recorder import chat_turn
 from reliant.lib.ids import digest

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from memory.facts import SOURCES
 from memory.importing.places import Places
-from memory.importing.staging import StagedFact
+from memory.importing.staged import StagedFact
 from memory.models import MAX_PINS, Fact, MemoryStore, MemoryTag, Origin, Turn
 from memory.models.buckets import new_memory_id
 from memory.wording import fingerprint

@@ -1,12 +1,10 @@
 """Finds or makes the threads and buckets that staged turns and facts go to."""
 
-from typing import Any
-
 from django.db.models import Max
 from django.utils import timezone
 
-from memory import chats, queries
-from memory.importing.staging import StagedBucket, StagedThread
+from memory import queries, stores
+from memory.importing.staged import StagedBucket, StagedThread
 from memory.models import (
     ConversationThread,
     Learning,
@@ -27,12 +25,10 @@ class Places:
 
     def open_thread(self, staged: StagedThread) -> str | None:
         _, kind, owner, name = staged.name
-        if kind == ThreadKind.EXECUTE:
-            return queries.open_thread(self.project_id, owner, staged.person, name)
-        chat = chats.open_thread(self.project_id, staged.person, name)
-        if chat:
-            self.join_profile(chat.id, staged.person)
-        return chat.id if chat else None
+        thread = queries.open_thread(self.project_id, staged.person, name, owner or None)
+        if thread and kind == ThreadKind.CHAT:
+            self.join_profile(thread.id, staged.person)
+        return thread.id if thread else None
 
     def find_thread(self, person: int, kind: str, owner: int, name: str) -> str | None:
         threads = ConversationThread.objects.filter(
@@ -44,8 +40,7 @@ class Places:
         return self.store(staged.person, staged.name.pal)
 
     def store(self, person: int, pal: int = 0) -> MemoryStore:
-        whose: dict[str, Any] = {"end_user_id": person, "pal_id": pal or None}
-        return MemoryStore.objects.get_or_create(project_id=self.project_id, **whose)[0]
+        return stores.store_of(self.project_id, person, pal or None)[0]
 
     def join_profile(self, thread: str, person: int) -> None:
         """With nothing to learn. Deleting a fact then withholds this thread's turns that say it."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
-from memory.importing.staging import StagedTurn
+from memory.importing.staged import StagedTurn
 from memory.models import Turn
 from reliant.lib import sql
 

@@ -14,17 +14,26 @@ import sqlite3
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.utils import timezone
 
+from memory import past_turns
 from memory.cutting import cut
 from memory.facts import MAX_FACT_CHARS
+from memory.importing.staged import (
+    BucketName,
+    StagedBucket,
+    StagedFact,
+    StagedThread,
+    StagedTurn,
+    ThreadName,
+)
 from memory.learning.passages import MAX_LINES, MAX_REPLY_CHARS, PASSAGE_CHARS
-from memory.models import MAX_PIN_CHARS, Origin, ThreadKind, Withheld
+from memory.models import MAX_PIN_CHARS, ThreadKind
 from memory.recorder import NewTurn, validated_turn
-from reliant.lib import jsontext, sql
-from reliant.lib.ids import digest
+from reliant.lib import sql
+from reliant.lib.ids import digest, short_digest
 from reliant.projects.errors import Invalid
 from reliant.projects.masking import maskers_for
 from schemas.models import Schema
@@ -97,76 +106,6 @@ _FIND_PERSON = (
 _canonical = json.JSONEncoder(sort_keys=True).encode
 
 
-class ThreadName(NamedTuple):
-    identifier: str
-    kind: str
-    # The row id of its schema or PAL, or 0.
-    owner: int = 0
-    # Its external id, or a conversation's own.
-    name: str = ""
-
-
-class BucketName(NamedTuple):
-    """With neither a PAL's row id nor a tag's name, it is the person's profile."""
-
-    identifier: str
-    pal: int = 0
-    tag: str = ""
-
-
-class StagedThread(NamedTuple):
-    id: int
-    # 0 if they were erased before they could be resolved.
-    person: int
-    has_undated: bool
-    # Its turns are from an export.
-    marked: bool
-    # What `describe` was given.
-    details: Any
-    name: ThreadName
-
-
-class StagedBucket(NamedTuple):
-    person: int
-    name: BucketName
-
-
-class StagedFact(NamedTuple):
-    text: str
-    # The same whenever it is imported, even if its source has reworded it.
-    public_id: str
-    said_at: datetime | None = None
-    created_at: datetime | None = None
-    retired_at: datetime | None = None
-    first_said_at: datetime | None = None
-    topic: str = "other"
-    origin: str = Origin.ADDED
-    is_pin: bool = False
-    # Where it was said, in which words, and when.
-    sources: tuple[tuple[ThreadName, str, datetime], ...] = ()
-    # Its mark, which `add_fact` sets.
-    key: int = 0
-
-    @property
-    def marks(self) -> set[int]:
-        """Its end has one too, since an export may bring that later."""
-        return {self.key, self.key + 1} if self.retired_at else {self.key}
-
-
-class StagedTurn(NamedTuple):
-    # Made from its text and date, and from those of every turn before it.
-    history: int
-    # What it is stored under: `history` or, if it is dated, a key made from this turn alone.
-    key: int
-    dated: bool
-    # A JSON array: a `NewTurn`, its `withheld`, and the time in UTC.
-    row: str
-
-
-def short_hash(text: str) -> int:
-    return int(digest(text)[:15], 16)
-
-
 class Staging:
     def __init__(self, project_id: int, *, recall_only: bool = False) -> None:
         self.project_id = project_id
@@ -226,7 +165,7 @@ class Staging:
             text=cut(mask(fact.text), MAX_PIN_CHARS if fact.is_pin else MAX_FACT_CHARS),
             sources=tuple((thread, mask(quote), at) for thread, quote, at in fact.sources),
         )
-        key = short_hash(_canonical([*name[1:], fact.public_id, fact.text]))
+        key = short_digest(_canonical([*name[1:], fact.public_id, fact.text]))
         said_at = min(fact.said_at or self.started_at, self.started_at)
         fact = fact._replace(key=key, said_at=fact.said_at and said_at)
         row = [*name, said_at.timestamp(), pickle.dumps(fact)]
@@ -266,12 +205,13 @@ class Staging:
         if self.recall_only:
             new = new._replace(for_profile=False)
         # Never later than now, or it would come after the calls that follow the import.
-        said_at = str(min(date or self.started_at, self.started_at).replace(tzinfo=None))
+        said_at = min(date or self.started_at, self.started_at)
+        row = past_turns.as_row(new, said_at, withheld=withheld)
         chars = len(new.input) + min(len(new.output), MAX_REPLY_CHARS) if new.for_profile else None
-        key = [self._thread(name), short_hash(content), marked or date is not None, marked]
+        key = [self._thread(name), short_digest(content), marked or date is not None, marked]
         self._database.execute(
             "INSERT INTO turns VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-            [*key, said_at, chars, jsontext.dumps([*new, Withheld.FOR_GOOD * withheld, said_at])],
+            [*key, str(said_at.replace(tzinfo=None)), chars, row],
         )
         self.turn_count += 1
         self.truncated_count += new.truncated
@@ -325,6 +265,6 @@ class Staging:
         while page := rows.fetchmany(size):
             turns = []
             for own, dated, row in page:
-                history = short_hash(f"{history} {own}")
+                history = short_digest(f"{history} {own}")
                 turns.append(StagedTurn(history, own if dated else history, dated, row))
             yield turns

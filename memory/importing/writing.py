@@ -6,15 +6,14 @@ from dataclasses import dataclass, field
 from itertools import chain
 from time import monotonic, sleep
 
-from memory import locks, withholding
+from memory import locks, past_turns, withholding
 from memory.importing import marks
 from memory.importing.facts import FactPage, Outcome
 from memory.importing.places import Places
 from memory.importing.repeats import Opening, find_opening
-from memory.importing.staging import StagedBucket, StagedFact, StagedThread, StagedTurn, Staging
-from memory.learning import ongoing
+from memory.importing.staged import StagedBucket, StagedFact, StagedThread, StagedTurn
+from memory.importing.staging import Staging
 from memory.models import ThreadKind
-from memory.recorder import NewTurn
 from memory.search import prepare_facts, prepare_turns
 from reliant.lib import sql
 from reliant.projects.people import ensure_people, lock_to_store
@@ -27,32 +26,7 @@ TRANSACTION_SECONDS = 0.4
 # A writer that is waiting for SQLite tries again every 100 ms, and must find it free.
 PAUSE_SECONDS = 0 if sql.POSTGRESQL else 0.11
 
-_NAMES = ("import_key", *NewTurn._fields, "withheld", "created_at")
-if sql.POSTGRESQL:
-    _STAGED = """
-    SELECT position, (turn->>0)::bigint AS import_key, turn->>1 AS input, turn->>2 AS output,
-        (turn->>3)::boolean AS output_is_text, (turn->>4)::boolean AS truncated,
-        (turn->>5)::boolean AS output_truncated, (turn->>6)::boolean AS for_profile,
-        (turn->>7)::smallint AS withheld, (turn->>8)::timestamp AT TIME ZONE 'UTC' AS created_at
-    FROM jsonb_array_elements(%(turns)s::jsonb) WITH ORDINALITY AS page (turn, position)
-    """
-else:
-    _COLUMNS = (f"json_extract(value, '$[{n}]') AS {name}" for n, name in enumerate(_NAMES))
-    _STAGED = f"SELECT key AS position, {', '.join(_COLUMNS)} FROM json_each(%(turns)s)"
-
-_INSERT = f"""
-INSERT INTO memory_turn (thread_id, {", ".join(_NAMES)})
-SELECT CAST(%(thread)s AS text), {", ".join(_NAMES)}
-FROM ({_STAGED}) staged WHERE true ORDER BY position
-ON CONFLICT DO NOTHING RETURNING id, for_profile
-"""
 _THREAD_CLUES = "SELECT withheld_clues FROM memory_conversationthread WHERE id = %(thread)s"
-_COUNT = """
-UPDATE memory_conversationthread
-SET turn_count = turn_count + %(added)s,
-    last_active_at = CASE WHEN last_active_at < %(now)s THEN %(now)s ELSE last_active_at END
-WHERE id = %(thread)s RETURNING 1
-"""
 
 
 @dataclass(slots=True)
@@ -182,21 +156,16 @@ class _Writer:
         self, thread: str, page: list[StagedTurn], opening: Opening, start: int, clues: str
     ) -> None:
         rows = (
-            f"[{key},{turn.row[1:]}"
+            (key, turn.row)
             for position, turn in enumerate(page, start)
             if (key := opening.key_of(turn, position)) is not None
         )
-        stored = sql.fetch(_INSERT, {"thread": thread, "turns": f"[{','.join(rows)}]"})
-        if stored:
-            now = self.staging.started_at
-            sql.fetch(_COUNT, {"thread": thread, "added": len(stored), "now": now})
+        stored = past_turns.store(thread, rows, self.staging.started_at)
         if clues:
-            withholding.check_past_turns([turn_id for turn_id, _ in stored], clues)
-        if to_learn := [turn_id for turn_id, for_profile in stored if for_profile]:
-            ongoing.note_turns(thread, to_learn)
+            withholding.check_past_turns(stored, clues)
         self.result.imported += len(stored)
         self.result.skipped += len(page) - len(stored)
-        self.result.to_learn += len(to_learn)
+        self.result.to_learn += sum(stored.values())
 
     def _fact_steps(self) -> Iterator[int]:
         for staged in self.staging.buckets():

@@ -120,7 +120,7 @@ def try_exchange(exchange: Exchange, model: llm.ModelRef) -> Outcome:
     outcome, question = Outcome(exchange), exchange.question
 
     def count_tokens(result: Result, began_at: datetime) -> None:
-        outcome.tokens += sum(each.input_tokens + each.output_tokens for each in result.attempts)
+        outcome.tokens += result.tokens
 
     try:
         lesson = ask(lambda level: question, model, count_tokens)

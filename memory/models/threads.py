@@ -7,6 +7,7 @@ from django.db import models
 from reliant.lib.columns import SameProject, TokenField
 from reliant.lib.ids import new_id
 from reliant.projects.models import EndUser, Project
+from reliant.projects.people import being_erased
 from schemas.models import Schema
 
 ROLES = ("user", "assistant")
@@ -112,6 +113,11 @@ class Party(models.Model):
     def __str__(self) -> str:
         return f"Party {self.pk}"
 
+    @classmethod
+    def threads_being_erased(cls) -> models.QuerySet[Any, Any]:
+        """Their ids, to exclude by."""
+        return cls.objects.filter(end_user__in=being_erased()).values("thread")
+
 
 class Message(NamedTuple):
     """One side of a turn, as a transcript shows it."""
@@ -173,10 +179,13 @@ class Turn(models.Model):
         return self.created_at, self.pk
 
     @property
+    def output_is_json(self) -> bool:
+        return not (self.output_is_text or self.output_truncated)
+
+    @property
     def output_value(self) -> Any:
         """The validated JSON, a model's text, or the marked text that is left of cut JSON."""
-        is_json = not (self.output_is_text or self.output_truncated)
-        return json.loads(self.output) if is_json else self.output
+        return json.loads(self.output) if self.output_is_json else self.output
 
     @property
     def message_ids(self) -> tuple[int, int]:

@@ -86,8 +86,9 @@ def _fetch(statement: str, thread_id: str, **params: Any) -> list[sql.Row]:
 
 
 def row_of(turn: Turn) -> Row:
-    is_json = not (turn.output_is_text or turn.output_truncated)
-    return Row(turn.pk, turn.input, turn.output, is_json, turn.output_is_text, turn.created_at)
+    return Row(
+        turn.pk, turn.input, turn.output, turn.output_is_json, turn.output_is_text, turn.created_at
+    )
 
 
 def document(row: Row) -> Document:

@@ -1,11 +1,7 @@
-from collections.abc import Iterator, Mapping
-from contextlib import closing
-from functools import partial
-from itertools import chain
 from typing import Any
 
 from django.db.models import Prefetch
-from django.http import HttpResponseBase, StreamingHttpResponse
+from django.http import HttpResponseBase
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -25,13 +21,11 @@ from pals.api.base import (
     required_pal,
 )
 from pals.api.pal_document import OptionalText
+from pals.api.replies import MAX_MESSAGE_CHARS
 from pals.definitions import find_pal
 from pals.models import Conversation, Pal
-from pals.respond import Reply, active_conversation, respond
-from reliant.idempotency.claims import Claim, once
-from reliant.lib import jsontext, sql
 from reliant.projects import ignored
-from reliant.projects.api import as_refusal, takes
+from reliant.projects.api import takes
 from reliant.projects.errors import Conflict, Invalid
 from reliant.projects.fields import (
     AnyJSON,
@@ -40,19 +34,14 @@ from reliant.projects.fields import (
     Identifier,
     Integer,
     List,
-    Masked,
-    Number,
-    Text,
     Timestamp,
     present,
 )
 from reliant.projects.paging import Rows, ids_of, json_reply
 from reliant.projects.permissions import Permission, needs
-from reliant.projects.uploads import until_closed
 from schemas.serializers import TextOrNull
 
 MAX_TAGS = 20
-MAX_MESSAGE_CHARS = 100_000
 MAX_DURATION_SECONDS = 365 * 24 * 3600
 
 
@@ -159,31 +148,6 @@ class ConversationList(Listing):
         item = ConversationSerializer
 
 
-class Said(V2Shape):
-    text = Text(max_length=MAX_MESSAGE_CHARS)
-    timeout_s = Number(required=False, allow_null=True, min_value=0.001)
-    stream = Boolean(
-        required=False,
-        allow_null=True,
-        help_text="Answer with server-sent events: `delta` with each piece of the text, then "
-        "`done` with this route's usual reply, or `error`.",
-    )
-
-
-class ReplySerializer(serializers.Serializer[Any]):
-    status = serializers.CharField(default="ready")
-    text = serializers.CharField()
-    stored = serializers.BooleanField(
-        help_text="False if the person has turned memory off, or the conversation ended meanwhile."
-    )
-    truncated = serializers.BooleanField(help_text="The reply was cut at the token limit.")
-    masked = Masked()
-
-    def to_representation(self, instance: Reply) -> dict[str, Any]:
-        fields = instance._asdict()
-        return super().to_representation(Masked.of(fields.pop("masked")) | fields)
-
-
 def _opening(project_id: int, sent: dict[str, Any]) -> conversations.Opening:
     participants, tags = sent.get("participant_tags") or [], sent.get("memory_stores") or []
     if participants and tags:
@@ -268,71 +232,6 @@ class EndView(V2View):
         conversation = conversations.find_conversation(self.project_id, conversation_id)
         conversations.end_conversation(conversation)
         return Response(status=200)
-
-
-def _keep_reply(claim: Claim, reply: Reply) -> None:
-    claim.keeps_reply, claim.seals_reply = reply.stored, bool(reply.masked)
-    claim.answer(Response(present(ReplySerializer, reply)))
-
-
-def _event(name: str, data: Mapping[str, Any]) -> bytes:
-    return f"event: {name}\ndata: {jsontext.dumps(data)}\n\n".encode()
-
-
-def _events(parts: Iterator[str | Reply]) -> Iterator[bytes]:
-    try:
-        for part in parts:
-            # The client may be slow to take it.
-            sql.release_connection()
-            if isinstance(part, Reply):
-                yield _event("done", present(ReplySerializer, part))
-            else:
-                # An empty chunk is not sent, but lets the server notice that the client has gone.
-                yield _event("delta", {"text": part}) if part else b""
-    except Exception as error:
-        # Most clients would take a dropped connection for the end of the reply.
-        refusal = as_refusal(error)
-        yield _event("error", {"error": refusal.error, "message": refusal.message})
-
-
-def _streamed(parts: Iterator[str | Reply]) -> StreamingHttpResponse:
-    # Waited for here, so that a failure before the model has begun gets its own HTTP status.
-    events = _events(chain([next(parts)], parts))
-    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return StreamingHttpResponse(
-        events, content_type="text/event-stream; charset=utf-8", headers=headers
-    )
-
-
-class RespondView(V2View):
-    @needs(Permission.CALL_MODELS)
-    @takes(body=Said)
-    def post(self, request: Request, conversation_id: str, body: Fields) -> HttpResponseBase:
-        """Send the participant's message and wait for the PAL's reply."""
-        stream, held = bool(body.get("stream")), until_closed(request.META)
-
-        def answer(claim: Claim | None) -> HttpResponseBase:
-            conversation, keep = active_conversation(self.project_id, conversation_id), None
-            if claim:
-                claim.keeps_reply = not conversation.opted_out
-                claim.belongs_to(conversation.party, conversation_id)
-                keep = partial(_keep_reply, claim)
-            timeout = body.get("timeout_s")
-            parts = respond(
-                conversation, body["text"], timeout=timeout, stream=stream, on_record=keep
-            )
-            if not stream:
-                [reply] = parts
-                return Response(present(ReplySerializer, reply))
-            held.callback(sql.release_connection)
-            return _streamed(held.enter_context(closing(parts)))
-
-        response = once(request, self.project_id, answer)
-        if stream and isinstance(response, Response):
-            kept = Reply(*map(response.data.get, Reply._fields))
-            response = _streamed(iter([kept.text, kept]))
-            response["Idempotent-Replayed"] = "true"
-        return response
 
 
 class RetryLearningView(V2View):

@@ -18,7 +18,7 @@ from pals.api.base import (
     named_pal,
     required_pal,
 )
-from pals.api.facts import FactQuery, FactSerializer, MemoryChange, MemoryText, list_facts
+from pals.api.facts import MemoryChange, MemoryText
 from pals.definitions import find_pal
 from pals.models import Pal
 from reliant.projects.api import takes
@@ -37,7 +37,6 @@ from reliant.projects.people import find_person
 
 MAX_PROFILE_FACTS = 1000
 MAX_TIMELINE_ITEMS = 50
-MAX_PREVIEWED = 100
 
 
 class NewStore(NamesPal):
@@ -55,10 +54,6 @@ class StoreQuery(ListQuery, NamesPal):
 
 class LearnedQuery(V2Shape):
     type = serializers.ChoiceField(["profile", "timeline"], required=False)
-
-
-class Correction(V2Shape):
-    memory = Text(required=False, help_text="The correction. Without it, a deletion is previewed.")
 
 
 class PinSerializer(serializers.Serializer[Any]):
@@ -92,39 +87,6 @@ class Learned(serializers.Serializer[Any]):
     timeline = Timeline(required=False)
 
 
-class WithheldTurn(serializers.Serializer[Any]):
-    conversation_id = serializers.CharField(source="thread_id")
-    said = serializers.CharField(source="input")
-    reply = serializers.CharField(source="output")
-    created_at = Timestamp()
-
-
-class RemovedSummary(serializers.Serializer[Any]):
-    conversation_id = serializers.CharField(source="thread_id")
-    summary = serializers.CharField()
-
-
-class Twin(serializers.Serializer[Any]):
-    memory_store_id = serializers.CharField(source="bucket_id")
-    memory_id = serializers.CharField(source="public_id")
-    memory = serializers.CharField(source="text")
-
-
-class FactPreview(serializers.Serializer[Any]):
-    twins = Twin(many=True, help_text="The same fact in their profile or a PAL's store.")
-    pinned_memories = PinSerializer(many=True, help_text="Corrected or deleted with the fact.")
-    summaries = RemovedSummary(many=True, help_text="Removed.")
-    turn_count = serializers.IntegerField(help_text="Withheld from other conversations for good.")
-    turns = WithheldTurn(many=True, help_text=f"The latest {MAX_PREVIEWED} of those.")
-    unlearned = serializers.DictField(
-        child=serializers.IntegerField(),
-        help_text="By conversation, how many turns are withheld until they are learned.",
-    )
-    mentions = serializers.ListField(
-        child=serializers.CharField(), help_text="Pins and facts that may mention it, and stay."
-    )
-
-
 class StoreSerializer(serializers.Serializer[Any]):
     memory_store_id = serializers.CharField(source="id")
     pal_id = serializers.CharField(
@@ -143,11 +105,6 @@ class StoreDetail(StoreSerializer, PinList):
 class StoreList(Listing):
     class Meta:
         item = StoreSerializer
-
-
-class FactList(Listing):
-    class Meta:
-        item = FactSerializer
 
 
 def _learned(store: MemoryStore, only: str | None = None) -> dict[str, Any]:
@@ -261,58 +218,8 @@ class LearnedView(InStoreView):
         return Response(present(Learned, _learned(self.store, query.get("type"))))
 
 
-class FactsView(InStoreView):
-    @takes(query=FactQuery)
-    def get(self, request: Request, memory_store_id: str, query: Fields) -> HttpResponseBase:
-        """Learned facts with their sources, the last said first."""
-        return list_facts(FactList, self.store, query)
-
-
-class FactView(InStoreView):
-    @takes(body=MemoryChange)
-    def patch(
-        self, request: Request, memory_store_id: str, memory_id: str, body: Fields
-    ) -> Response:
-        """Correct a fact, and its pin. It keeps its id, and its old wording becomes history."""
-        fact = facts.find_fact(self.store, memory_id)
-        fact = facts.correct_fact(fact, body["memory"])
-        return Response(present(FactSerializer, fact))
-
-    def delete(self, request: Request, memory_store_id: str, memory_id: str) -> Response:
-        """Delete a fact, and its pin. It is not learned again unless it is said again."""
-        facts.delete_fact(facts.find_fact(self.store, memory_id))
-        return Response(status=204)
-
-
-class PreviewView(InStoreView):
-    @takes(body=Correction)
-    def post(
-        self, request: Request, memory_store_id: str, memory_id: str, body: Fields
-    ) -> Response:
-        """What deleting or correcting a fact would remove and withhold. It changes nothing."""
-        fact = facts.find_fact(self.store, memory_id)
-        effects = facts.effects_of(fact, body.get("memory"))
-        preview = {
-            "twins": effects.twins,
-            "pinned_memories": effects.pins,
-            "summaries": effects.traces.summaries,
-            "turn_count": len(effects.traces.turn_ids),
-            "turns": effects.traces.latest_turns(MAX_PREVIEWED),
-            "unlearned": effects.traces.unlearned_counts(),
-            "mentions": facts.still_mentioning(fact, effects),
-        }
-        return Response(present(FactPreview, preview))
-
-
 class SummaryView(InStoreView):
     def delete(self, request: Request, memory_store_id: str, conversation_id: str) -> Response:
         """Delete a conversation's summary. It is not written again."""
         stores.delete_summary(self.store, conversation_id)
         return Response(status=204)
-
-
-class PinFactView(InStoreView):
-    def post(self, request: Request, memory_store_id: str, memory_id: str) -> Response:
-        """Pin a current fact. The pin is corrected and deleted with it. Safe to repeat."""
-        pin = stores.pin_fact(facts.find_fact(self.store, memory_id))
-        return Response(present(PinSerializer, pin))

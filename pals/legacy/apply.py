@@ -14,7 +14,8 @@ from memory import locks
 from memory.models import Learning, LearningState, MemoryTag, Party
 from pals.legacy import ownership, tags
 from pals.legacy.cells import printable
-from pals.legacy.copying import Choice, copy_to_contexts, copy_to_stores
+from pals.legacy.choices import Choice
+from pals.legacy.copying import copy_to_contexts, copy_to_stores
 from pals.legacy.proposals import Action
 from pals.legacy.report import MigrationRefused, Report
 from pals.legacy.survey import Survey, survey_tags

@@ -1,11 +1,9 @@
 """Writes the copies of a batch of memories, in a few statements however many there are."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
-from django.db.models import F
 from django.utils import timezone
 
 from memory import locks
@@ -13,51 +11,20 @@ from memory.models import (
     MAX_PIN_CHARS,
     MAX_PINS,
     MemoryStore,
-    Origin,
-    Party,
     PinnedMemory,
-    StoreFact,
-    StoreSource,
-    TagMemory,
-    TagSource,
 )
 from memory.wording import fingerprint
 from pals import definitions
 from pals.legacy.cells import printable
+from pals.legacy.choices import Choice
 from pals.legacy.corrections import reword_in_context, reword_in_store
+from pals.legacy.fact_copies import ROWS_A_STATEMENT, copy_as_facts
 from pals.legacy.proposals import Action
 from pals.legacy.report import Report
-from pals.legacy.survey import Relationship, Survey, find_stores, pinned_wordings
+from pals.legacy.survey import Relationship, find_stores, pinned_wordings
 from pals.models import MigratedMemory, Pal
 from reliant.lib.rows import batches
 from reliant.projects.people import opted_out
-
-ROWS_A_STATEMENT = 500
-
-
-@dataclass(frozen=True)
-class Choice:
-    survey: Survey
-    memory: TagMemory
-    action: Action
-    # Only a skip may lack a PAL. A PAL's context has no participant.
-    pal: Pal | None
-    participant: str
-    # Names it in a refusal: a plan's line, or a memory's id.
-    label: str
-
-    @property
-    def relationship(self) -> Relationship:
-        return self.participant, self.pal.pk if self.pal else 0
-
-    @property
-    def is_done(self) -> bool:
-        return self.survey.is_copied(self.memory, self.relationship)
-
-    @property
-    def earlier(self) -> list[str] | None:
-        """If it brings a correction to a copy made before, the wordings that the copy may have."""
-        return self.survey.outdated.get(self.memory.pk, {}).get(self.relationship)
 
 
 def _still_to_do(choices: Sequence[Choice], report: Report) -> list[Choice]:
@@ -121,7 +88,7 @@ def copy_to_stores(
             _note_missing_copy(choice, report)
         to_add.append(choice)
     _pin([each for each in to_add if each.action == Action.PINNED], stores, report)
-    _learn([each for each in to_add if each.action == Action.LEARNED], stores, report)
+    copy_as_facts([each for each in to_add if each.action == Action.LEARNED], stores, report)
     noted = [
         MigratedMemory(
             memory_id=each.memory.pk,
@@ -166,106 +133,6 @@ def _pin(
             pins.append(PinnedMemory(store_id=store_id, text=memory.text, created_at=at))
     PinnedMemory.objects.bulk_create(pins, ROWS_A_STATEMENT)
     report.pinned += len(pins)
-
-
-def _learn(
-    choices: Sequence[Choice], stores: dict[Relationship, MemoryStore], report: Report
-) -> None:
-    known: dict[tuple[str, str], StoreFact] = {}
-    for batch in batches({stores[each.relationship].pk for each in choices}):
-        facts = StoreFact.objects.filter(bucket_id__in=batch)
-        for fact in facts.order_by(F("retired_at").asc(nulls_last=True)):
-            known[fact.bucket_id, fact.fingerprint] = fact
-
-    made, copies = [], []
-    for choice in choices:
-        memory, store = choice.memory, stores[choice.relationship]
-        copy = known.get((store.pk, memory.fingerprint))
-        # What the store has retired stays history, unless the tag heard it again since.
-        if copy is None or (copy.retired_at and copy.retired_at < memory.said_at):
-            copy = known[store.pk, memory.fingerprint] = _as_fact(memory, store)
-            made.append(copy)
-        else:
-            report.already_there += 1
-        copies.append((choice, copy, store))
-    # As in learning: a fact that was there without a source outlives any that it gains.
-    for repeated in batches(fact.pk for _, fact, _ in copies if fact.pk):
-        StoreFact.objects.filter(pk__in=repeated, sources=None).update(stands_alone=True)
-    StoreFact.objects.bulk_create(made, ROWS_A_STATEMENT)
-    report.learned += len(made)
-    for some in batches(copies):
-        _copy_sources(some)
-    _retire_replaced(copies, known, report)
-
-
-def _as_fact(memory: TagMemory, store: MemoryStore) -> StoreFact:
-    return StoreFact(
-        bucket_id=store.pk,
-        text=memory.text,
-        fingerprint=memory.fingerprint,
-        topic=memory.topic,
-        origin=Origin.CORRECTED if memory.origin == Origin.CORRECTED else Origin.LEARNED,
-        stands_alone=memory.stands_alone,
-        said_at=memory.said_at,
-        earliest_said_at=memory.earliest_said_at,
-    )
-
-
-def _copy_sources(copies: Sequence[tuple[Choice, StoreFact, MemoryStore]]) -> None:
-    """A source ties a copy to its conversation's deletion. Only one's own words come with it."""
-    sources = defaultdict(list)
-    of_these = TagSource.objects.filter(fact_id__in={choice.memory.pk for choice, _, _ in copies})
-    for source in of_these:
-        sources[source.fact_id].append(source)
-    if not sources:
-        return
-    parties = Party.objects.filter(thread_id__in=of_these.values("thread_id"))
-    theirs = set(parties.values_list("thread_id", "end_user_id"))
-    rows = []
-    for choice, fact, store in copies:
-        for source in sources[choice.memory.pk]:
-            is_own = (source.thread_id, store.end_user_id) in theirs
-            rows.append(
-                StoreSource(
-                    fact_id=fact.pk,
-                    thread_id=source.thread_id,
-                    turn_id=source.turn_id if is_own else None,
-                    quote=source.quote if is_own else "",
-                    said_at=source.said_at,
-                )
-            )
-    StoreSource.objects.bulk_create(rows, ROWS_A_STATEMENT, ignore_conflicts=True)
-
-
-def _retire_replaced(
-    copies: Collection[tuple[Choice, StoreFact, MemoryStore]],
-    known: Mapping[tuple[str, str], StoreFact],
-    report: Report,
-) -> None:
-    """A tag that stayed in use may have changed a fact that an earlier run copied."""
-    surveys = {choice.survey.tag.pk: choice.survey for choice, _, _ in copies}
-    replaced = defaultdict(list)
-    for survey in surveys.values():
-        for memory in survey.memories.values():
-            replaced[memory.replaced_by_id].append(memory)
-    for choice, fact, store in copies:
-        earlier = list(replaced[choice.memory.pk])
-        while earlier:
-            old = earlier.pop()
-            earlier += replaced[old.pk]
-            stale = known.get((store.pk, old.fingerprint))
-            if (
-                old.retired_at
-                and stale is not None
-                and stale is not fact
-                and stale.retired_at is None
-                and stale.said_at < choice.memory.said_at
-                and stale.created_at < old.retired_at
-            ):
-                stale.retired_at, stale.retired_by_id = old.retired_at, old.retired_by_id
-                stale.replaced_by_id = fact.pk
-                stale.save(update_fields=["retired_at", "retired_by", "replaced_by"])
-                report.retired += 1
 
 
 def copy_to_contexts(choices: Sequence[Choice], report: Report) -> None:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, BinaryIO, NamedTuple
 
 from django.utils import timezone
@@ -14,11 +14,12 @@ from memory.cutting import cut
 from memory.facts import MAX_FACT_CHARS
 from memory.models import MemoryTag, Origin, TagMemory
 from memory.models.buckets import new_memory_id
+from memory.serializers import MAX_CLOCK_LEAD
 from memory.wording import fingerprint
 from pals.legacy import ownership, tags
 from pals.legacy.apply import migrating
 from pals.legacy.people import People, lock_everyone
-from pals.legacy.planner import with_fresh_statistics
+from pals.legacy.table_statistics import with_fresh_statistics
 from reliant.lib import jsonlines
 from reliant.lib.ids import digest
 from reliant.lib.masking import Maskers
@@ -104,7 +105,7 @@ def _date(value: Any) -> datetime:
     except ValueError as error:
         raise Invalid("created_at", str(error)) from None
     # It would outrank whatever is said until then.
-    if moment > timezone.now() + timedelta(days=1):
+    if moment > timezone.now() + MAX_CLOCK_LEAD:
         raise Invalid("created_at", f"{value!r} is in the future.")
     return moment
 

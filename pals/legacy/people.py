@@ -7,7 +7,7 @@ from two of its batches.
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from pals.legacy.planner import with_fresh_statistics
+from pals.legacy.table_statistics import with_fresh_statistics
 from reliant.lib.ids import digest
 from reliant.lib.rows import SortedRows, batches
 from reliant.projects.models import EndUser

@@ -10,7 +10,6 @@ from django.db.models import QuerySet
 
 from memory.models import MemoryTag
 from pals.legacy.cells import read_id, shown, write_id
-from pals.legacy.planner import with_fresh_statistics
 from pals.legacy.proposals import (
     Action,
     Proposal,
@@ -30,6 +29,7 @@ from pals.legacy.survey import (
     pinned_wordings,
     survey_tags,
 )
+from pals.legacy.table_statistics import with_fresh_statistics
 from pals.models import Pal
 from reliant.lib.rows import SortedRows, batches
 from reliant.projects.errors import Invalid

@@ -10,14 +10,14 @@ from memory import locks
 from memory.models import MemoryTag
 from pals.legacy.apply import apply_choices, lock_and_survey, migrating
 from pals.legacy.cells import still_shows, write_id
-from pals.legacy.copying import Choice
+from pals.legacy.choices import Choice
 from pals.legacy.people import People, lock_everyone
 from pals.legacy.plan import NEEDED_COLUMNS, Row, read_row
-from pals.legacy.planner import with_fresh_statistics
 from pals.legacy.proposals import Action, state_of, suggest
-from pals.legacy.report import Listing, MigrationRefused, Report
+from pals.legacy.report import MigrationRefused, Remarks, Report
 from pals.legacy.sheet import Sheet
 from pals.legacy.survey import ActivePals, Survey
+from pals.legacy.table_statistics import with_fresh_statistics
 from reliant.lib.jsonlines import BadLine
 from reliant.lib.rows import SortedRows, batches
 from reliant.projects.errors import Invalid
@@ -37,7 +37,7 @@ class Plan:
         return ((tag_id, list(its)) for tag_id, its in groupby(rows, itemgetter(0)))
 
 
-def _read_rows(path: Path, problems: Listing) -> Iterator[Row]:
+def _read_rows(path: Path, problems: Remarks) -> Iterator[Row]:
     try:
         sheet = Sheet(path, NEEDED_COLUMNS)
         for line, cells in sheet:
@@ -52,7 +52,7 @@ def _read_rows(path: Path, problems: Listing) -> Iterator[Row]:
 @contextmanager
 def read_plan(path: Path) -> Iterator[Plan]:
     with SortedRows(len(Row._fields)) as rows:
-        rows.add(_read_rows(path, problems := Listing()))
+        rows.add(_read_rows(path, problems := Remarks()))
         if problems.count:
             raise MigrationRefused(problems)
         yield Plan(rows)

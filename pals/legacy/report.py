@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from reliant.projects.errors import Refusal
 
 MAX_LISTED = 20
+DRY_RUN = "Dry run: nothing was changed. This would happen."
 
 
 @dataclass
-class Listing:
+class Remarks:
     """Counts any number of remarks, and keeps the first few."""
 
     count: int = 0
@@ -25,7 +26,7 @@ class Listing:
 
 
 class MigrationRefused(Refusal):
-    def __init__(self, problems: Listing) -> None:
+    def __init__(self, problems: Remarks) -> None:
         self.problems = problems.lines()
         super().__init__("\n".join(["Nothing was migrated.", *self.problems]))
 
@@ -49,8 +50,8 @@ class Report:
     # Current memories that have no decision, and were never migrated.
     undecided: int = 0
     tags_deleted: int = 0
-    notes: Listing = field(default_factory=Listing)
-    problems: Listing = field(default_factory=Listing)
+    notes: Remarks = field(default_factory=Remarks)
+    problems: Remarks = field(default_factory=Remarks)
 
     def summary(self) -> list[str]:
         counts = {

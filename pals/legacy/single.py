@@ -11,7 +11,7 @@ from memory import locks, stores
 from memory.models import MemoryStore, MemoryTag, Origin
 from pals import definitions
 from pals.legacy.apply import apply_choices, lock_and_survey, migrating
-from pals.legacy.copying import Choice
+from pals.legacy.choices import Choice
 from pals.legacy.proposals import Action, Proposal, propose, suggest
 from pals.legacy.report import Report
 from pals.legacy.survey import (

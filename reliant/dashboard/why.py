@@ -15,7 +15,7 @@ from memory.prompt import Memory
 from memory.search.turns import ThreadState
 from pals import queries as pal_queries
 from pals import respond
-from pals.api.conversations import MAX_MESSAGE_CHARS
+from pals.api.replies import MAX_MESSAGE_CHARS
 from pals.models import Conversation, Pal
 from reliant import llm
 from reliant.dashboard import access

@@ -20,3 +20,8 @@ def new_id(prefix: str = "c") -> str:
 def digest(text: str) -> str:
     """Stands for a key or a caller's id in an index, whatever its length."""
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def short_digest(text: str) -> int:
+    """60 bits of it, for an integer column."""
+    return int(digest(text)[:15], 16)

@@ -1,11 +1,13 @@
 """What goes to a model and what comes back, whichever provider serves it."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from reliant.lib.text import storable
 
+_CALLERS_STATUS = {"context_too_long": 400, "rate_limited": 429, "timeout": 504}
 MAX_ERROR_LENGTH = 500
 
 Finish = Literal["stop", "truncated", "refused"]
@@ -103,6 +105,16 @@ class ProviderError(Exception):
     def retryable(self) -> bool:
         """Whether the same request may succeed later."""
         return self.kind in ("rate_limited", "unavailable", "timeout", "bad_reply")
+
+    @property
+    def callers_status(self) -> int:
+        """The HTTP status with which our own caller is told of it. `status` is the provider's."""
+        return _CALLERS_STATUS.get(self.kind, 502)
+
+    @property
+    def callers_wait(self) -> int | None:
+        """For their Retry-After, which takes whole seconds."""
+        return math.ceil(self.retry_after or 0) or None
 
 
 class InvalidRequest(ProviderError):

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from memory import chats, facts
+from memory import adding, chats, facts
 from memory.excerpts import excerpt_for
-from memory.recorder import StatedFact
 from reliant.projects.errors import Refusal
 from reliant.projects.fields import Identifier, Masked, Shape, Text, validated
 from reliant.projects.masking import masker_for
@@ -14,7 +13,7 @@ from reliant.projects.models import EndUser
 
 def _remember(person: EndUser, text: str) -> dict[str, Any]:
     masker = masker_for(person.project_id)
-    added = chats.add(person.project_id, person.pk, masker, facts=[StatedFact(text)])
+    added = adding.add(person.project_id, person.pk, masker, facts=[text])
     if added.opted_out:
         raise Refusal("The user has turned memory off, so nothing was stored.")
     [(fact, is_new)] = added.facts

@@ -8,14 +8,8 @@ from memory.facts import MAX_FACT_CHARS
 from memory.importing.formats.messages import Message, exchanges
 from memory.importing.formats.records import Reading, Record
 from memory.importing.places import Places
-from memory.importing.staging import (
-    BucketName,
-    StagedBucket,
-    StagedFact,
-    StagedThread,
-    Staging,
-    ThreadName,
-)
+from memory.importing.staged import BucketName, StagedBucket, StagedFact, StagedThread, ThreadName
+from memory.importing.staging import Staging
 from memory.models import (
     MAX_PIN_CHARS,
     ConversationThread,

@@ -1,6 +1,5 @@
 """Chooses a request's provider, sends it there, and says what the client is told of a failure."""
 
-import math
 import time
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import ExitStack, closing
@@ -32,7 +31,6 @@ _ACCOUNT_FAULT = (
     "{} answered {} to this server's own account with it. Your key is fine: ask the operator to "
     "look at this call among the executions."
 )
-_STATUS = {"context_too_long": 400, "rate_limited": 429, "timeout": 504}
 
 
 class Failure(Refusal):
@@ -43,8 +41,8 @@ class Failure(Refusal):
     ) -> None:
         super().__init__(
             cause.message,
-            status=status or _STATUS.get(cause.kind, 502),
-            retry_after=math.ceil(cause.retry_after or 0) or None,
+            status=status or cause.callers_status,
+            retry_after=cause.callers_wait,
         )
         self.cause, self.fields = cause, {"message": cause.message, **(fields or {})}
 

@@ -13,6 +13,7 @@ from reliant.projects.allowed_models import allows
 from reliant.projects.api import BearerKey, ProjectView, Takes
 from reliant.projects.errors import Invalid, Refusal
 from reliant.projects.permissions import Permission, needs
+from reliant.projects.streams import event_stream
 from reliant.projects.uploads import until_closed
 from reliant.relay.call import Call, Whole, error_fields
 from reliant.relay.chat import CHAT
@@ -21,8 +22,6 @@ from reliant.relay.messages import MESSAGES
 from reliant.relay.responses import RESPONSES
 from reliant.relay.speakers import refuse_misplaced_ids, take_speaker
 from reliant.relay.upstream import Failure
-
-_STREAM_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
 
 class SdkKey(BearerKey):
@@ -94,9 +93,7 @@ class CallView(RelayView):
         if isinstance(reply, Whole):
             length = {"Content-Length": str(reply.size)}
             return StreamingHttpResponse(reply.parts, "application/json", headers=told | length)
-        return StreamingHttpResponse(
-            reply, content_type="text/event-stream; charset=utf-8", headers=told | _STREAM_HEADERS
-        )
+        return event_stream(reply, told)
 
 
 class ChatView(CallView):

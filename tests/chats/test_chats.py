@@ -6,10 +6,12 @@ import pytest
 from django.db import IntegrityError
 from django.utils import timezone
 
-from memory import chats
+from memory import adding, chats
 from memory.caching import CHANGING_ROOM, in_parts
-from memory.models import ConversationThread, Turn
-from memory.recorder import MAX_CHAT_CHARS, PastExchange, StatedFact
+from memory.facts import delete_fact
+from memory.messages import PastExchange
+from memory.models import ConversationThread, StoreFact, Turn
+from memory.recorder import MAX_CHAT_CHARS
 from reliant.dashboard.base import list_url, url_of
 from reliant.lib.masking import Masker
 from reliant.privacy.retention import count_older_memory
@@ -30,9 +32,7 @@ def tell(*lines, thread="", who="ana", facts=(), answer="Noted.", days_ago=0):
     at = timezone.now() - timedelta(days=days_ago)
     turns = [PastExchange(line, answer, at, hash(line)) for line in lines]
     person = ensure_person(project().pk, who)
-    return chats.add(
-        project().pk, person, Masker(""), thread, turns, [StatedFact(text) for text in facts]
-    )
+    return adding.add(project().pk, person, Masker(""), thread, turns, facts)
 
 
 def parts(said="Hello", held=(), thread="", who="ana"):
@@ -93,6 +93,28 @@ def test_a_deleted_fact_is_not_shown_from_the_turn_that_said_it(shop):
     assert "5521" not in shown and "badminton" in shown
 
 
+def test_a_fact_deleted_while_an_add_waits_is_not_shown_from_its_reply(shop, monkeypatch):
+    tell("My badge is 5521")
+    tell("Hello", thread="other")
+    shop.go_idle()
+    fact = shop.profile_facts()["Has badge 5521"]
+    add = adding.add
+
+    def after_a_deletion(*arguments):
+        delete_fact(StoreFact.objects.get(public_id=fact["memory_id"]))
+        return add(*arguments)
+
+    monkeypatch.setattr(adding, "add", after_a_deletion)
+    messages = [
+        {"role": "user", "content": "Which badge was it?"},
+        {"role": "assistant", "content": "Badge 5521."},
+    ]
+    body = {"end_user_id": "ana", "external_id": "other", "messages": messages}
+
+    assert ok(shop.api.post("/memory/add", json=body))["turns_added"] == 1
+    assert "5521" not in "".join(parts("Which badge?", thread="other")[:2])
+
+
 def test_a_chat_is_found_in_one_statement_and_is_unique(shop):
     first = chats.open_chat(project_id := project().pk, "ana", "t")
     with statements() as seen:
@@ -147,7 +169,7 @@ def test_it_is_exported_expired_and_erased_with_its_counts(shop, api):
 
     assert not ConversationThread.objects.exists()
     with pytest.raises(Conflict):
-        chats.add(project().pk, person, Masker(""), facts=[StatedFact("Is back")])
+        adding.add(project().pk, person, Masker(""), facts=["Is back"])
 
 
 def test_the_dashboard_shows_it_as_text_and_deletes_it(shop):

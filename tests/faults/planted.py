@@ -125,7 +125,7 @@ FAULTS = {
     "X-Memory unheeded": Fault(
         "relay messages streamed", "leaked", {"reliant.relay.views.take_speaker": _always_on}
     ),
-    "each turn added twice": Fault("add", "doubled", {"memory.recorder.add_turns": _twice}),
+    "each turn added twice": Fault("add", "doubled", {"memory.adding._add_turns": _twice}),
     "a context that outlives its person": Fault(
         "context",
         "served after erasure",
@@ -138,7 +138,7 @@ FAULTS = {
         "import", "lost", {"memory.importing.Staging.add": _without_last_turn}
     ),
     "a copy of each fact": Fault(
-        "mcp remember", "left after erasure", {"memory.chats.add": _keeps_a_copy}
+        "mcp remember", "left after erasure", {"memory.adding.add": _keeps_a_copy}
     ),
     "another key's memory": Fault(
         "mcp recall", "leaked", {"reliant.mcp.tools.excerpt_for": _one_behind}

@@ -11,8 +11,7 @@ def read(reading: Reading) -> Iterator[Statement]:
     seen = stated = 0
     for page in reading.records():
         before = seen
-        listed = next(filter(page.has, ("results", "memories")), None)
-        for record in page.each(listed) if listed else [page]:
+        for record in page.listed("results", "memories"):
             seen += 1
             yield from _statement(record, reading)
         if isinstance(count := page.get("count"), int):

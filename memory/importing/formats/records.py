@@ -110,6 +110,11 @@ class Record:
     def each(self, name: str) -> Iterator["Record"]:
         return records_in(self.items(name), f"{self.place}, {name}")
 
+    def listed(self, *names: str) -> Iterable["Record"]:
+        """A page's records, under the first of these names that it has. With none, it is one."""
+        name = next(filter(self.has, names), None)
+        return self.each(name) if name else [self]
+
 
 def records_in(value: Any, place: str) -> Iterator[Record]:
     """An object, or those of a list, or of a list of pages."""

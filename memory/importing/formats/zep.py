@@ -32,8 +32,7 @@ def read(reading: Reading) -> Iterator[Exchange | Statement]:
         seen = stated = 0
         names_others = False
         for page in reading.records():
-            listed = next(filter(page.has, _LISTS), None)
-            for record in page.each(listed) if listed else [page]:
+            for record in page.listed(*_LISTS):
                 seen += 1
                 named = record.id("user_id") or page.id("user_id")
                 names_others |= named not in ("", reading.end_user_id)

@@ -6,6 +6,7 @@ from django.core.management import CommandError
 from memory.models import Origin
 from pals.legacy.cells import printable
 from pals.legacy.importing import ORIGINS, import_tags
+from pals.legacy.report import DRY_RUN
 from reliant.lib.jsonlines import BadLine
 from reliant.lib.masking import in_words
 from reliant.projects.commands import ProjectCommand
@@ -40,7 +41,7 @@ class Command(ProjectCommand):
         except BadLine as fault:
             raise CommandError(f"{printable(str(fault))}\nNothing was imported.") from None
         if options["dry_run"]:
-            self.stdout.write("Dry run: nothing was changed. This would happen.")
+            self.stdout.write(DRY_RUN)
         self.stdout.write(f"New tags: {imported.tags:,}")
         self.stdout.write(f"New memories: {imported.memories:,}")
         self.stdout.write(f"Already there: {imported.already_there:,}")

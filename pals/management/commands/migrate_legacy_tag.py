@@ -8,7 +8,7 @@ from pals import definitions
 from pals.legacy import tags
 from pals.legacy.cells import printable
 from pals.legacy.proposals import Action, Proposal, ProposedMemory
-from pals.legacy.report import MigrationRefused
+from pals.legacy.report import DRY_RUN, MigrationRefused
 from pals.legacy.single import check_participant, migrate_tag, propose_tag, request_change
 from reliant.lib.text import encodable
 from reliant.projects.commands import ProjectCommand
@@ -102,8 +102,7 @@ class Command(ProjectCommand):
             raise
 
         self.say("")
-        dry_run = "Dry run: nothing was changed. This would happen."
-        self.say(dry_run if options["dry_run"] else f"Memory store: {migrated.store.pk}")
+        self.say(DRY_RUN if options["dry_run"] else f"Memory store: {migrated.store.pk}")
         self.say(*migrated.report.summary(), "")
         before, after = request_change(tag.name, pal, participant)
         self.say("In POST /v2/conversations, replace", f"  {before}", "with", f"  {after}")

@@ -8,6 +8,7 @@ from django.core.management import CommandError
 from pals.legacy import tags
 from pals.legacy.plan import write_plan
 from pals.legacy.plan_run import apply_plan, read_plan
+from pals.legacy.report import DRY_RUN
 from reliant.projects.commands import ProjectCommand
 from reliant.projects.models import Project
 
@@ -77,7 +78,7 @@ class Command(ProjectCommand):
         with read_plan(path) as plan, self.progress("Migrating", "tags", plan.tag_count) as bar:
             report = apply_plan(project.pk, plan, on_progress=bar.update, **switches)
         if switches["dry_run"]:
-            self.stdout.write("Dry run: nothing was changed. This would happen.")
+            self.stdout.write(DRY_RUN)
         self.stdout.write("\n".join(report.summary()))
         self.stdout.write(
             "For each migrated relationship, send participant_tags in place of memory_stores."

@@ -1,6 +1,7 @@
 import json
 
 from pals.api import conversations as api
+from pals.api.replies import ReplySerializer, Said
 from reliant.reference.route import DELETED, EVENT, Reply, Route, Subject
 from reliant.reference.routes.pals import NO_PAL
 from reliant.reference.samples import END_USER, PAL
@@ -46,14 +47,14 @@ CONVERSATIONS = Subject(
             f"POST {_ONE}/respond",
             "respond",
             {
-                200: Reply("The PAL's reply.", api.ReplySerializer, _ANSWER),
+                200: Reply("The PAL's reply.", ReplySerializer, _ANSWER),
                 400: "The conversation is unknown or has ended, its PAL is deleted, its model is "
                 "not configured, or the message is too long for that model.",
                 429: "The provider is rate limiting.",
                 502: "The provider failed, or gave no reply. Nothing is stored.",
                 504: "The provider did not answer in time. Nothing is stored.",
             },
-            body=api.Said,
+            body=Said,
             examples={
                 "A message": {"text": "Call me João. I live in Ghent."},
                 "A streamed reply": {"text": "Where do I live?", "stream": True},

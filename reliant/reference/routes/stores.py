@@ -1,5 +1,5 @@
 from memory.models import MAX_PIN_CHARS, MAX_PINS
-from pals.api import stores, tags
+from pals.api import store_facts, stores, tags
 from pals.api.base import LongListQuery
 from pals.api.facts import FactQuery, FactSerializer, MemoryChange, MemoryText
 from reliant.reference.route import DELETED, Route, Subject
@@ -61,7 +61,7 @@ STORES = Subject(
         Route(
             f"GET {_STORE}/learned", "get_learned", {200: stores.Learned}, query=stores.LearnedQuery
         ),
-        Route(f"GET {_STORE}/facts", "list_facts", {200: stores.FactList}, query=FactQuery),
+        Route(f"GET {_STORE}/facts", "list_facts", {200: store_facts.FactList}, query=FactQuery),
         Route(
             f"PATCH {_FACT}",
             "correct_fact",
@@ -73,8 +73,8 @@ STORES = Subject(
         Route(
             f"POST {_FACT}/preview",
             "preview_fact_change",
-            {200: stores.FactPreview, **_UNFIT, **_RETIRED},
-            body=stores.Correction,
+            {200: store_facts.FactPreview, **_UNFIT, **_RETIRED},
+            body=store_facts.Correction,
             examples={"A deletion": {}, **_CORRECTION},
         ),
         Route(f"POST {_FACT}/pin", "pin_fact", {200: stores.PinSerializer, **_FULL, **_RETIRED}),
