@@ -48,19 +48,15 @@ class ConversationAdmin(ProjectAdmin[Conversation]):
     )
     ordering = ("-created_at", "-pk")
 
+    started = lists.column("Started", "created_at", ago)
+    length = lists.column("Messages", "message_count", lists.total)
+
     def stored(self) -> QuerySet[Conversation]:
         return conversations.stored_conversations()
-
-    def started(self, conversation: Conversation) -> str:
-        return ago(conversation.created_at)
 
     def person(self, conversation: Conversation) -> str | None:
         person = conversation.thread.end_user
         return ident(person.identifier, 32) if person and person.identifier else None
-
-    @admin.display(description="Messages")
-    def length(self, conversation: Conversation) -> str:
-        return f"{conversation.message_count:,}"
 
     def state(self, conversation: Conversation) -> str:
         return badge("hidden" if conversation.hidden_at else conversation.status)

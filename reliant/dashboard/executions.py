@@ -98,6 +98,10 @@ class ExecutionAdmin(ProjectAdmin[Execution]):
     )
     ordering = ("-created_at", "-id")
 
+    time = lists.column("Time", "created_at", ago)
+    tries = lists.column("Attempts", "attempts")
+    latency = lists.column("Latency", "latency_ms", duration)
+
     def narrow(self, request: HttpRequest, rows: Any, count: int) -> Any:
         # A schema is in one project, whose index is in order already.
         return rows if request.GET.get("schema") else super().narrow(request, rows, count)
@@ -109,9 +113,6 @@ class ExecutionAdmin(ProjectAdmin[Execution]):
             return [name for name in columns if name not in ("kind", "answered_by")]
         unused = ("answered_by",) if kind == "all" else ("schema", "prompt")
         return [name for name in columns if name not in unused]
-
-    def time(self, execution: Execution) -> str:
-        return ago(execution.created_at)
 
     @admin.display(description="Status")
     def outcome(self, execution: Execution) -> str:
@@ -130,13 +131,6 @@ class ExecutionAdmin(ProjectAdmin[Execution]):
 
     def person(self, execution: Execution) -> str | None:
         return ident(execution.end_user.identifier, 24) if execution.end_user else None
-
-    @admin.display(description="Attempts")
-    def tries(self, execution: Execution) -> int:
-        return execution.attempts
-
-    def latency(self, execution: Execution) -> str:
-        return duration(execution.latency_ms)
 
     def tokens(self, execution: Execution) -> str:
         return f"{execution.input_tokens + execution.output_tokens:,}"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from datetime import timedelta
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from django.contrib import admin
@@ -57,6 +58,16 @@ def count_of(model: type[Model], field: str, **only: Any) -> Subquery:
     """How many rows point to the outer one. None where there are none."""
     rows = model._default_manager.filter(**{field: OuterRef("pk")}, **only)
     return Subquery(rows.order_by().values(field).annotate(count=Count("*")).values("count"))
+
+
+def column(label: str, path: str, show: Callable[[Any], str] = str) -> Callable[..., str]:
+    """A method for `list_display`: the row's attribute at `path`, as `show` writes it."""
+    read = attrgetter(path)
+    return admin.display(description=label)(lambda model_admin, row: show(read(row)))
+
+
+def total(count: int | None) -> str:
+    return f"{count or 0:,}"
 
 
 class Listing(ChangeList):

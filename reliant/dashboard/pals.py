@@ -54,13 +54,12 @@ class PalAdmin(ProjectAdmin[Pal]):
     search_fields = ("name", "public_id")
     ordering = ("-is_active", "name", "pk")
 
+    its_id = lists.column("PAL id", "public_id", ident)
+    changed = lists.column("Changed", "updated_at", ago)
+
     @admin.display(description="Name")
     def title(self, pal: Pal) -> str:
         return str(pal)
-
-    @admin.display(description="PAL id")
-    def its_id(self, pal: Pal) -> str:
-        return ident(pal.public_id)
 
     @admin.display(description="Model")
     def its_model(self, pal: Pal) -> str:
@@ -68,9 +67,6 @@ class PalAdmin(ProjectAdmin[Pal]):
 
     def state(self, pal: Pal) -> str:
         return badge("active" if pal.is_active else "deleted")
-
-    def changed(self, pal: Pal) -> str:
-        return ago(pal.updated_at)
 
     def create(self, request: HttpRequest) -> HttpResponse:
         form = PalForm(posted(request))

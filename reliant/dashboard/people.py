@@ -81,6 +81,11 @@ class PersonAdmin(ProjectAdmin[EndUser]):
     list_filter = (lists.project_filter(), lists.age_filter("added", "created_at"))
     ordering = ("-created_at", "-id")
 
+    person = lists.column("Person", "identifier", ident)
+    thread_total = lists.column("Threads", "threads_n", lists.total)
+    store_total = lists.column("Stores", "stores_n", lists.total)
+    first_seen = lists.column("First seen", "created_at", ago)
+
     def stored(self) -> QuerySet[EndUser]:
         return EndUser.objects.filter(erased_at=None).exclude(identifier="")
 
@@ -91,20 +96,6 @@ class PersonAdmin(ProjectAdmin[EndUser]):
         if request.GET.get("q"):
             return rows.order_by("project")
         return super().narrow(request, rows, count)
-
-    def person(self, person: EndUser) -> str:
-        return ident(person.identifier)
-
-    @admin.display(description="Threads")
-    def thread_total(self, person: Any) -> str:
-        return f"{person.threads_n or 0:,}"
-
-    @admin.display(description="Stores")
-    def store_total(self, person: Any) -> str:
-        return f"{person.stores_n or 0:,}"
-
-    def first_seen(self, person: EndUser) -> str:
-        return ago(person.created_at)
 
     def show(self, request: HttpRequest, row: EndUser) -> HttpResponse:
         theirs: dict[str, tuple[type[Model], Q]] = {

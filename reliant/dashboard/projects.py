@@ -9,6 +9,7 @@ from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
+from reliant.dashboard import lists
 from reliant.dashboard.access import ERASE_PEOPLE, may, staff_member
 from reliant.dashboard.base import ProjectAdmin, counted, url_of
 from reliant.dashboard.confirmations import unanswered
@@ -98,6 +99,8 @@ class ProjectsAdmin(ProjectAdmin[Project]):
     list_display = ("name", "memory_kept", "execution_content_kept", "created")
     ordering = ("name",)
 
+    created = lists.column("Created", "created_at", ago)
+
     def has_add_permission(self, request: HttpRequest) -> bool:
         return staff_member(request).is_superuser
 
@@ -109,9 +112,6 @@ class ProjectsAdmin(ProjectAdmin[Project]):
     def execution_content_kept(self, project: Project) -> str:
         days = project.execution_retention_days
         return counted(days, "day") if days else "Never stored"
-
-    def created(self, project: Project) -> str:
-        return ago(project.created_at)
 
     def create(self, request: HttpRequest) -> HttpResponse:
         form = NewProjectForm(posted(request))

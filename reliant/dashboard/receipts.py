@@ -63,20 +63,10 @@ class ReceiptAdmin(ProjectAdmin[Receipt]):
     )
     ordering = ("-created_at", "-id")
 
-    @admin.display(description="Time")
-    def made(self, receipt: Receipt) -> str:
-        return when(receipt.created_at)
-
-    @admin.display(description="Action")
-    def what(self, receipt: Receipt) -> str:
-        return badge(receipt.action)
-
-    def state(self, receipt: Receipt) -> str:
-        return badge(receipt.status)
-
-    @admin.display(description="By")
-    def actor_name(self, receipt: Receipt) -> str:
-        return receipt.actor
+    made = lists.column("Time", "created_at", when)
+    what = lists.column("Action", "action", badge)
+    state = lists.column("State", "status", badge)
+    actor_name = lists.column("By", "actor")
 
     def records(self, receipt: Receipt) -> str:
         return f"{sum(receipt.counts.values()):,}"

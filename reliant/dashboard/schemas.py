@@ -77,13 +77,11 @@ class SchemaAdmin(ProjectAdmin[Schema]):
     search_fields = ("slug", "latest__name")
     ordering = ("-is_active", "slug", "pk")
 
+    id_to_call = lists.column("Slug", "slug", ident)
+
     @admin.display(description="Name")
     def title(self, schema: Schema) -> str:
         return _latest(schema).name
-
-    @admin.display(description="Slug")
-    def id_to_call(self, schema: Schema) -> str:
-        return ident(schema.slug)
 
     def version(self, schema: Schema) -> str:
         return f"v{_latest(schema).number}" if schema.is_active else badge("deleted")

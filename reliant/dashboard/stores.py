@@ -38,21 +38,14 @@ class StoreAdmin(BucketAdmin[MemoryStore]):
         lists.row_filter("person", "end_user"),
     )
 
+    person = lists.column("Person", "end_user.identifier", ident)
+    pinned = lists.column("Pinned", "pins_n", lists.total)
+    learned = lists.column("Learned", "facts_n", lists.total)
+    changed = lists.column("Changed", "updated_at", ago)
+
     def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
         """For the list and its bulk delete alike. A profile is reached from its person's page."""
         return super().get_search_results(request, queryset.filter(pal__isnull=False), search_term)
-
-    def person(self, store: MemoryStore) -> str:
-        return ident(store.end_user.identifier)
-
-    def pinned(self, store: Any) -> str:
-        return f"{store.pins_n or 0:,}"
-
-    def learned(self, store: Any) -> str:
-        return f"{store.facts_n or 0:,}"
-
-    def changed(self, store: MemoryStore) -> str:
-        return ago(store.updated_at)
 
     def page(self, request: HttpRequest, row: MemoryStore, **context: Any) -> HttpResponse:
         pins = list(row.pins.all())

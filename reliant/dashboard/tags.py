@@ -44,8 +44,9 @@ class TagAdmin(BucketAdmin[MemoryTag]):
         lists.choice_filter("person", lists.one_row("person"), tags_of),
     )
 
-    def tag(self, tag: MemoryTag) -> str:
-        return ident(tag.name)
+    tag = lists.column("Tag", "name", ident)
+    memories = lists.column("Memories", "facts_n", lists.total)
+    changed = lists.column("Changed", "updated_at", ago)
 
     def sharing(self, tag: MemoryTag) -> str:
         return badge("owned" if tag.owner_id else "shared")
@@ -53,12 +54,6 @@ class TagAdmin(BucketAdmin[MemoryTag]):
     @admin.display(description="Owner")
     def person(self, tag: MemoryTag) -> str | None:
         return ident(tag.owner.identifier, 32) if tag.owner else None
-
-    def memories(self, tag: Any) -> str:
-        return f"{tag.facts_n or 0:,}"
-
-    def changed(self, tag: MemoryTag) -> str:
-        return ago(tag.updated_at)
 
     def page(self, request: HttpRequest, row: MemoryTag, **context: Any) -> HttpResponse:
         context["can_migrate"] = access.may(request, *tag_migration.TO_MIGRATE)

@@ -53,6 +53,9 @@ class ThreadAdmin(ProjectAdmin[ConversationThread]):
     )
     ordering = ("-last_active_at", "-id")
 
+    turn_total = lists.column("Turns", "turn_count", lists.total)
+    last_active = lists.column("Last active", "last_active_at", ago)
+
     def stored(self) -> QuerySet[ConversationThread]:
         """A PAL's are shown as its conversations."""
         return ConversationThread.objects.filter(kind__in=PLAIN_THREADS)
@@ -69,13 +72,6 @@ class ThreadAdmin(ProjectAdmin[ConversationThread]):
     @admin.display(description="External id")
     def external(self, thread: ConversationThread) -> str | None:
         return ident(thread.external_id, 32) if thread.external_id else None
-
-    @admin.display(description="Turns")
-    def turn_total(self, thread: ConversationThread) -> str:
-        return f"{thread.turn_count:,}"
-
-    def last_active(self, thread: ConversationThread) -> str:
-        return ago(thread.last_active_at)
 
     def show(self, request: HttpRequest, row: ConversationThread) -> HttpResponse:
         turns = row.turns.order_by("created_at", "id")
@@ -133,6 +129,8 @@ class TurnAdmin(ProjectAdmin[Turn]):
     )
     ordering = ("-thread__last_active_at", "-thread_id", "-created_at", "-id")
 
+    kept = lists.column("Time", "created_at", ago)
+
     def stored(self) -> QuerySet[Turn]:
         return Turn.objects.filter(thread__kind__in=PLAIN_THREADS)
 
@@ -166,10 +164,6 @@ class TurnAdmin(ProjectAdmin[Turn]):
 
     def schema(self, turn: Turn) -> str:
         return str(turn.thread.schema or "Chat")
-
-    @admin.display(description="Time")
-    def kept(self, turn: Turn) -> str:
-        return ago(turn.created_at)
 
     def show(self, request: HttpRequest, row: Turn) -> HttpResponse:
         earlier = Q(created_at__lt=row.created_at) | Q(created_at=row.created_at, pk__lt=row.pk)

@@ -60,9 +60,7 @@ class WebhookAdmin(ProjectAdmin[Webhook]):
     list_filter = (lists.project_filter(),)
     ordering = ("name", "pk")
 
-    @admin.display(description="URL")
-    def address(self, webhook: Webhook) -> str:
-        return ident(webhook.url)
+    address = lists.column("URL", "url", ident)
 
     @admin.display(description="Events")
     def subscribed(self, webhook: Webhook) -> str:
@@ -182,20 +180,15 @@ class DeliveryAdmin(ProjectAdmin[Delivery]):
     )
     ordering = ("-created_at", "-id")
 
+    made = lists.column("Time", "created_at", ago)
+    outcome = lists.column("State", "state", badge)
+
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return access.may(request, "webhooks.change_webhook")
-
-    @admin.display(description="Time")
-    def made(self, delivery: Delivery) -> str:
-        return ago(delivery.created_at)
 
     @admin.display(description="To")
     def target(self, delivery: Delivery) -> str:
         return str(delivery.webhook or "A callback URL")
-
-    @admin.display(description="State")
-    def outcome(self, delivery: Delivery) -> str:
-        return badge(delivery.state)
 
     @admin.display(description="Last answer")
     def answer(self, delivery: Delivery) -> Any:
