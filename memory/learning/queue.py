@@ -28,7 +28,7 @@ from memory.models import (
 from reliant.lib import jobs, sql
 from reliant.lib.ids import new_id
 from reliant.lib.rows import locked
-from reliant.projects.people import being_erased, opted_out
+from reliant.projects.people import being_erased, lock_people, opted_out
 
 # The pause after each failed try. One more failure after the last of them is a lasting one.
 PAUSE_SECONDS = (10, 60, 300, 900)
@@ -108,6 +108,9 @@ def wake_stalled() -> None:
 
 def _lease_next(kind: str, bucket_id: str) -> tuple[MemoryStore | MemoryTag, Learning] | None:
     with sql.atomic():
+        # Its person first: whoever adds turns and then facts locks the Learning before the store.
+        if kind == "store":
+            lock_people(MemoryStore.objects.filter(pk=bucket_id).values_list("end_user", flat=True))
         bucket: Any = locked(_KINDS[kind].objects.filter(pk=bucket_id)).first()
         if bucket is None:
             return None
