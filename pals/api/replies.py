@@ -1,6 +1,6 @@
 """The route that takes a message and gives the PAL's reply, whole or as events."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from itertools import chain
@@ -17,7 +17,8 @@ from pals.api.base import (
 )
 from pals.respond import Reply, active_conversation, respond
 from reliant.idempotency.claims import Claim, once
-from reliant.lib import jsontext, sql
+from reliant.lib import sql
+from reliant.llm.sse import event
 from reliant.projects.api import as_refusal, takes
 from reliant.projects.fields import (
     Boolean,
@@ -64,24 +65,20 @@ def _keep_reply(claim: Claim, reply: Reply) -> None:
     claim.answer(Response(present(ReplySerializer, reply)))
 
 
-def _event(name: str, data: Mapping[str, Any]) -> bytes:
-    return f"event: {name}\ndata: {jsontext.dumps(data)}\n\n".encode()
-
-
 def _events(parts: Iterator[str | Reply]) -> Iterator[bytes]:
     try:
         for part in parts:
             # The client may be slow to take it.
             sql.release_connection()
             if isinstance(part, Reply):
-                yield _event("done", present(ReplySerializer, part))
+                yield event(present(ReplySerializer, part), "done")
             else:
                 # An empty chunk is not sent, but lets the server notice that the client has gone.
-                yield _event("delta", {"text": part}) if part else b""
+                yield event({"text": part}, "delta") if part else b""
     except Exception as error:
         # Most clients would take a dropped connection for the end of the reply.
         refusal = as_refusal(error)
-        yield _event("error", {"error": refusal.error, "message": refusal.message})
+        yield event({"error": refusal.error, "message": refusal.message}, "error")
 
 
 def _streamed(parts: Iterator[str | Reply]) -> StreamingHttpResponse:

@@ -102,8 +102,7 @@ def _pieces(prompt: Prompt, deadline: float) -> streams.Pieces:
     else:
         head, chunks = remote.open_stream(provider, *wire.request(prompt, stream=True), deadline)
     with closing(chunks):
-        # An error comes whole, and so does the answer of a server that cannot stream.
-        if head and (head.status >= 300 or "json" in head.headers.get("content-type", "")):
+        if head and not head.is_stream:
             completion = _read(provider, head, b"".join(filter(None, chunks)))
             yield from ("", "" if completion.finish == "refused" else completion.text, completion)
         else:

@@ -16,7 +16,7 @@ from typing import Any
 
 from reliant.lib import jsontext
 from reliant.lib.text import encodable
-from reliant.llm import downloads, loop
+from reliant.llm import downloads, loop, sse
 from reliant.llm.downloads import DownloadFailed as DownloadFailed
 from reliant.llm.profiles import PROFILES, default_model_of
 from reliant.llm.types import InvalidRequest, Prompt, ProviderError, timed_out
@@ -85,8 +85,7 @@ async def _events(folder: Path, prompt: Prompt) -> AsyncGenerator[bytes]:
             if closed.is_set():
                 # Dropping the engine's stream stops the model.
                 return
-            event = f"data: {jsontext.dumps(chunk)}\n\n".encode()
-            running.call_soon_threadsafe(events.put_nowait, event)
+            running.call_soon_threadsafe(events.put_nowait, sse.event(chunk))
 
     call = running.run_in_executor(_worker, work)
     call.add_done_callback(lambda _: events.put_nowait(b""))

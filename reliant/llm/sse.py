@@ -1,4 +1,13 @@
-"""Server-sent events, read from a stream that may be cut at any byte."""
+"""Server-sent events: writing one, and reading a stream that may be cut at any byte."""
+
+from typing import Any
+
+from reliant.lib import jsontext
+
+
+def event(data: Any, name: str = "") -> bytes:
+    heading = f"event: {name}\n" if name else ""
+    return f"{heading}data: {jsontext.dumps(data)}\n\n".encode()
 
 
 class EventReader:

@@ -8,7 +8,7 @@ from reliant.llm import failures, wire
 from reliant.llm.loop import QUIET_SECONDS
 from reliant.llm.reasoning import AnswerStream
 from reliant.llm.sse import EventReader
-from reliant.llm.types import Completion, ProviderError
+from reliant.llm.types import Completion, stopped_early
 
 Pieces = Generator[str | Completion]
 
@@ -104,7 +104,7 @@ def read(provider: str, chunks: Iterable[bytes | None]) -> Pieces:
             yield text
     completion = reader.completion() if reader.reason else None
     if completion is None:
-        raise ProviderError("bad_reply", f"{provider} stopped before the end of its answer.")
+        raise stopped_early(provider)
     if rest := answer.finish():
         yield rest
     yield completion

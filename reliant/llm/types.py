@@ -47,6 +47,11 @@ class Head(NamedTuple):
     status: int
     headers: Mapping[str, str]
 
+    @property
+    def is_stream(self) -> bool:
+        """An error comes whole, and so does the answer of a server that cannot stream."""
+        return self.status < 300 and "json" not in self.headers.get("content-type", "")
+
 
 @dataclass(slots=True, repr=False)
 class Prompt:
@@ -122,6 +127,10 @@ class InvalidRequest(ProviderError):
 
     def __init__(self, message: str, *, status: int | None = None) -> None:
         super().__init__("rejected", message, status=status)
+
+
+def stopped_early(provider: str) -> ProviderError:
+    return ProviderError("bad_reply", f"{provider} stopped before the end of its answer.")
 
 
 def timed_out(provider: str) -> ProviderError:

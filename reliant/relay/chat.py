@@ -7,7 +7,8 @@ from typing import Any
 from memory.message_text import objects
 from reliant.llm import streams, wire
 from reliant.llm.profiles import PROFILES
-from reliant.relay.dialect import Answer, Dialect, Json, ToolCall, event
+from reliant.llm.sse import event
+from reliant.relay.dialect import Answer, Dialect, Json, ToolCall
 
 _NO_CHOICES = re.compile(rb'"choices":\s*\[\s*\]')
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from memory.message_text import by_person, objects
-from reliant.lib import jsontext
 from reliant.llm import Completion
+from reliant.llm.sse import event
 from reliant.projects.errors import Invalid
 
 Json = dict[str, Any]
@@ -97,8 +97,3 @@ def _must_answer_by_tool(body: Json) -> bool:
     choice = body.get("tool_choice")
     kind = choice.get("type") if isinstance(choice, dict) else choice
     return kind in ("function", "tool", "required", "any") and len(objects(body.get("tools"))) == 1
-
-
-def event(data: Json, name: str = "") -> bytes:
-    heading = f"event: {name}\n" if name else ""
-    return f"{heading}data: {jsontext.dumps(data)}\n\n".encode()

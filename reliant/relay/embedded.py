@@ -9,8 +9,9 @@ from memory.message_text import objects, text_of
 from reliant import llm
 from reliant.lib import jsontext
 from reliant.lib.ids import new_id
+from reliant.llm.sse import event
 from reliant.projects.errors import Invalid
-from reliant.relay.dialect import Json, event
+from reliant.relay.dialect import Json
 
 _TEXT_ONLY = "The embedded model only chats in text. Leave this out, or name another model."
 _FINISH = {"stop": "stop", "truncated": "length", "refused": "content_filter"}

@@ -11,6 +11,7 @@ from memory.message_text import objects
 from reliant import llm
 from reliant.llm import failures, streams, wire
 from reliant.llm.sse import EventReader
+from reliant.llm.types import stopped_early
 from reliant.projects.limits import BYTES_PER_PLACE
 from reliant.relay.dialect import Answer, Dialect, Json
 from reliant.relay.upstream import Failure
@@ -67,7 +68,7 @@ def pass_on(
         received += held[-1]
     answer = dialect.read_stream(_parsed(bytes(received))) if held else None
     if answer is None:
-        raise llm.ProviderError("bad_reply", f"{provider} stopped before the end of its answer.")
+        raise stopped_early(provider)
     return answer, held
 
 

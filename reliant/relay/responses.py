@@ -6,7 +6,8 @@ from typing import Any
 
 from memory.message_text import objects, text_of
 from reliant.llm import wire
-from reliant.relay.dialect import Answer, Dialect, Json, ToolCall, event
+from reliant.llm.sse import event
+from reliant.relay.dialect import Answer, Dialect, Json, ToolCall
 
 _ENDINGS = ("response.completed", "response.incomplete")
 # The provider runs its own tools within one reply. These wait for the client.

@@ -86,8 +86,7 @@ def send(
         while not isinstance(head := next(stream), Head):
             yield b""
         chunks = cast("Iterable[bytes | None]", stream)
-        # An error comes whole, and so does the answer of a server that cannot stream.
-        if head.status < 300 and "json" not in head.headers.get("content-type", ""):
+        if head.is_stream:
             return chunks
         content = b"".join(filter(None, chunks))
     else:
