@@ -118,6 +118,7 @@ def chat(bot: SupportBot) -> None:
                 print(bot.handle(input("> ")))
             except Refused as refusal:
                 print(f"Sorry, that did not work. {refusal}")
+    print()
 
 
 def main() -> None:
