@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from memory import recorder
+from memory import stores
 from memory.learning import queue
 from memory.models import Learning, StoreFact
 from reliant.lib import sql
@@ -28,13 +28,13 @@ def test_a_worker_that_starts_during_an_add_waits_for_it(api, provider, monkeypa
     def once_a_worker_waits(*arguments):
         workers.append(pool.submit(work))
         wait_until_we_block_someone()
-        return add_facts(*arguments)
+        return store_of(*arguments)
 
     provider.respond_with(echo)
     add("I ski")
     Learning.objects.update(state="pending")
-    store, add_facts, workers = Learning.objects.get().store_id, recorder.add_facts, []
-    monkeypatch.setattr(recorder, "add_facts", once_a_worker_waits)
+    store, store_of, workers = Learning.objects.get().store_id, stores.store_of, []
+    monkeypatch.setattr(stores, "store_of", once_a_worker_waits)
 
     with ThreadPoolExecutor() as pool:
         assert add("I skate", facts=["Is vegan"]).status_code == 200
