@@ -43,4 +43,4 @@ def why_refused(held: frozenset[Permission], needed: Permission) -> str:
         return "This key is bound to one person, and works only at /mcp."
     if needed is Permission.OWN_MEMORY:
         return "This route needs a key that is bound to one person: see create_key --end-user-id."
-    return "This route needs a key with can_manage; this key can only execute and converse."
+    return "This route needs a key with can_manage; this key can only call models and use memory."
