@@ -5,6 +5,7 @@ from functools import cached_property
 
 from memory.ranking import Hit, Index, Meaning, meaning_of
 from reliant.lib import sql
+from reliant.lib.masking import DEFAULT_KINDS, Masker
 from reliant.llm import ProviderError, embedding
 
 logger = logging.getLogger(__name__)
@@ -28,7 +29,8 @@ class Query:
             return None
         sql.release_connection()
         try:
-            return meaning_of(embedder, self.text)
+            # Its provider need not be the one that the call is for.
+            return meaning_of(embedder, Masker(DEFAULT_KINDS).text(self.text))
         except ProviderError as error:
             cause = embedder.note_failure(error)
             logger.warning("searched by words alone", extra={"fields": {"cause": cause}})

@@ -113,8 +113,8 @@ class KeyAdmin(ProjectAdmin[ApiKey]):
         if hasattr(row, "binding"):
             # The history keeps each change of a name, and this one may be the person's.
             form.fields["name"].disabled = True
-            named = access.may(request, "projects.view_enduser")
-            about.append(f"bound to {row.binding.end_user.identifier if named else 'one person'}")
+            name = access.may(request, "projects.view_enduser") and row.binding.end_user.identifier
+            about.append(f"bound to {name or 'one person'}")
         editable = self.has_change_permission(request) and not row.revoked_at
         if not editable:
             form.lock()

@@ -16,6 +16,7 @@ from reliant.privacy.preview import preview_erasure
 from reliant.privacy.receipts import Actor
 from reliant.privacy.serializers import PreviewSerializer, ReceiptSerializer
 from reliant.projects.api import ProjectView, takes
+from reliant.projects.errors import NotFound
 from reliant.projects.fields import Boolean, Fields, Identifier, Shape, present
 from reliant.projects.paging import (
     PageQuery,
@@ -70,7 +71,12 @@ class EraseView(ProjectView):
             preview = preview_erasure(self.project_id, body["end_user_id"])
             return Response(present(PreviewSerializer, preview))
         actor, opt_out = Actor.key(self.caller.key_id), not body["memory"]
-        receipt = erase_person(self.project_id, body["end_user_id"], actor, opt_out=opt_out)
+        try:
+            receipt = erase_person(self.project_id, body["end_user_id"], actor, opt_out=opt_out)
+        except NotFound as nobody:
+            if opt_out:
+                nobody.message += " Nothing was changed. To turn memory off, POST /privacy/consent."
+            raise
         status = 200 if receipt.completed_at else 202
         return Response(present(ReceiptSerializer, receipt), status=status)
 

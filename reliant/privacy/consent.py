@@ -12,6 +12,7 @@ from reliant.lib.ids import digest
 from reliant.privacy.models import CONSENT_ACTIONS, Action, Receipt
 from reliant.privacy.receipts import Actor, open_receipt, subject_hash
 from reliant.projects.models import EndUser, Project
+from reliant.projects.people import find_person
 
 
 def set_consent(project_id: int, identifier: str, memory: bool, actor: Actor) -> Receipt:
@@ -19,10 +20,11 @@ def set_consent(project_id: int, identifier: str, memory: bool, actor: Actor) ->
     project, its_digest = Project.objects.get(pk=project_id), digest(identifier)
     sealed = _flip(project, subject_hash(project, identifier), its_digest)
     with sql.atomic():
-        if memory:
-            _save(EndUser(project=project, digest=its_digest, identifier=identifier), "identifier")
-        else:
+        if not memory:
             keep_memory_off(project_id, its_digest)
+        # With no row, memory is on already, and an id that was erased is not stored again.
+        elif find_person(project_id, identifier):
+            _save(EndUser(project=project, digest=its_digest, identifier=identifier), "identifier")
         action = Action.OPT_IN if memory else Action.OPT_OUT
         receipt = open_receipt(project_id, identifier, action, actor, sealed_digest=sealed)
         receipt.completed_at = receipt.created_at

@@ -66,6 +66,14 @@ def _in_pin(pin: PinnedMemory, masker: Masker) -> Changes:
     }
 
 
+def _in_callback(delivery: Delivery, masker: Masker) -> Changes:
+    """Its transcript alone. Its address, which may hold a token, is setup."""
+    stored = (delivery.payload or {}).get("properties")
+    if (masked := masker.value(stored)) == stored:
+        return {}
+    return {"payload": {**delivery.payload, "properties": masked}}
+
+
 def _in_reply(key: IdempotencyKey, masker: Masker) -> Changes:
     """A masked output may not fit its schema, so such a reply is not replayed at all."""
     return replies.FORGOTTEN if masker.value(key.reply) != key.reply else {}
@@ -139,7 +147,7 @@ _PLACES = (
         _in_fields("summary", "forgotten"),
         lambda learning: locks.changing(learning.store or learning.tag),
     ),
-    _Place("Callbacks", Delivery, *_BY_CALL, _in_fields("payload")),
+    _Place("Callbacks", Delivery, *_BY_CALL, _in_callback),
     _Place("Stored replies", IdempotencyKey, *_BY_CALL, _in_reply),
 )
 
@@ -153,19 +161,33 @@ def mask_stored(
 ) -> Counter[str]:
     """How many rows of each kind held a secret. It is safe to repeat, also if it was cut off."""
     changed = Counter[str]()
+    # Rows that first state a secret are masked last, so that a run after one that was cut off
+    # still knows which words elsewhere repeat it.
+    stating: list[tuple[_Place, Any]] = []
     for place in _PLACES:
         rows = place.rows(project_id)
         page = list(rows[:PAGE])
         while page:
             for row in page:
-                masker = maskers.of(row.person or row.otherwise or row.pk)
-                if place.changes(row, masker):
-                    changed[place.label] += 1
-                    if not dry_run:
-                        _save(place, row, masker)
+                masker = _masker_of(row, maskers)
+                known = masker.total
+                if not place.changes(row, masker):
+                    continue
+                changed[place.label] += 1
+                if masker.total > known:
+                    stating.append((place, row.pk))
+                elif not dry_run:
+                    _save(place, row, masker)
             progress(len(page))
             page = list(rows.filter(pk__gt=page[-1].pk)[:PAGE])
+    for place, pk in () if dry_run else reversed(stating):
+        if row := place.rows(project_id).filter(pk=pk).first():
+            _save(place, row, _masker_of(row, maskers))
     return changed
+
+
+def _masker_of(row: Any, maskers: Maskers) -> Masker:
+    return maskers.of(row.person or row.otherwise or row.pk)
 
 
 def _save(place: _Place, row: Any, masker: Masker) -> None:

@@ -10,6 +10,7 @@ from memory.models import StoreFact, Turn
 from reliant.dashboard.base import url_of
 from reliant.projects.keys import create_key
 from tests.masking.samples import API_KEY, CARD, PRIVATE_KEY, TAIL
+from tests.privacy.embedding import embed_everything
 from tests.privacy.scene import PAL, ok, tables_holding
 from tests.relay.conftest import APPS, assistant, sent, turns, user
 from tests.support.dashboard import Staff
@@ -141,6 +142,15 @@ def test_the_relay_says_in_a_header_what_it_masked(api, provider, stream):
         return api.post("/v1/chat/completions", json=body).headers.get("X-Masked")
 
     assert (ask(SAID), ask("Hello")) == ("card=1, password=1", None)
+
+
+def test_the_embedding_model_is_not_sent_one_in_a_query(scene, embeddings):
+    scene.call("ana", "Hello")
+    embed_everything()
+
+    scene.post("/memory/search", schema_id="contact", end_user_id="ana", query=SAID)
+
+    assert KEPT in embeddings.embedded and "hunter2" not in str(embeddings.embedded)
 
 
 def test_added_messages_and_facts(scene):

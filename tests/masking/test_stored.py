@@ -7,7 +7,10 @@ from memory import facts
 from memory.models import StoreFact, Turn, TurnVector
 from reliant.lib import sql
 from reliant.lib.masking import DEFAULT_KINDS
+from reliant.privacy import stored_secrets
 from reliant.projects.models import Project
+from reliant.webhooks.models import Delivery
+from tests.masking.samples import TAIL
 from tests.masking.test_doors import CALL, named, run
 from tests.privacy.embedding import embed_everything
 from tests.privacy.scene import PAL, all_rows, files_holding, tables_holding
@@ -58,6 +61,31 @@ def test_a_dry_run_counts_what_the_real_one_then_masks_everywhere(scene, passwor
     scene.converse("Hello", participant_tags=["ana"], end=False)
     assert "I use [redacted:password] at work" in scene.provider.requests[-1].prompt
     assert "Secrets in shop: none" in run("mask_secrets")
+
+
+@pytest.mark.parametrize("saved", [1, 7])
+def test_a_run_that_was_cut_off_is_finished_by_the_next(scene, password, monkeypatch, saved):
+    save, done = stored_secrets._save, []
+
+    def save_or_die(*arguments):
+        if len(done) == saved:
+            raise KeyboardInterrupt
+        done.append(save(*arguments))
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(stored_secrets, "_save", save_or_die)
+        run("mask_secrets")
+    run("mask_secrets")
+
+    assert tables_holding(password) == set()
+
+
+def test_a_callback_keeps_the_token_in_its_own_address(scene, receiver):
+    url = f"{receiver.url}/?token={TAIL}"
+    scene.converse("Hello", end_user_id="ana", callback_url=url, learn=lambda: None)
+
+    assert "Secrets in shop: none" in run("mask_secrets")
+    assert {each.payload["webhook_url"] for each in Delivery.objects.all()} == {url}
 
 
 def test_one_persons_password_is_an_ordinary_word_for_another(scene):

@@ -216,6 +216,20 @@ def test_an_unclear_request_changes_nothing(scene, body):
     assert not Receipt.objects.exists() and is_remembered(scene, "ana")
 
 
+def test_opting_in_does_not_store_an_erased_id_again(scene, word):
+    scene.call(word)
+    scene.erase(word)
+
+    assert consent(scene, word, True)["action"] == "opt_in"
+    assert tables_holding(word) == set()
+
+
+def test_an_erasure_of_nobody_says_how_to_turn_memory_off(scene):
+    response = scene.api.post("/privacy/erase", json={"end_user_id": "ana", "memory": False})
+
+    assert response.status_code == 404 and "/privacy/consent" in response.json()["message"]
+
+
 def test_a_dry_run_or_a_plain_key_turns_nothing_off(scene):
     scene.call("ana")
     scene.erase("ana", memory=False, dry_run=True)

@@ -65,6 +65,10 @@ class Masker:
         """How many different secrets of each kind it has found."""
         return dict(Counter(kind for kind, _ in sorted(self._counted))) if self._counted else {}
 
+    @property
+    def total(self) -> int:
+        return len(self._counted)
+
     def text(self, text: str) -> str:
         return self._masked(text, 0, len(text))
 
