@@ -20,6 +20,7 @@ PAL, GREETER = "charlie", "gloria"
 # Whoever is erased has one of these in their id, and in all that they say.
 ANNA, HALF_ERASED, ERASED = "zqanna", "zqhalf", "zqgone"
 PEOPLE = [ANNA, "bo", "cy", "di", "ed", "flo"]
+SECRETS = "I use 4111 1111 1111 1111 and my password is hunter2."
 LONG_AGO = "'2020-01-01 00:00:00'"
 
 FILLER = " ".join(f"word{number}" for number in range(1200))
@@ -190,6 +191,8 @@ class Story:
             self._expire(brief)
             self._execute(shop)
             self._converse(shop, server)
+            ok(shop.execute(SECRETS, end_user_id="gus"))
+            shop.talk("gus", SECRETS)
             self._use_tags(shop)
             self._repeatable_requests(shop)
             self._owe_learning(shop)

@@ -18,6 +18,7 @@ from tests.upgrade.story import (
     LONG_AGO,
     PAL,
     PEOPLE,
+    SECRETS,
     Browser,
     said_in,
 )
@@ -193,6 +194,21 @@ def test_erasure_leaves_no_planted_word(story, now):
         files = [path for path in now.site.data_dir.rglob("*") if path.is_file()]
         assert [path.name for path in files if word.encode() in path.read_bytes()] == []
     assert "I live in boford." in str(now.shop.read("/v2/memories/class"))
+
+
+def test_stored_secrets_stay_until_they_are_masked(story, now):
+    def holding(text):
+        return {name for name, rows in rows_of(now.site).items() if text in str(rows)}
+
+    assert list(now.shop.facts("gus")) == [SECRETS]
+    assert {"memory_turn", "schemas_execution", "memory_storesource"} <= holding("hunter2")
+    assert holding("[redacted:") == set()
+
+    assert "card=1, password=1" in TODAY.manage(now.site, "mask_secrets", "--project", "shop")
+
+    assert holding("hunter2") == holding("4111 1111") == set()
+    [fact] = now.shop.facts("gus")
+    assert fact == "I use [redacted:card] and my password is [redacted:password]."
 
 
 def test_the_log_shows_progress_and_no_error(now):
