@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -75,11 +76,24 @@ def _opted_out_of(opening: Opening) -> int | None:
 def start_conversation(opening: Opening) -> Conversation:
     if opening.callback_url:
         check_url(opening.callback_url, "callback_url")
+    refusing = _opted_out_of(opening)
+    while True:
+        with sql.atomic():
+            conversation = _start(opening, refusing)
+            # They are locked only now, and may have opted out or been erased just before.
+            if (latest := _opted_out_of(opening)) in (None, refusing):
+                return conversation
+            transaction.set_rollback(True)
+        refusing = latest
+
+
+def _start(opening: Opening, refusing: int | None) -> Conversation:
     pal, participant, now = opening.pal, opening.participant, timezone.now()
     # Providers refuse a message of spaces, which would fail every reply.
     greeting = "" if opening.test_mode else opening.greeting.strip() or pal.greeting.strip()
-    if refusing := _opted_out_of(opening):
-        opening, greeting = replace(opening, use_store=False, tag_names=(), name=""), ""
+    if refusing:
+        context, greeting = "" if opening.test_mode else opening.context, ""
+        opening = replace(opening, use_store=False, tag_names=(), name="", context=context)
     thread = ConversationThread(
         project_id=pal.project_id,
         kind=ThreadKind.PAL,
@@ -102,28 +116,27 @@ def start_conversation(opening: Opening) -> Conversation:
     )
     tag_names = () if opening.test_mode else opening.tag_names
     use = ownership.Use(participant, pal.pk)
-    with sql.atomic():
-        its_tags: Sequence[MemoryTag] = ()
-        if tag_names:
-            its_tags, thread.end_user_id = tags.lock_tags(pal.project_id, tag_names, use)
-        elif participant is not None:
-            thread.end_user_id = ensure_person(pal.project_id, participant)
-        elif refusing and lock_people([refusing]):
-            thread.end_user_id = refusing
-        if participant is not None and opening.use_store and not opening.test_mode:
-            conversation.store = stores.ensure_store(pal.project_id, pal.pk, participant)[0]
-        recorder.start_thread(thread, greeting)
-        conversation.save(force_insert=True)
-        conversation.tags.add(*its_tags)
-        ownership.settle_owners(pal.project_id, its_tags, use, thread.end_user_id)
-        _join(conversation, its_tags)
-        if not opening.test_mode:
-            callbacks.announce_start(conversation)
-        for bucket in (conversation.store, *its_tags):
-            if bucket:
-                search.prepare_facts(bucket)
-        if pal.memory_recall and conversation.store_id:
-            search.prepare_turns(of_store(conversation.store_id))
+    its_tags: Sequence[MemoryTag] = ()
+    if tag_names:
+        its_tags, thread.end_user_id = tags.lock_tags(pal.project_id, tag_names, use)
+    elif participant is not None:
+        thread.end_user_id = ensure_person(pal.project_id, participant)
+    elif refusing and lock_people([refusing]):
+        thread.end_user_id = refusing
+    if participant is not None and opening.use_store and not opening.test_mode:
+        conversation.store = stores.ensure_store(pal.project_id, pal.pk, participant)[0]
+    recorder.start_thread(thread, greeting)
+    conversation.save(force_insert=True)
+    conversation.tags.add(*its_tags)
+    ownership.settle_owners(pal.project_id, its_tags, use, thread.end_user_id)
+    _join(conversation, its_tags)
+    if not opening.test_mode:
+        callbacks.announce_start(conversation)
+    for bucket in (conversation.store, *its_tags):
+        if bucket:
+            search.prepare_facts(bucket)
+    if pal.memory_recall and conversation.store_id:
+        search.prepare_turns(of_store(conversation.store_id))
     return conversation
 
 
@@ -157,10 +170,7 @@ def end_conversation(conversation: Conversation, reason: str = ENDED_BY_REQUEST)
         if current is None or current.ended_at:
             return
         current.ended_at, current.shutdown_reason = timezone.now(), reason
-        if (
-            not current.thread.turn_count
-            and opted_out().filter(parties__thread=current.pk).exists()
-        ):
+        if not current.thread.turn_count and current.thread.is_opted_out():
             # It was kept only because each reply needed it.
             current.context = ""
         current.save(update_fields=["ended_at", "shutdown_reason", "context"])

@@ -7,7 +7,7 @@ from django.db import models
 from reliant.lib.columns import SameProject, TokenField
 from reliant.lib.ids import new_id
 from reliant.projects.models import EndUser, Project
-from reliant.projects.people import being_erased
+from reliant.projects.people import being_erased, opted_out
 from schemas.models import Schema
 
 ROLES = ("user", "assistant")
@@ -91,6 +91,11 @@ class ConversationThread(models.Model):
 
     def __str__(self) -> str:
         return self.id
+
+    def is_opted_out(self) -> bool:
+        """Whether its person, or any of its parties, has turned memory off."""
+        people = {self.end_user_id or 0, *self.parties.values_list("end_user", flat=True)}
+        return opted_out().filter(pk__in=people).exists()
 
 
 class Party(models.Model):

@@ -21,7 +21,7 @@ from memory.search import turn_rows
 from reliant.lib import jobs, sql
 from reliant.llm import ProviderError, embedding
 from reliant.llm.embedders import Embedder
-from reliant.projects.people import lock_people
+from reliant.projects.people import lock_to_store
 
 # Whose texts are embedded together, and searched in one index.
 Owner = ConversationThread | MemoryStore | MemoryTag
@@ -137,7 +137,7 @@ def _request_conversations(store_id: str) -> None:
 
 
 def _embed_batch(embedder: Embedder, owner: Owner, ids: list[int]) -> bool:
-    """False if the model has failed, or the owner is gone or being erased."""
+    """False if the model has failed, or the owner is gone, being erased or opted out."""
     with sql.atomic():
         read = _read_locked(owner, ids)
     if not read or embedder.has_just_failed:
@@ -170,9 +170,10 @@ def _texts(owner: Owner) -> QuerySet[Any]:
 def _read_locked(owner: Owner, ids: list[int]) -> dict[int, tuple[str, str]]:
     """What was said in each text and what was answered, under the locks that its writers take."""
     if isinstance(owner, ConversationThread):
-        turns = turn_rows.read_turns(owner.pk, ids) if locks.lock_thread(owner.pk) else {}
+        may_read = locks.lock_thread(owner.pk) and not owner.is_opted_out()
+        turns = turn_rows.read_turns(owner.pk, ids) if may_read else {}
         return {pk: turn_rows.sides(turn) for pk, turn in turns.items()}
-    if not (lock_people([owner.person_id]) and locks.lock_bucket(owner)):
+    if (owner.person_id and not lock_to_store(owner.person_id)) or not locks.lock_bucket(owner):
         return {}
     facts = current_facts(owner).filter(pk__in=ids)
     return {pk: (text, "") for pk, text in facts.values_list("pk", "text")}

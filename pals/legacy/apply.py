@@ -22,7 +22,7 @@ from pals.legacy.survey import Survey, survey_tags
 from reliant.lib import sql
 from reliant.lib.rows import batches, locked
 from reliant.projects.models import Project
-from reliant.projects.people import ensure_and_lock_people
+from reliant.projects.people import ensure_and_lock_people, opted_out
 
 
 @contextmanager
@@ -63,6 +63,7 @@ def apply_choices(
     """Call inside `migrating`. Returns why each tag that was to be deleted is kept, by its id."""
     copies = [each for _, choices in decided for each in choices if each.action != Action.SKIP]
     people = _participant_ids(project_id, {each.participant for each in copies} - {""})
+    copies = _consented(copies, people, report)
     _settle_owners(project_id, decided, people, report, keep_shared)
     copy_to_stores(project_id, [each for each in copies if each.participant], people, report)
     copy_to_contexts([each for each in copies if not each.participant], report)
@@ -95,6 +96,27 @@ def apply_choices(
     tags.delete_tags(done := [survey.tag for survey, _ in decided if survey.tag.pk not in kept])
     report.tags_deleted += len(done)
     return kept
+
+
+def _consented(copies: list[Choice], people: Mapping[str, int], report: Report) -> list[Choice]:
+    """Nothing is copied to someone who has opted out, and nothing of theirs to anyone."""
+
+    def concerned(choice: Choice) -> set[int]:
+        rows = people.get(choice.participant), choice.memory.speaker_id, choice.survey.tag.owner_id
+        return set(filter(None, rows))
+
+    refusing: set[int] = set()
+    for batch in batches({person for choice in copies for person in concerned(choice)}):
+        refusing.update(opted_out().filter(pk__in=batch).values_list("pk", flat=True))
+    allowed = []
+    for choice in copies:
+        if choice.is_done or refusing.isdisjoint(concerned(choice)):
+            allowed.append(choice)
+        else:
+            report.problems.add(
+                f"{choice.label}: It is from or for someone who has turned memory off. Choose skip."
+            )
+    return allowed
 
 
 def _corrections_left(survey: Survey, choices: Iterable[Choice]) -> int:

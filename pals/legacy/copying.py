@@ -24,7 +24,6 @@ from pals.legacy.report import Report
 from pals.legacy.survey import Relationship, find_stores, pinned_wordings
 from pals.models import MigratedMemory, Pal
 from reliant.lib.rows import batches
-from reliant.projects.people import opted_out
 
 
 def _still_to_do(choices: Sequence[Choice], report: Report) -> list[Choice]:
@@ -42,16 +41,6 @@ def _still_to_do(choices: Sequence[Choice], report: Report) -> list[Choice]:
                 f"as {first.action}. Keep one of them."
             )
     return sorted(fresh.values(), key=lambda each: (each.memory.said_at, each.memory.pk))
-
-
-def _consented(choices: list[Choice], people: Mapping[str, int], report: Report) -> list[Choice]:
-    refusing: set[int] = set()
-    for batch in batches({people[choice.participant] for choice in choices}):
-        refusing.update(opted_out().filter(pk__in=batch).values_list("pk", flat=True))
-    for choice in choices:
-        if people[choice.participant] in refusing:
-            report.problems.add(f"{choice.label}: That person has turned memory off. Choose skip.")
-    return [choice for choice in choices if people[choice.participant] not in refusing]
 
 
 def _ensure_stores(
@@ -74,7 +63,7 @@ def _ensure_stores(
 def copy_to_stores(
     project_id: int, choices: Sequence[Choice], people: Mapping[str, int], report: Report
 ) -> None:
-    fresh = _consented(_still_to_do(choices, report), people, report)
+    fresh = _still_to_do(choices, report)
     stores = _ensure_stores(project_id, {each.relationship for each in fresh}, people, report)
     to_add = []
     for choice in fresh:

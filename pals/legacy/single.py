@@ -28,7 +28,7 @@ from reliant.lib.ids import digest
 from reliant.lib.text import storable
 from reliant.projects.errors import Conflict, Invalid, NotFound
 from reliant.projects.fields import MAX_IDENTIFIER_CHARS
-from reliant.projects.people import ensure_and_lock_people
+from reliant.projects.people import ensure_and_lock_people, refuse_if_opted_out
 
 
 @dataclass(frozen=True)
@@ -115,6 +115,8 @@ def migrate_tag(
         owner = locks.same_row(tag).exclude(owner=None).values_list("owner", flat=True)
         ensure_and_lock_people(tag.project_id, [participant], list(owner))
         store, created = stores.ensure_store(pal.project_id, pal.pk, participant)
+        if created:
+            refuse_if_opted_out(store.end_user_id)
         report.stores_created += created
         survey = lock_and_survey(tag.project_id, [tag.pk]).get(tag.pk)
         if survey is None:

@@ -152,7 +152,7 @@ class _Export:
     def stage(self) -> None:
         export = self.export
         if export.get("opted_out"):
-            self.reading.notes.add("They had turned memory off. Run set_consent to do so here.")
+            self.reading.opted_out.add(self.identifier)
         self.tag_names = set(
             filter(self._may_be_theirs, (t.id("tag") for t in export.each("tags")))
         )

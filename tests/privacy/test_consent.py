@@ -7,11 +7,13 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from memory.models import Learning, MemoryStore, MemoryTag, StoreFact, TagMemory, Turn
+from pals import conversations
 from reliant.dashboard.base import list_url, url_of
 from reliant.lib.ids import digest
 from reliant.privacy.models import Receipt
 from reliant.projects.keys import create_key
 from reliant.projects.models import EndUser
+from tests.privacy.embedding import embed_everything
 from tests.privacy.scene import PAL, ok, parrot, tables_holding
 from tests.relay.conftest import APPS, sent, user
 from tests.support.dashboard import Staff
@@ -169,6 +171,76 @@ def test_what_was_not_yet_learned_never_is(scene, when):
     assert (len(scene.provider.requests) == asked) == (when == "before learning")
     assert not StoreFact.objects.exists()
     assert list(Learning.objects.values_list("state", "summary")) == [("done", "")]
+
+
+@pytest.mark.parametrize("first", ["opted out", "erased too", "erased when already off"])
+@pytest.mark.parametrize("field", ["participant_tags", "memory_stores"])
+def test_a_conversation_that_starts_at_that_instant(scene, word, monkeypatch, first, field):
+    scene.call(word)
+    if first == "erased when already off":
+        consent(scene, word, False)
+    look = conversations._opted_out_of
+
+    def look_too_early(opening):
+        monkeypatch.setattr(conversations, "_opted_out_of", look)
+        seen = look(opening)
+        consent(scene, word, False) if first == "opted out" else scene.erase(word, memory=False)
+        return seen
+
+    monkeypatch.setattr(conversations, "_opted_out_of", look_too_early)
+    named = {field: [word if field == "participant_tags" else f"{word}-{PAL}"]}
+    scene.converse(word, conversation_name=word, custom_greeting=word, **named)
+
+    assert tables_holding(word) == ({"projects_enduser"} if first == "opted out" else set())
+    assert not MemoryStore.objects.exists()
+
+
+def test_a_trial_conversation_keeps_no_context(scene, word):
+    consent(scene, "ana", False)
+    scene.converse(participant_tags=["ana"], conversational_context=word, test_mode=True, end=False)
+
+    assert tables_holding(word) == set()
+
+
+def test_what_was_not_yet_embedded_waits_until_they_opt_in(scene, word, embeddings):
+    scene.call("ana", word)
+    scene.converse(word, participant_tags=["ana"])
+    scene.converse(word, memory_stores=[f"ana-{PAL}"])
+    consent(scene, "ana", False)
+    embeddings.embedded.clear()
+
+    embed_everything()
+    assert embeddings.embedded == []
+    consent(scene, "ana", True)
+    embed_everything()
+    assert word in str(embeddings.embedded)
+
+
+@pytest.mark.parametrize("option", ["--context", "--learn", "--pin"])
+@pytest.mark.parametrize("tag", ["class", f"ana-{PAL}"])
+def test_a_migration_gives_their_memories_to_nobody(scene, word, tag, option):
+    scene.converse(word, memory_stores=[tag], end_user_id="ana")
+    consent(scene, "ana", False)
+    choice = option, TagMemory.objects.get().public_id
+
+    with pytest.raises(CommandError, match="turned memory off"):
+        run("migrate_legacy_tag", tag, "--pal", PAL, "--participant", "bo", "--no-input", *choice)
+
+    assert tables_holding(word).isdisjoint({"pals_pal", "memory_storefact", "memory_pinnedmemory"})
+
+
+def test_the_choice_moves_with_an_export(scene, other_api, tmp_path):
+    scene.call("ana")
+    consent(scene, "ana", False)
+    (file := tmp_path / "ana.json").write_text(json.dumps(scene.export("ana")))
+    other_api.create_schema(memory_enabled=True)
+    theirs = EndUser.objects.filter(project=other_api.project)
+
+    run("import_history", file, "--project", "rival", "--dry-run")
+    assert not theirs.exists()
+    assert "memory stays off" in run("import_history", file, "--project", "rival")
+
+    assert theirs.get().opted_out and theirs.get().threads.get().turn_count == 1
 
 
 def test_nothing_can_be_added_for_them_but_what_is_there_can_be_deleted(scene, word, tmp_path):

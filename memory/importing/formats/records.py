@@ -138,6 +138,8 @@ class Reading:
     # Turns that are left out because the project has them.
     present: int = 0
     notes: set[str] = field(default_factory=set)
+    # People whose export says that they have turned memory off.
+    opted_out: set[str] = field(default_factory=set)
     # Some record was given to `end_user_id` because it names nobody.
     has_unnamed: bool = False
 

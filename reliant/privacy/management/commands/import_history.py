@@ -17,10 +17,13 @@ from memory.serializers import ImportLine, ImportThreadLine
 from reliant.lib import jsonlines
 from reliant.lib.masking import in_words
 from reliant.privacy import importing
+from reliant.privacy.consent import set_consent
+from reliant.privacy.receipts import Actor
 from reliant.projects.commands import ProjectCommand
 from reliant.projects.errors import NotFound, Refusal
 from reliant.projects.fields import validated
 from reliant.projects.models import Project
+from reliant.projects.people import is_opted_out
 
 OWN_EXPORT = "reliant"
 _FACT_OUTCOMES = {
@@ -74,6 +77,10 @@ class Command(ProjectCommand):
             if not (staging.turn_count or staging.fact_count or reading.present):
                 raise CommandError("\n".join(["The file holds no turns or facts.", *remarks]))
             result = None if options["dry_run"] else self.write(staging, options)
+            # Only now, or their own export would be left out.
+            for identifier in sorted(reading.opted_out) if result else ():
+                if not is_opted_out(project.pk, identifier):
+                    set_consent(project.pk, identifier, False, Actor.command("import_history"))
             lines = _summary(staging, result, reading.present) if result else _checked(staging)
             for line in (*lines, *_cost(staging, result, source), *remarks):
                 self.stdout.write(line)
@@ -206,6 +213,8 @@ def _remarks(project: Project, staging: Staging, reading: Reading) -> Iterator[s
     for what, count in (+reading.skipped).most_common():
         yield f"Skipped {what}: {count:,}."
     yield from sorted(reading.notes)
+    if reading.opted_out:
+        yield f"People whose memory stays off, as in their export: {len(reading.opted_out):,}."
     if masked := staging.maskers.counts:
         yield f"Secrets masked: {in_words(masked)}."
     days = project.memory_retention_days
