@@ -162,8 +162,7 @@ class PersonAdmin(ProjectAdmin[EndUser]):
 
     @row_page("consent", post_only=True)
     def consent(self, request: HttpRequest, row: EndUser) -> HttpResponse:
-        privacy_actions.choose_memory(request, row.project_id, row.identifier)
-        return redirect(url_of(row))
+        return privacy_actions.choose_memory(request, row.project_id, row.identifier, url_of(row))
 
     def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
         row = self.row(request, object_id, "delete")
@@ -186,9 +185,7 @@ class PersonAdmin(ProjectAdmin[EndUser]):
         if "export" in request.POST:
             return privacy_actions.export(request, project_id, identifier)
         if "memory" in request.POST:
-            return privacy_actions.to_receipt(
-                request, privacy_actions.choose_memory(request, project_id, identifier)
-            )
+            return privacy_actions.choose_memory(request, project_id, identifier)
         return privacy_actions.erase(request, project_id, identifier, back=list_url(EndUser))
 
     def describe(self, row: EndUser) -> str:

@@ -72,19 +72,34 @@ def erase(request: HttpRequest, project_id: int, identifier: str, back: str) -> 
     messages.success(request, "Erased." if receipt.completed_at else unfinished)
     if opt_out:
         messages.success(request, "Memory is off for them.")
-    return to_receipt(request, receipt)
+    return _to_receipt(request, receipt)
 
 
-def choose_memory(request: HttpRequest, project_id: int, identifier: str) -> Receipt:
+def choose_memory(
+    request: HttpRequest, project_id: int, identifier: str, page: str = ""
+) -> HttpResponse:
+    """It leads back to their `page` or, if they have none, to the receipt."""
     access.require(request, access.ERASE_PEOPLE)
     if (choice := request.POST.get("memory")) not in ("on", "off"):
         raise BadRequest
+    # Its button takes the place of the one that turns memory off, where a second click lands.
+    if choice == "on" and (
+        question := unanswered(
+            request,
+            title="Turn memory on?",
+            named=[identifier],
+            warning="Their calls are stored again, and what is stored of them is shown to models.",
+            button="Turn memory on",
+            back=page or list_url(EndUser),
+        )
+    ):
+        return question
     receipt = set_consent(project_id, identifier, choice == "on", _actor(request))
     messages.success(request, f"Memory is {choice} for them.")
-    return receipt
+    return redirect(page) if page else _to_receipt(request, receipt)
 
 
-def to_receipt(request: HttpRequest, receipt: Receipt) -> HttpResponse:
+def _to_receipt(request: HttpRequest, receipt: Receipt) -> HttpResponse:
     sees_receipts = access.may(request, "privacy.view_receipt")
     return redirect(url_of(receipt) if sees_receipts else list_url(EndUser))
 

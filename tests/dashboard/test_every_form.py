@@ -140,8 +140,8 @@ def changing(store, tag, colleague):
     yield Use(url_of(Delivery.objects.filter(webhook=webhook)[0]), ["Send again"], "Queued")
     yield Use(url_of(store), ["Add pin"], "Pinned a memory", {"memory": "Likes tea"})
     yield Use(url_of(store.end_user), ["Add pin"], "Pinned a memory", {"memory": "Likes jam"})
-    for choice in ("off", "on"):
-        yield Use(url_of(store.end_user), [f"Turn memory {choice}"], f"Memory is {choice}")
+    yield Use(url_of(store.end_user), ["Turn memory off"], "Memory is off")
+    yield Use(url_of(store.end_user), ["Turn memory on", "Turn memory on"], "Memory is on")
     thread = of("ana", ConversationThread).filter(kind="execute")[0]
     yield Use(url_of(thread), ["Retry learning"], "queued")
     pin = store.pins.first().pk

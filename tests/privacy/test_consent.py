@@ -335,14 +335,18 @@ def test_the_dashboard(scene):
 
     page = support.post(url_of(person, "consent"), memory="off")
     assert "They have turned memory off" in page and not is_remembered(scene, "ana")
-    support.post(url_of(person, "consent"), memory="on")
+    # Where the second half of a double click lands.
+    question = support.post(url_of(person, "consent"), memory="on")
+    assert not is_remembered(scene, "ana")
+    support.submit(question)
+    assert is_remembered(scene, "ana")
     assert "Receipt of an erasure" in support.fill(url_of(person, "delete"), memory_off="on")
     assert not is_remembered(scene, "ana")
     assert url_of(EndUser.objects.get()) not in support.get(list_url(EndUser)).links
 
     found = support.post("/admin/find/", q="ana")
     assert "has turned memory off" in found
-    assert "Receipt of an opt-in" in support.submit(found, memory="on")
+    assert "Receipt of an opt-in" in support.submit(support.submit(found, memory="on"))
     assert is_remembered(scene, "ana")
 
 
