@@ -28,7 +28,7 @@ from memory.models import (
 from reliant.lib import jobs, sql
 from reliant.lib.ids import new_id
 from reliant.lib.rows import locked
-from reliant.projects.people import being_erased, lock_people, opted_out
+from reliant.projects.people import being_erased, lock_people
 
 # The pause after each failed try. One more failure after the last of them is a lasting one.
 PAUSE_SECONDS = (10, 60, 300, 900)
@@ -187,11 +187,6 @@ def _note_progress(learning: Learning, read: list[passages.Line]) -> None:
     _wake(learning)
 
 
-def _is_opted_out(thread: ConversationThread) -> bool:
-    people = {thread.end_user_id or 0, *thread.parties.values_list("end_user", flat=True)}
-    return opted_out().filter(pk__in=people).exists()
-
-
 def _give_up(learning: Learning) -> None:
     """Also if they opt in again, what was unread stays so, and what was withheld does too."""
     passages.pass_over(learning)
@@ -213,14 +208,14 @@ def learn_next_passage(kind: str, bucket_id: str) -> None:
         return
     learning.thread = thread
     try:
-        lesson = None if _is_opted_out(thread) else learner.read(bucket, learning)
+        lesson = None if thread.is_opted_out() else learner.read(bucket, learning)
     except NoAnswer as error:
         with _still_leased(bucket, learning) as current:
             if current:
                 _note_failure(current, str(error))
         return
     with _still_leased(bucket, learning) as current:
-        if current and (lesson is None or _is_opted_out(current.thread)):
+        if current and (lesson is None or current.thread.is_opted_out()):
             _give_up(current)
         elif current and lesson:
             learner.write(bucket, current, lesson)
