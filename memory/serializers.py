@@ -7,7 +7,7 @@ from typing import Any
 from django.utils import timezone
 from rest_framework import serializers
 
-from reliant.lib.jsonlines import parse_time
+from reliant.lib.dates import parse_time
 from reliant.projects import ignored
 from reliant.projects.fields import AnyJSON, Identifier, List, Shape, Text, Timestamp
 

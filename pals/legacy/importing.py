@@ -20,7 +20,7 @@ from pals.legacy import ownership, tags
 from pals.legacy.apply import migrating
 from pals.legacy.people import People, lock_everyone
 from pals.legacy.table_statistics import with_fresh_statistics
-from reliant.lib import jsonlines
+from reliant.lib import dates, jsonlines
 from reliant.lib.ids import digest
 from reliant.lib.masking import Maskers
 from reliant.lib.rows import SortedRows, batches
@@ -101,7 +101,7 @@ def _given(record: dict[str, Any]) -> dict[str, Any]:
 
 def _date(value: Any) -> datetime:
     try:
-        moment = jsonlines.parse_time(value)
+        moment = dates.parse_time(value)
     except ValueError as error:
         raise Invalid("created_at", str(error)) from None
     # It would outrank whatever is said until then.

@@ -7,10 +7,9 @@ from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from reliant.dashboard import access
+from reliant.dashboard import access, lists
 from reliant.dashboard.base import ProjectAdmin
 from reliant.dashboard.forms import CallerId, Form, Switch, posted, refusals_shown
-from reliant.dashboard.lists import named_filter, project_filter
 from reliant.dashboard.site import site
 from reliant.dashboard.templatetags.dashboard import ago, badge, ident
 from reliant.projects import keys
@@ -64,13 +63,15 @@ class KeyAdmin(ProjectAdmin[ApiKey]):
     list_display = ("key", "name", "project", "rights", "limit", "state", "created")
     list_prefetch = ("project", "binding")
     list_filter = (
-        project_filter(),
-        named_filter(
+        lists.project_filter(),
+        lists.named_filter(
             "state",
             {"active": ("Active", Q(revoked_at=None)), "revoked": ("Revoked", ~Q(revoked_at=None))},
         ),
     )
     ordering = ("-pk",)
+
+    created = lists.column("Created", "created_at", ago)
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return super().has_add_permission(request) and access.may(request, *TO_MAKE_A_KEY)
@@ -88,9 +89,6 @@ class KeyAdmin(ProjectAdmin[ApiKey]):
 
     def state(self, key: ApiKey) -> str:
         return badge("revoked" if key.revoked_at else "active")
-
-    def created(self, key: ApiKey) -> str:
-        return ago(key.created_at)
 
     def create(self, request: HttpRequest) -> HttpResponse:
         form = NewKeyForm(posted(request))

@@ -2,31 +2,27 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any, NamedTuple
 
 from memory.facts import MAX_FACT_CHARS
 from memory.importing.formats.messages import Message, exchanges
 from memory.importing.formats.records import Reading, Record
 from memory.importing.places import Places
-from memory.importing.staged import BucketName, StagedBucket, StagedFact, StagedThread, ThreadName
+from memory.importing.staged import BucketName, StagedFact, ThreadName
 from memory.importing.staging import Staging
 from memory.models import (
     MAX_PIN_CHARS,
-    ConversationThread,
-    Learning,
     LearningState,
-    MemoryStore,
-    MemoryTag,
     Origin,
     Party,
     ThreadKind,
     Turn,
 )
 from memory.recorder import chat_turn, validated_turn, whole_turn
-from pals.legacy import ownership, tags
-from pals.models import Conversation, Pal
+from pals.legacy import tags
+from pals.models import Pal
 from reliant.lib.ids import digest
 from reliant.lib.masking import MASK_OPENING
+from reliant.privacy.restoring import ConversationDetails, named_owner
 from reliant.projects.errors import NotFound
 from reliant.projects.people import find_person
 from schemas.task import compiled
@@ -44,81 +40,6 @@ _NOT_MEMORY = {
     "deleted_memories": "records of deleted tags and memories",
     "shared_tag_memories": "memories in shared tags, which other people would read",
 }
-
-
-class _Talk(NamedTuple):
-    """A conversation, apart from its messages."""
-
-    fields: dict[str, Any]
-    uses_store: bool
-    tag_names: list[str]
-    summary: str
-
-
-class Restoring(Places):
-    def open_thread(self, staged: StagedThread) -> str | None:
-        if staged.name.kind != ThreadKind.PAL:
-            return super().open_thread(staged)
-        identifier, _, pal, thread_id = staged.name
-        talk: _Talk = staged.details
-        began, ended = talk.fields["created_at"], talk.fields["ended_at"]
-        thread, is_new = ConversationThread.objects.get_or_create(
-            pk=thread_id,
-            project_id=self.project_id,
-            kind=ThreadKind.PAL,
-            end_user_id=staged.person,
-            defaults={
-                "external_digest": digest(""),
-                "closed": True,
-                "created_at": began,
-                "last_active_at": ended,
-            },
-        )
-        if not is_new:
-            return thread_id
-        opened = (self._tag(staged.person, identifier, name) for name in talk.tag_names)
-        its_tags = list(filter(None, opened))
-        store = self.store(staged.person, pal) if talk.uses_store else None
-        conversation = Conversation.objects.create(
-            thread=thread, project_id=self.project_id, pal_id=pal, store=store, **talk.fields
-        )
-        conversation.tags.add(*its_tags)
-        ownership.settle_owners(
-            self.project_id, its_tags, ownership.Use(identifier, pal), staged.person
-        )
-        Party.objects.create(thread=thread, end_user_id=staged.person)
-        # Its facts come with it, so nothing is learned again.
-        done = {"state": LearningState.DONE, "queued_at": ended, "finished_at": ended}
-        for tag in its_tags:
-            Learning.objects.create(thread=thread, tag=tag, **done)
-        if store:
-            Learning.objects.create(thread=thread, store=store, summary=talk.summary, **done)
-        return thread_id
-
-    def find_thread(self, person: int, kind: str, owner: int, name: str) -> str | None:
-        if kind != ThreadKind.PAL:
-            return super().find_thread(person, kind, owner, name)
-        return (
-            name if ConversationThread.objects.filter(pk=name, end_user=person).exists() else None
-        )
-
-    def open_bucket(self, staged: StagedBucket) -> MemoryStore | MemoryTag | None:
-        if staged.name.tag:
-            return self._tag(staged.person, staged.name.identifier, staged.name.tag)
-        return super().open_bucket(staged)
-
-    def _tag(self, person: int, identifier: str, name: str) -> MemoryTag | None:
-        """None if it is not theirs alone."""
-        if not tags.find_tag(self.project_id, name):
-            new = MemoryTag(project_id=self.project_id, name=name, digest=digest(name))
-            new.migrated_whole, new.owner_id = _named_owner(new) != identifier, person
-            MemoryTag.objects.bulk_create([new], ignore_conflicts=True)
-        [tag] = tags.ensure_tags(self.project_id, [name])
-        return tag if tag.owner_id == person else None
-
-
-def _named_owner(tag: MemoryTag) -> str | None:
-    return ownership.participants_by_name(tag.project_id, [tag]).get(tag.pk)
 
 
 def stage(staging: Staging, reading: Reading) -> None:
@@ -181,7 +102,7 @@ class _Export:
     def _may_be_theirs(self, name: str) -> bool:
         if (tag := tags.find_tag(self.project_id, name)) is None:
             return bool(name)
-        return (tag.owner.identifier if tag.owner else _named_owner(tag)) == self.identifier
+        return (tag.owner.identifier if tag.owner else named_owner(tag)) == self.identifier
 
     def _thread(self, thread: Record) -> None:
         kind, schema = ThreadKind.EXECUTE, 0
@@ -271,10 +192,10 @@ class _Export:
         used = list(record.items("tags"))
         own = sorted((tag for tag in self.tag_names if tag in used), key=digest)
         skipped["links from conversations to tags that are not theirs"] += len(used) - len(own)
-        talk = _Talk(
+        details = ConversationDetails(
             fields, bool(record.get("store_id")), own, self.masker.text(record.text("summary"))
         )
-        self.staging.describe(name, talk)
+        self.staging.describe(name, details)
 
     def _bucket(self, name: BucketName, record: Record) -> None:
         for fact in record.each("memories" if name.tag else "facts"):

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 from django.db.models import QuerySet
 from rest_framework import serializers
 
-from reliant.lib import jsonlines, jsontext, sql
+from reliant.lib import dates, jsonlines, jsontext, sql
 from reliant.privacy.batches import ROWS, pages
 from reliant.privacy.models import CONSENT_ACTIONS, Action, ActorKind, Receipt
 from reliant.privacy.receipts import key_id
@@ -23,7 +23,7 @@ from reliant.projects.quick import QuickSerializer
 class Moment(Timestamp):
     def to_internal_value(self, value: Any) -> datetime:
         try:
-            return jsonlines.parse_time(value)
+            return dates.parse_time(value)
         except ValueError as error:
             raise serializers.ValidationError(str(error)) from None
 

@@ -3,7 +3,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from reliant.lib.jsonlines import BadLine, parse_time, records
+from reliant.lib.dates import parse_time
+from reliant.lib.jsonlines import BadLine, records
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])

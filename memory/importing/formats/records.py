@@ -13,8 +13,8 @@ from django.utils import timezone
 from rest_framework.serializers import Field, ValidationError
 
 from memory.serializers import PastTime
+from reliant.lib.dates import parse_time
 from reliant.lib.json_documents import is_array
-from reliant.lib.jsonlines import parse_time
 from reliant.lib.text import storable
 from reliant.projects.errors import Refusal
 from reliant.projects.fields import Identifier

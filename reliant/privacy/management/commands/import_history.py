@@ -19,6 +19,7 @@ from reliant.lib.masking import in_words
 from reliant.privacy import importing
 from reliant.privacy.consent import set_consent
 from reliant.privacy.receipts import Actor
+from reliant.privacy.restoring import Restoring
 from reliant.projects.commands import ProjectCommand
 from reliant.projects.errors import NotFound, Refusal
 from reliant.projects.fields import validated
@@ -87,7 +88,7 @@ class Command(ProjectCommand):
 
     def write(self, staging: Staging, options: dict[str, Any]) -> Imported:
         write = write_at_once if options["atomic"] else write_in_steps
-        places, total = importing.Restoring(staging.project_id), staging.turn_count
+        places, total = Restoring(staging.project_id), staging.turn_count
         try:
             with self.progress("Writing", "records", total + staging.fact_count) as progress:
                 return write(staging, progress.update, places, again=options["again"])
