@@ -75,12 +75,20 @@ class Remembering:
             self._body[dialect.list_name] = kept
         return []
 
+    def _begun_reply(self) -> str:
+        """A request that ends with the assistant's text asks the model to go on from there."""
+        last = self._items[-1]
+        is_text = all("text" in part for part in objects(last.get("content")))
+        return words_of(last) if last.get("role") == "assistant" and is_text else ""
+
     def record(self, call: log.Entry, answer: Answer) -> None:
         """Log the call, and store the turn if this is its final reply."""
         text, calls = without_blocks(answer.completion.text), answer.calls
         if calls:
             forced = self._dialect.answering_call(self._body, calls)
             text = forced.arguments if forced else ""
+        elif text.strip():
+            text = self._begun_reply() + text
         turn = recorder.chat_turn(self._said, text, self._masker) if text.strip() else None
         if not (turn or calls):
             recorder.record(call)

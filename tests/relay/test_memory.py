@@ -413,3 +413,12 @@ def test_a_local_model_reads_the_persons_message_last(api, provider, content):
 
     prompt = provider.requests[-1].prompt
     assert "I am Ana" in prompt and prompt.endswith("</memory>\n\nWho am I?")
+
+
+def test_a_reply_that_is_continued_is_stored_whole(app, provider):
+    provider.reply("Ghent is in", " Belgium.")
+
+    app.say("Where is Ghent?")
+    app.say("Where is Ghent?", assistant("Ghent is in"))
+
+    assert turns() == [("Where is Ghent?", "Ghent is in Belgium.")]
