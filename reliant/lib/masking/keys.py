@@ -54,7 +54,10 @@ _NAMED_KEY = re.compile(
     rf"([\w+/~.-]{{{_SHORTEST_KEY},}}+={{0,2}})",
     re.I | re.ASCII,
 )
-_NAME_HINTS = ("key", "secret", "token", "bearer", "authorization", "api", "sess", "密钥", "令牌")
+_NAME_HINTS = (
+    *("key", "secret", "token", "bearer", "authorization"),
+    *(" api", "'api", "’api", "api-", "id=", "密钥", "令牌"),
+)
 # Words with underscores or hyphens between them, such as a variable's name.
 _WORDS = re.compile(
     r"[A-Za-z]{1,15}+\d{0,2}+(?:[_./-]{1,2}+(?:[A-Za-z]{1,15}+\d{0,2}+|\d{1,4}+))++"
