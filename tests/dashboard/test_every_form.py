@@ -251,7 +251,7 @@ def test_every_form_acts_once_on_a_double_click_without_javascript(
         before = traces()
         page.goto(use.url)
         for name, value in use.fields.items():
-            main.locator(f"[name={name}]").fill(value)
+            main.locator(f"[name={name}]:not(button)").fill(value)
         if (rows := main.locator("#result_list [name=_selected_action]")).count():
             rows.first.check()
         for name in use.buttons:
