@@ -1,5 +1,6 @@
 """The database goes away or runs out of space, and the server is never restarted."""
 
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -19,6 +20,8 @@ from tests.support.server import wait_for
 
 pytestmark = pytest.mark.faults
 
+UNSENT = "received 0 bytes|without sending a response"
+
 
 def assert_clear_503s(responses):
     assert responses
@@ -28,11 +31,14 @@ def assert_clear_503s(responses):
 
 
 def dropped(load):
-    """Less the relay's unstreamed replies that end short: their status precedes the storing."""
+    """Less the relay's unstreamed replies, whose status is given before their turn is stored.
+
+    Those end short, or before their headers have left the server.
+    """
     return [
         (kind, error)
         for kind, error in load.cut_off
-        if kind not in RELAY or "streamed" in kind or "received 0 bytes" not in str(error)
+        if kind not in RELAY or "streamed" in kind or not re.search(UNSENT, str(error))
     ]
 
 
