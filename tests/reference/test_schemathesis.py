@@ -29,6 +29,8 @@ def harm_done_by(route):
     """Each kind gets its own project, so that no route removes what another needs."""
     if route.name == "erase_person":
         return "erases"
+    if route.name == "set_consent":
+        return "turns memory off"
     if route.method == "DELETE":
         return route.line if route.path.count("{") == 1 else "ends a part"
     return "ends a part" if route.name == "end_conversation" else "none"

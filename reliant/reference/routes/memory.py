@@ -72,7 +72,11 @@ MEMORY = Subject(
         Route(
             "POST /memory/import",
             "import_turns",
-            {200: ImportResult, 409: "The person was erased meanwhile.", **_NO_SCHEMA},
+            {
+                200: ImportResult,
+                409: "The person has memory off, or was just erased.",
+                **_NO_SCHEMA,
+            },
             body=ImportRequest,
             examples={"One turn": {**_WHOSE, "turns": [_TURN]}},
         ),

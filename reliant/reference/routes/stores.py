@@ -14,6 +14,7 @@ _CORRECTION = {"A correction": {"memory": "Lives in Bruges"}}
 _FULL = {400: f"A store holds {MAX_PINS} pins of up to {MAX_PIN_CHARS} characters."}
 _UNFIT = {400: f"The fact is pinned, and the correction has over {MAX_PIN_CHARS} characters."}
 _RETIRED = {409: "The fact is history: another has replaced it."}
+_OFF = "The person has turned memory off."
 _AMBIGUOUS = {
     400: "The path ends in a slash, as if the memory id were empty.",
     409: "The path names both a tag and a memory.",
@@ -27,7 +28,11 @@ STORES = Subject(
         Route(
             "POST /v2/memory-stores",
             "create_store",
-            {200: stores.StoreDetail, 409: "This PAL and participant have a store.", **NO_PAL},
+            {
+                200: stores.StoreDetail,
+                409: f"This PAL and participant have a store. Or: {_OFF}",
+                **NO_PAL,
+            },
             body=stores.NewStore,
             examples={
                 "With a pin": {
@@ -46,7 +51,7 @@ STORES = Subject(
         Route(
             f"POST {_STORE}/pinned",
             "create_pin",
-            {200: stores.PinSerializer, **_FULL},
+            {200: stores.PinSerializer, 409: _OFF, **_FULL},
             body=MemoryText,
             examples=_TEXT,
         ),
@@ -77,7 +82,11 @@ STORES = Subject(
             body=store_facts.Correction,
             examples={"A deletion": {}, **_CORRECTION},
         ),
-        Route(f"POST {_FACT}/pin", "pin_fact", {200: stores.PinSerializer, **_FULL, **_RETIRED}),
+        Route(
+            f"POST {_FACT}/pin",
+            "pin_fact",
+            {200: stores.PinSerializer, 409: f"{_RETIRED[409]} Or: {_OFF}", **_FULL},
+        ),
         Route(f"DELETE {_STORE}/summaries/{{conversation_id}}", "delete_summary", DELETED),
     ],
 )
@@ -92,7 +101,7 @@ TAGS = Subject(
         Route(
             f"POST {_TAG}",
             "add_tag_memory",
-            {200: tags.TagMemorySerializer},
+            {200: tags.TagMemorySerializer, 409: _OFF},
             body=MemoryText,
             examples=_TEXT,
         ),
