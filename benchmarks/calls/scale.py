@@ -37,7 +37,6 @@ class Scale:
     def in_flight(self) -> None:
         callers, delay = self.options.in_flight, self.options.delay
         steady = callers * self.options.calls_each
-        # With background work's own connections, this makes 10 in all.
         small_pool = {"RELIANT_DATABASE_CONNECTIONS": "5"}
         cases = {
             "Burst": (self.seeded("Burst", callers, WINDOW), callers, 0),
