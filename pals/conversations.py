@@ -19,7 +19,7 @@ from reliant.lib import sql
 from reliant.lib.ids import digest
 from reliant.lib.rows import locked
 from reliant.projects.errors import Refusal
-from reliant.projects.people import ensure_person, lock_people, opted_out
+from reliant.projects.people import ensure_person, lock_people, opted_out_among
 from reliant.webhooks.targets import check_url
 
 ENDED_BY_REQUEST = "end_conversation_endpoint_hit"
@@ -69,8 +69,7 @@ def _opted_out_of(opening: Opening) -> int | None:
     project_id = opening.pal.project_id
     if opening.participant is None:
         return min(ownership.opted_out_owners(project_id, opening.tag_names).values(), default=None)
-    theirs = opted_out().filter(project=project_id, digest=digest(opening.participant))
-    return theirs.values_list("pk", flat=True).first()
+    return opted_out_among(project_id, [opening.participant]).get(opening.participant)
 
 
 def start_conversation(opening: Opening) -> Conversation:

@@ -10,12 +10,12 @@ from django.conf import settings
 
 from reliant import llm
 from reliant.lib import sql
+from reliant.llm.types import OUTAGES
 from schemas import judge, outages
 from schemas.task import Quality, Task
 from schemas.validation import Late, UnreadableReply
 
 VALID = "valid"
-OUTAGES = ("unavailable", "timeout", "rate_limited", "bad_reply")
 # Outcomes that the model can put right when it is told what was wrong.
 REPAIRABLE = ("unreadable", "invalid", "truncated", "low_quality")
 

@@ -215,8 +215,10 @@ def learn_next_passage(kind: str, bucket_id: str) -> None:
                 _note_failure(current, str(error))
         return
     with _still_leased(bucket, learning) as current:
-        if current and (lesson is None or current.thread.is_opted_out()):
+        if current is None:
+            return
+        if lesson is None or current.thread.is_opted_out():
             _give_up(current)
-        elif current and lesson:
+        else:
             learner.write(bucket, current, lesson)
             _note_progress(current, lesson.question.lines)

@@ -27,7 +27,7 @@ from reliant.lib.rows import SortedRows, batches
 from reliant.projects import fields, ignored
 from reliant.projects.errors import Invalid
 from reliant.projects.masking import maskers_for
-from reliant.projects.people import ensure_and_lock_people, opted_out
+from reliant.projects.people import ensure_and_lock_people, opted_out_among
 
 _FIELDS = ("memory", "memory_id", "created_at", "origin", "end_user_id")
 ORIGINS = [Origin.LEARNED.value, Origin.ADDED.value]
@@ -176,10 +176,8 @@ def _people_concerned(project_id: int, entries: SortedRows) -> Iterator[People]:
 
 def _without_opted_out(project_id: int, batch: Sequence[_Entry]) -> list[_Entry]:
     their_tags = ownership.opted_out_owners(project_id, {entry.tag for entry in batch})
-    speakers = {digest(entry.speaker) for entry in batch}
-    found = opted_out().filter(project=project_id, digest__in=speakers)
-    theirs = set(found.values_list("digest", flat=True))
-    return [e for e in batch if e.tag not in their_tags and digest(e.speaker) not in theirs]
+    speakers = opted_out_among(project_id, {entry.speaker for entry in batch})
+    return [each for each in batch if each.tag not in their_tags and each.speaker not in speakers]
 
 
 def _import_batch(

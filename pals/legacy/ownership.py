@@ -16,7 +16,7 @@ from pals.legacy.people import People, lock_everyone
 from pals.models import Conversation, Pal
 from reliant.lib.ids import digest
 from reliant.lib.rows import SortedRows, batches
-from reliant.projects.people import ensure_and_lock_people, opted_out
+from reliant.projects.people import ensure_and_lock_people, opted_out, opted_out_among
 
 SEPARATORS = "-_"
 _MAX_PAL_ID_CHARS = 64
@@ -123,14 +123,11 @@ def likely_owners(
 
 def opted_out_owners(project_id: int, names: Collection[str]) -> dict[str, int]:
     """By name, the tags that are or would be those of someone who has opted out, and their row."""
-    people = opted_out().filter(project=project_id)
-    if not (names and people.exists()):
+    if not (names and opted_out().filter(project=project_id).exists()):
         return {}
     expected, _ = likely_owners(project_id, names)
-    rows = dict(
-        people.filter(digest__in=map(digest, expected.values())).values_list("digest", "pk")
-    )
-    found = {name: rows[key] for name, who in expected.items() if (key := digest(who)) in rows}
+    rows = opted_out_among(project_id, expected.values())
+    found = {name: rows[who] for name, who in expected.items() if who in rows}
     named = MemoryTag.objects.filter(project_id=project_id, digest__in=map(digest, names))
     return found | dict(named.filter(owner__opted_out=True).values_list("name", "owner"))
 

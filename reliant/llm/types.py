@@ -87,6 +87,10 @@ class Completion:
         return self.finish == "truncated" and thinking > self.output_tokens / 2
 
 
+# The kinds of error that are the provider's own, and may pass.
+OUTAGES = ("rate_limited", "unavailable", "timeout", "bad_reply")
+
+
 class ProviderError(Exception):
     """A call that gave no completion. Its text is safe to store and to show to API callers."""
 
@@ -109,7 +113,7 @@ class ProviderError(Exception):
     @property
     def retryable(self) -> bool:
         """Whether the same request may succeed later."""
-        return self.kind in ("rate_limited", "unavailable", "timeout", "bad_reply")
+        return self.kind in OUTAGES
 
     @property
     def callers_status(self) -> int:

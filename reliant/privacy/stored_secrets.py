@@ -50,8 +50,7 @@ def _in_turn(turn: Turn, masker: Masker) -> Changes:
     said, output = masked = masker.value(stored := [turn.input, turn.output_value])
     if masked == stored:
         return {}
-    is_text = turn.output_is_text or turn.output_truncated
-    return {"input": said, "output": output if is_text else jsontext.dumps(output)}
+    return {"input": said, "output": jsontext.dumps(output) if turn.output_is_json else output}
 
 
 def _in_fact(fact: StoreFact | TagMemory, masker: Masker) -> Changes:

@@ -32,8 +32,15 @@ def opted_out() -> QuerySet[EndUser]:
     return EndUser.objects.filter(opted_out=True)
 
 
+def opted_out_among(project_id: int, identifiers: Iterable[str]) -> dict[str, int]:
+    """The row id of each that has opted out. It goes by digests, since the row may have no id."""
+    named = {digest(identifier): identifier for identifier in identifiers}
+    rows = opted_out().filter(project=project_id, digest__in=named).values_list("digest", "pk")
+    return {named[str(key)]: pk for key, pk in rows}
+
+
 def is_opted_out(project_id: int, identifier: str) -> bool:
-    return opted_out().filter(project=project_id, digest=digest(identifier)).exists()
+    return bool(opted_out_among(project_id, [identifier]))
 
 
 def refuse_if_opted_out(person: int | None) -> None:

@@ -19,8 +19,8 @@ from reliant.relay.chat import CHAT
 from reliant.relay.dialect import Dialect, Json
 from reliant.relay.messages import MESSAGES
 from reliant.relay.responses import RESPONSES
+from schemas.serializers import MAX_MODEL_CHARS
 
-MAX_MODEL_CHARS = 200
 # For a stream that is never silent for as long as a call may take.
 MAX_STREAM_SECONDS = 3600
 

@@ -1,17 +1,15 @@
 """The model is sent a secret and the caller gets all of the answer, but nothing stored has it."""
 
 import json
-from io import StringIO
 
 import pytest
-from django.core.management import call_command
 
 from memory.models import StoreFact, Turn
 from reliant.dashboard.base import url_of
 from reliant.projects.keys import create_key
 from tests.masking.samples import API_KEY, CARD, PRIVATE_KEY, TAIL
 from tests.privacy.embedding import embed_everything
-from tests.privacy.scene import PAL, ok, tables_holding
+from tests.privacy.scene import PAL, ok, run, tables_holding
 from tests.relay.conftest import APPS, assistant, sent, turns, user
 from tests.support.dashboard import Staff
 from tests.support.jobs import run_jobs
@@ -30,11 +28,6 @@ def named(name):
 def assert_nowhere(*secrets):
     for secret in secrets or (CARD, CARD.replace(" ", ""), "hunter2"):
         assert tables_holding(secret) == set(), secret
-
-
-def run(*arguments):
-    call_command(*map(str, arguments), stdout=(printed := StringIO()), stderr=StringIO())
-    return printed.getvalue()
 
 
 def test_execute(scene, provider):

@@ -11,9 +11,9 @@ from reliant.privacy import stored_secrets
 from reliant.projects.models import Project
 from reliant.webhooks.models import Delivery
 from tests.masking.samples import TAIL
-from tests.masking.test_doors import CALL, named, run
+from tests.masking.test_doors import CALL, named
 from tests.privacy.embedding import embed_everything
-from tests.privacy.scene import PAL, all_rows, files_holding, tables_holding
+from tests.privacy.scene import PAL, all_rows, files_holding, run, tables_holding
 from tests.support.provider import Reply
 
 

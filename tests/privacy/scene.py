@@ -6,9 +6,11 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from io import StringIO
 from uuid import uuid4
 
 from django.conf import settings
+from django.core.management import call_command
 from django.db import connection
 
 from memory import facts
@@ -40,6 +42,12 @@ def parrot(request):
 def ok(response):
     assert response.is_success, response.text
     return response.json() if response.content else None
+
+
+def run(*arguments):
+    """What a command printed."""
+    call_command(*map(str, arguments), stdout=(printed := StringIO()), stderr=StringIO())
+    return printed.getvalue()
 
 
 class Scene:

@@ -1,10 +1,9 @@
 """Someone who has turned memory off is answered on every door, with nothing read or stored."""
 
 import json
-from io import StringIO
 
 import pytest
-from django.core.management import CommandError, call_command
+from django.core.management import CommandError
 
 from memory.models import Learning, MemoryStore, MemoryTag, StoreFact, TagMemory, Turn
 from pals import conversations
@@ -14,7 +13,7 @@ from reliant.privacy.models import Receipt
 from reliant.projects.keys import create_key
 from reliant.projects.models import EndUser
 from tests.privacy.embedding import embed_everything
-from tests.privacy.scene import PAL, ok, parrot, tables_holding
+from tests.privacy.scene import PAL, ok, parrot, run, tables_holding
 from tests.relay.conftest import APPS, sent, user
 from tests.support.dashboard import Staff
 from tests.support.jobs import run_jobs
@@ -24,11 +23,6 @@ CALL = {"schema_id": "contact", "provider": "openai", "model": "test-model"}
 
 def consent(scene, person, memory):
     return scene.post("/privacy/consent", end_user_id=person, memory=memory)
-
-
-def run(*arguments):
-    call_command(*map(str, arguments), stdout=(printed := StringIO()), stderr=StringIO())
-    return printed.getvalue()
 
 
 def is_remembered(scene, person):
